@@ -1,7 +1,7 @@
 """How often the gate raises a false alarm, and what it catches: python -m bench.calibration
 
-Every verdict comes from `glotgate.gating`, with the default policy. Two common practices are judged
-on the same draws: a 5% relative tolerance, and an unpaired test per cell with Bonferroni's
+Every verdict comes from `glotgate.verdict`, with the default policy. Two common practices are
+judged on the same draws: a 5% relative tolerance, and an unpaired test per cell with Bonferroni's
 correction. The output is the Markdown tables of docs/verdict.md.
 """
 
@@ -18,15 +18,15 @@ import numpy as np
 from scipy.special import betaincinv
 
 from bench.synthetic import cell_of, choice_run
-from glotgate.gating import decision
-from glotgate.gating.effects import weigh
-from glotgate.gating.limits import Scale, for_release, with_doubts
-from glotgate.gating.paired import compare, decide
-from glotgate.gating.policy import Policy, PoolRules
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.recorder import record_of
-from glotgate.gating.thresholds import Thresholds
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
 from glotgate.metrics.registry import METRICS, counter
+from glotgate.stats.effects import weigh
+from glotgate.stats.paired import compare, decide
+from glotgate.verdict import decision
+from glotgate.verdict.limits import Scale, for_release, with_doubts
+from glotgate.verdict.policy import Policy, PoolRules
+from glotgate.verdict.thresholds import Thresholds
 
 SEED = 2021
 ACCURACY = METRICS["accuracy"]

@@ -17,13 +17,13 @@ from random import Random
 
 from bench.synthetic import cell_of, choice_run, run_of
 from glotgate.files import write_whole
-from glotgate.gating.decision import RunFacts, decide
-from glotgate.gating.policy import Policy
-from glotgate.gating.record_file import dumps, record_path
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.recorder import record_of
+from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
 from glotgate.metrics.registry import counter
 from glotgate.tasks.base import Item, Response
+from glotgate.verdict.decision import RunFacts, decide
+from glotgate.verdict.policy import Policy
 
 BENCHMARKS = 4
 

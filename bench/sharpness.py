@@ -16,14 +16,14 @@ from tabulate import tabulate
 
 import glotgate
 from bench.round_weights import save_rounded
-from glotgate.gating.effects import weigh
-from glotgate.gating.paired import decide
-from glotgate.gating.pairing import pair_up
-from glotgate.gating.policy import Policy
-from glotgate.gating.record import counts_of
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.thresholds import Thresholds
+from glotgate.golden.pairing import pair_up
+from glotgate.golden.record import counts_of
+from glotgate.golden.record_set import RecordSet
 from glotgate.metrics.registry import METRICS
+from glotgate.stats.effects import weigh
+from glotgate.stats.paired import decide
+from glotgate.verdict.policy import Policy
+from glotgate.verdict.thresholds import Thresholds
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 SETTINGS = Path(__file__).with_name("sharpness.toml")

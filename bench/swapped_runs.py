@@ -13,14 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from glotgate.gating import early_look
-from glotgate.gating.cell import Referee
-from glotgate.gating.decision import RunFacts, decide
-from glotgate.gating.policy import Policy, SuitePolicyTable
-from glotgate.gating.record import CellRecord
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record import CellRecord
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.stored import open_stored
-from glotgate.report.words import all_checks, blocking
+from glotgate.report.phrasing import all_checks, blocking
+from glotgate.verdict import early_look
+from glotgate.verdict.cell import Referee
+from glotgate.verdict.decision import RunFacts, decide
+from glotgate.verdict.policy import Policy, SuitePolicyTable
 
 MARGINS = ("margin", "pooled_margin", "health_margin", "likelihood_margin")
 POLICIES = {

@@ -1,9 +1,9 @@
 """Runs made from given counts, so that the gate can be driven with no model and no data."""
 
 from glotgate.files import write_whole
-from glotgate.gating.record_file import dumps, record_path
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.recorder import record_of
+from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
 from glotgate.models.interface import ModelInfo, Prompt
 from glotgate.tasks.base import (
     Benchmark,

@@ -17,11 +17,11 @@ from pathlib import Path
 from tabulate import tabulate
 
 from bench.build_profiles import flores, in_traditional_characters
-from glotgate.gating.health import rate_of
-from glotgate.gating.paired import compare
-from glotgate.gating.policy import CellRules
+from glotgate.golden.symptoms import rate_of
 from glotgate.metrics.drift import LanguageGuard
 from glotgate.metrics.drift.profiles import Profiles, shipped_profiles
+from glotgate.stats.paired import compare
+from glotgate.verdict.policy import CellRules
 
 ENGLISH, FRENCH = "eng_Latn", "fra_Latn"
 DARIJA, STANDARD, EGYPTIAN = "ary_Arab", "arb_Arab", "arz_Arab"

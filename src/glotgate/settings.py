@@ -13,7 +13,6 @@ from pydantic import Field, ValidationError
 
 from glotgate.data.tables import read_text
 from glotgate.errors import GlotgateError, unknown
-from glotgate.gating.policy import PolicyTable
 from glotgate.metrics.registry import register
 from glotgate.suites.catalog import BENCHMARKS, BY_NAME_ONLY
 from glotgate.suites.defined import defined_benchmark
@@ -24,6 +23,7 @@ from glotgate.suites.suite import Suite, SuiteBuilder, built_in
 from glotgate.suites.suite_table import SuiteTable, Texts
 from glotgate.tasks.base import Benchmark
 from glotgate.toml_table import TomlTable
+from glotgate.verdict.policy import PolicyTable
 
 # A name becomes part of a folder's name and of a pytest id.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")

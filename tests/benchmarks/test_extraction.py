@@ -5,9 +5,9 @@ import pytest
 
 from glotgate.benchmarks.sib200 import LABELS
 from glotgate.data.tables import read_rows
-from glotgate.errors import GlotgateError
-from glotgate.models.stopping import without_thinking
-from glotgate.tasks.extraction import VERSION, read_choice
+from glotgate.models.interface import Decoding
+from glotgate.models.stopping import read_answer
+from glotgate.tasks.extraction import read_choice
 
 ABCD = tuple("ABCD")
 READINGS = {
@@ -124,7 +124,7 @@ def test_replies(kind):
     ],
 )
 def test_thinking_is_not_read(output):
-    assert read_choice(without_thinking(output), ABCD) == 2
+    assert read_choice(read_answer("", output, Decoding()).answer, ABCD) == 2
 
 
 def test_the_language_says_which_letters_and_words_there_are():
@@ -135,19 +135,6 @@ def test_the_language_says_which_letters_and_words_there_are():
     assert read_choice("A cikin labarin, B", ABCD, "hau_Latn") == 1
     assert read_choice("Ìdáhùn: A nítorí pé ó tọ̀nà", ABCD, "yor_Latn") == 0
     assert read_choice("I think J", tuple("ABCDEFGHIJ")) == 9
-
-
-def test_version_1_still_reads_as_it_did():
-    released = {
-        "Answer: B. Final answer: D": 1,
-        "B passt nicht. Antwort: C": 1,
-        "A ist richtig.": None,
-        "الجواب: ب": None,
-        "Not B but C.": 1,
-    }
-    assert {each: read_choice(each, ABCD, "deu_Latn", version=1) for each in released} == released
-    with pytest.raises(GlotgateError, match="Upgrade"):
-        read_choice("A", ABCD, version=VERSION + 1)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.recorder import record_of
+from glotgate.golden.recorder import record_of
 from glotgate.report.results import write_cell
 from glotgate.tasks.judged import chose_first
 from tests.benchmarks.cells import scores

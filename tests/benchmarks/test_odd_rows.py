@@ -8,9 +8,9 @@ import pytest
 from pyarrow import parquet
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.pairing import pair_up
-from glotgate.gating.record_file import dumps, loads
-from glotgate.gating.recorder import record_of
+from glotgate.golden.pairing import pair_up
+from glotgate.golden.record_file import dumps, loads
+from glotgate.golden.recorder import record_of
 from tests.benchmarks.running import FIXTURES, cell_of, items, questions, run
 from tests.support.scripted import ScriptedModel
 

@@ -1,13 +1,11 @@
 """Published rows in another script than their language's."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from glotgate.data.sources import DataFiles
-from glotgate.gating.pairing import pair_up
-from glotgate.gating.recorder import record_of
+from glotgate.golden.recorder import record_of
 from glotgate.tasks.running import evaluate
 from tests.benchmarks.running import cell_of, oracle, questions, run
 from tests.support.scripted import ScriptedModel, models_of
@@ -50,19 +48,10 @@ def romanised_first(tmp_path):
     return tmp_path
 
 
-def test_a_romanised_example_is_a_shot_only_where_the_golden_had_it(romanised_first):
+def test_a_romanised_example_is_never_a_shot(romanised_first):
     cell = cell_of("crosssum_in/hin_Deva")
-
-    def against(golden):
-        files = DataFiles(romanised_first, recorded={cell.id: golden} if golden else None)
-        result = evaluate(cell, files, models_of(oracle(cell, romanised_first)))
-        return result.questions[0].prompt.shots[0].answer, record_of(result, store_outputs=True)
-
-    shot, new = against(None)
-    assert shot == against(new.header)[0] == "आज बारिश हुई"
-    shot, older = against(replace(new.header, screened_shots=False))
-    assert shot == "aaj barish hui"
-    assert pair_up(older, against(older.header)[1], []).mismatches == []
+    result = evaluate(cell, DataFiles(romanised_first), models_of(oracle(cell, romanised_first)))
+    assert result.questions[0].prompt.shots[0].answer == "आज बारिश हुई"
 
 
 def test_shots_that_were_asked_for_in_another_language_stay():

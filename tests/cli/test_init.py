@@ -15,7 +15,7 @@ from glotgate.cli.origin import address_of
 from glotgate.cli.quick_suite import LIMIT, quick_suite
 from glotgate.data.sources import DataFiles
 from glotgate.files import bundled
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_set import RecordSet
 from glotgate.settings import load_project
 from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.suite import Suite, SuiteBuilder
@@ -23,7 +23,7 @@ from glotgate.suites.suite_table import SuiteTable
 from glotgate.tasks.base import Cell
 from glotgate.tasks.running import questions_of
 from tests.cli.commands import glotgate
-from tests.gating.runs import decided, quiz
+from tests.verdict.runs import decided, quiz
 
 WORKFLOW = ".github/workflows/glotgate.yml"
 

@@ -86,15 +86,6 @@ def test_a_fraction_is_no_thousands_mark():
     assert score("number_match", "deu_Latn", r"\frac{1}{3}", "1/3") == 100
 
 
-def test_version_1_still_takes_the_last_number():
-    released, current = counter("number_match", None, version=1), counter("number_match", None)
-    assert released.signature == "number_match|pick:last|decimal:point|unicode:nfc|v:1"
-    assert current.signature == "number_match|pick:marked|decimal:point|unicode:nfc|v:2"
-    for output, last in ((r"\boxed{\frac{3}{4}}", "4"), (r"\boxed{54} in 3", "3")):
-        assert released.count(output, [last]) == (1, 1)
-        assert current.count(output, [last]) == (0, 1)
-
-
 def test_every_way_of_writing_a_number():
     for expected, texts in READINGS.items():
         assert {text: final_number(text) for text in texts} == dict.fromkeys(

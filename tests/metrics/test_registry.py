@@ -63,8 +63,7 @@ def test_direction_and_scale():
 
 
 def test_signatures_that_goldens_hold_do_not_change():
-    first = [counter(name, "yor_Latn", version=1).signature for name in TEXT_METRICS]
-    assert all(signature.endswith("|v:1") for signature in first)
+    first = [counter(name, "yor_Latn").signature for name in TEXT_METRICS]
     assert [canonical(signature) for signature in first] == [
         "chrf|case:mixed|eff:yes|nc:6|nw:0|space:no|unicode:nfc",
         "chrf++|case:mixed|eff:yes|nc:6|nw:2|space:no|tok:space|unicode:nfc",
@@ -75,7 +74,7 @@ def test_signatures_that_goldens_hold_do_not_change():
         "rougeL|case:folded|tok:unicode|stem:no|unicode:nfc",
         "token_f1|case:folded|tok:answer|unicode:nfc",
         "exact_match|case:folded|tok:answer|unicode:nfc",
-        "number_match|pick:last|decimal:point|unicode:nfc",
+        "number_match|pick:marked|decimal:point|unicode:nfc|v:2",
         "levenshtein|case:mixed|unit:char|space:yes|unicode:nfc",
         "cer|case:mixed|unit:char|space:yes|unicode:nfc",
     ]

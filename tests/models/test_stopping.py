@@ -5,9 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glotgate.models.interface import Decoding
-from glotgate.models.stopping import THINKING_TAGS, past_thinking, read_answer, without_thinking
+from glotgate.models.stopping import THINKING_TAGS, past_thinking, read_answer
 
 ONE_LINE = Decoding(stop=("\n",))
+
+
+def without_thinking(text):
+    return read_answer("", text, Decoding()).answer
 
 
 def test_the_earliest_stop_string_ends_the_answer():
@@ -88,8 +92,8 @@ def test_ordinary_words_are_not_taken_for_markers(text):
     assert without_thinking(text) == text
 
 
-def test_a_stored_output_may_close_a_block_that_its_prompt_opened():
-    assert without_thinking("it is 17\n</think>\n\n18") == "18"
+def test_a_stray_closing_tag_is_part_of_the_answer():
+    assert without_thinking("it is 17</think>18") == "it is 17</think>18"
 
 
 def test_the_shared_cases_with_thinking_leave_their_bare_answer(shared_data):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import glotgate
-from glotgate.gating.record_file import dumps, record_path
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
 
 CELL = "flores200/eng_Latn-ary_Arab"
 

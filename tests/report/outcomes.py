@@ -1,8 +1,8 @@
 """Outcomes made by hand, for the parts of a report that need no gate."""
 
 from glotgate.data.languages import published_in
-from glotgate.gating.outcomes import CellOutcome, Check, Loss, ModelSummary, RunOutcome, worst
 from glotgate.report.advice import Commands
+from glotgate.verdict.outcomes import CellOutcome, Check, Loss, ModelSummary, RunOutcome, worst
 
 NOTICE = "A smoke check that approves nothing. For real data: `pytest evals --suite african`."
 RECORD = Commands("pytest evals --model new --snapshot-update", "glotgate accept")

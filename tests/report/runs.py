@@ -2,10 +2,9 @@
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.files import write_whole
-from glotgate.gating.policy import Policy
-from glotgate.gating.record_file import dumps, record_path
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.recorder import record_of
+from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
 from glotgate.pipeline.concluding import long_view
 from glotgate.pipeline.stored import StoredRun
 from glotgate.report import results
@@ -13,6 +12,7 @@ from glotgate.tasks.base import Cell, Item, Settings, Variant
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.running import evaluate
 from glotgate.tasks.text import TextBenchmark
+from glotgate.verdict.policy import Policy
 from tests.report import outcomes
 from tests.support.scripted import ScriptedModel, models_of
 

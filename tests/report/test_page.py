@@ -7,10 +7,10 @@ import pytest
 
 from bench.screenshot import chromium, find_chromium
 from glotgate.errors import GlotgateError
-from glotgate.gating.outcomes import Loss
 from glotgate.pipeline.concluding import check_long_view
 from glotgate.report import charts
 from glotgate.report.reading import read
+from glotgate.verdict.outcomes import Loss
 from tests.report.outcomes import DARIJA, cell, check, failing, run, thousand_cells
 from tests.report.runs import echoed, finish, record, results_folder
 

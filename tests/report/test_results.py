@@ -5,7 +5,7 @@ import pytest
 
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
-from glotgate.gating.recorder import record_of
+from glotgate.golden.recorder import record_of
 from glotgate.report import alerts, results, terminal
 from glotgate.report.reading import read
 from glotgate.tasks.base import Cell, Settings, Variant

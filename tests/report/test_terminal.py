@@ -1,8 +1,8 @@
 import unicodedata
 from dataclasses import replace
 
-from glotgate.gating.outcomes import Check
 from glotgate.report.terminal import closing_lines, explain, explain_run
+from glotgate.verdict.outcomes import Check
 from tests.report.outcomes import DARIJA, RECORD, cell, check, failing, run, thousand_cells
 
 

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 from glotgate.cli.selection import project_of
 from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
-from glotgate.gating.outcomes import CellOutcome, RunOutcome
-from glotgate.gating.waivers import Waiver, add_waiver, drops_in
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.folder import DEFAULT_FOLDER
 from glotgate.report.reading import read
+from glotgate.verdict.outcomes import CellOutcome, RunOutcome
+from glotgate.verdict.waivers import Waiver, add_waiver, drops_in
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     for id_, drops in bounds.items():
         lines.append(f"  {id_}: " + ", ".join(f"{n} worse by {d:g}" for n, d in drops.items()))
     lines.append(f"Commit {path} for review, and run the gate again.")
-    print(*map(words.printable, lines), sep="\n")
+    print(*map(phrasing.printable, lines), sep="\n")
     return 0
 
 
@@ -70,7 +70,7 @@ def _bounds(cell: CellOutcome, max_drop: float | None) -> dict[str, float]:
     drops = drops_in(cell)
     if max_drop is None or cell.primary not in drops:
         return drops
-    if (check := words.main_check(cell)) and round(check.drop, 6) > max_drop:
+    if (check := phrasing.main_check(cell)) and round(check.drop, 6) > max_drop:
         raise GlotgateError(
             f"{cell.id} is worse by {check.drop:.3f}, which is more than --max-drop."
         )

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from glotgate.cli.run_options import default_folder, options_of
-from glotgate.gating.outcomes import RunOutcome
 from glotgate.pipeline.bisection import Bisection, bisect, checkpoints_in
 from glotgate.pipeline.concluding import write_results
 from glotgate.pipeline.series import series
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.folder import claimed
 from glotgate.report.terminal import safe_lines
+from glotgate.verdict.outcomes import RunOutcome
 
 ASSUMPTION = (
     "This assumes a single break: that every checkpoint after the first bad one is bad too."
@@ -31,15 +31,15 @@ def run(arguments: argparse.Namespace) -> int:
             case = models.gated(str(checkpoint), cells)
             write_results(case, folder / checkpoint.name)
             tried[checkpoint] = outcome = case.outcome
-            said = f"{checkpoint}: {outcome.verdict}, {words.tally(outcome)}"
-            print(words.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
+            said = f"{checkpoint}: {outcome.verdict}, {phrasing.tally(outcome)}"
+            print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
             return outcome
 
         found = bisect(checkpoints, trial)
     if arguments.json:
         fields = {"format": 1, **vars(found), "assumption": ASSUMPTION}
         fields["notice"] = tried[checkpoints[-1]].notice
-        fields["warnings"] = words.warnings(tried[checkpoints[-1]])
+        fields["warnings"] = phrasing.warnings(tried[checkpoints[-1]])
         fields["evaluated"] = [
             {"path": path, "verdict": each.verdict} for path, each in tried.items()
         ]
@@ -52,18 +52,20 @@ def run(arguments: argparse.Namespace) -> int:
 def _lines(
     found: Bisection, tried: dict[Path, RunOutcome], among: int, folder: Path
 ) -> Iterator[str]:
-    yield f"Gated {len(tried)} of {words.count(among, 'checkpoint')}. {ASSUMPTION}"
+    yield f"Gated {len(tried)} of {phrasing.count(among, 'checkpoint')}. {ASSUMPTION}"
     yield from filter(None, {each.notice for each in tried.values()})
     if found.first_bad is None:
-        yield from (f"Warning: {text}" for each in tried.values() for text in words.warnings(each))
+        yield from (
+            f"Warning: {text}" for each in tried.values() for text in phrasing.warnings(each)
+        )
         yield f"The last checkpoint, {found.last_good}, passes, so there is no break to find."
         return
     outcome = tried[found.first_bad]
-    yield from (f"{cell.id}: {words.cause(cell)}" for cell in words.troubled(outcome))
-    yield from (f"{c.subject}: {words.describe(c)}" for c in words.blocking(outcome.checks))
+    yield from (f"{cell.id}: {phrasing.cause(cell)}" for cell in phrasing.troubled(outcome))
+    yield from (f"{c.subject}: {phrasing.describe(c)}" for c in phrasing.blocking(outcome.checks))
     yield f"Report: {folder / found.first_bad.name / 'report.html'}"
     if found.undecided:
-        names = words.some([path.name for path in found.undecided])
+        names = phrasing.some([path.name for path in found.undecided])
         yield f"The break may be as early as {names}, which could not be judged."
     yield f"Last good: {found.last_good or 'the baseline'}"
     yield f"First bad: {found.first_bad}"

@@ -11,15 +11,15 @@ from glotgate.cli.selection import project_of
 from glotgate.cli.sweep_output import print_sweep, void_sweep, write_sweep
 from glotgate.data.languages import language
 from glotgate.errors import GlotgateError, unknown
-from glotgate.gating.outcomes import RunOutcome
 from glotgate.metrics.registry import METRICS
 from glotgate.pipeline.api import case_of
 from glotgate.pipeline.stored import compare, open_stored
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.comparison import CellChange, Comparison, Grouping, changes_table
 from glotgate.report.folder import claimed
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.report.tables import Table, markdown, write_csv
+from glotgate.verdict.outcomes import RunOutcome
 
 SECTIONS = ("languages", "english", "fertility")
 COLUMNS = [
@@ -98,7 +98,7 @@ def _opening(comparison: Comparison) -> list[str]:
 
 
 def _text(comparison: Comparison) -> None:
-    print(*map(words.printable, _opening(comparison)), sep="\n")
+    print(*map(phrasing.printable, _opening(comparison)), sep="\n")
     for title, table in _tables(comparison).items():
         print("", title, *table.as_text(), sep="\n")
 
@@ -139,7 +139,7 @@ def _row(change: CellChange) -> dict[str, Any]:
         "change": change.change,
         "low": low,
         "high": high,
-        "higher_is_better": words.higher_is_better(change.metric),
+        "higher_is_better": phrasing.higher_is_better(change.metric),
         "task": change.task,
         "name": spoken.name,
         "region": spoken.region,

@@ -26,7 +26,7 @@ from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import engine_plan, template_warnings
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
-from glotgate.report.words import count, printable
+from glotgate.report.phrasing import count, printable
 
 GB = 1e9
 # Enough requests to fill the device's batches.
@@ -90,7 +90,7 @@ def _description(
         only = "" if vocabulary.opening else ", and so only in chats"
         yield f"BOS: {opening}, from the {identity['bos']}{only}"
     yield f"End tokens: {identity['end_tokens']}"
-    if not info.has_chat_template:
+    if not info.tuned_for_chat:
         yield "Template: none"
         return
     chats = sum(cell.settings.chat for cell in plan.cells)

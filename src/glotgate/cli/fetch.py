@@ -11,7 +11,7 @@ from glotgate.errors import GlotgateError
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import require_data
 from glotgate.pipeline.models import SAMPLE_MODEL
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     jobs |= {name: partial(_model, name) for name in [*models, *_encoders(cells)]}
     missing = [name for name, job in jobs.items() if not _attempt(name, job)]
     if missing:
-        raise GlotgateError(f"Not fetched, for the reasons above: {words.some(missing, 10)}.")
+        raise GlotgateError(f"Not fetched, for the reasons above: {phrasing.some(missing, 10)}.")
     _say_what_next(suite.name, files, has_model=bool(models))
     return 0
 
@@ -41,7 +41,7 @@ def _attempt(name: str, job: Callable[[], str]) -> bool:
         message, fetched = job(), True
     except GlotgateError as error:
         message, fetched = f"FAILED. {error}", False
-    print(words.printable(f"{name}: {message}"), flush=True)
+    print(phrasing.printable(f"{name}: {message}"), flush=True)
     return fetched
 
 
@@ -49,7 +49,7 @@ def _data(suite: Suite, cells: Sequence[Cell], files: DataFiles) -> str:
     require_data(suite, cells, files, limit=1)
     repo = cells[0].benchmark.dataset.repo
     origin = f"{repo} at {files.revisions[repo]}" if repo in files.revisions else "local files"
-    return f"{words.count(len(cells), 'cell')}, from {origin}"
+    return f"{phrasing.count(len(cells), 'cell')}, from {origin}"
 
 
 def _model(name: str) -> str:

@@ -15,7 +15,7 @@ from glotgate.cli.quick_suite import QUICK, quick_suite
 from glotgate.cli.release_suite import NewSuite, release_suite
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.settings import load_project
 from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.sizes import published_items
@@ -113,7 +113,7 @@ def _copy_evals(folder: Path) -> str:
     kept = [path.name for path, source in modules.items() if not _create(path, source.read_bytes())]
     if len(kept) == len(modules):
         return "kept   evals/"
-    return "wrote  evals/" + (f", but for your own {words.some(kept)}" if kept else "")
+    return "wrote  evals/" + (f", but for your own {phrasing.some(kept)}" if kept else "")
 
 
 def _copy_golden(folder: Path) -> str:
@@ -171,11 +171,11 @@ def _sized(suite: Suite) -> str:
     sizes = [(published_items(cell), cell.benchmark.writes_text) for cell in suite.cells]
     items = sum(size for size, _ in sizes if size)
     written = sum(size for size, writes in sizes if size and writes)
-    parts = [words.count(len(sizes), "cell")]
+    parts = [phrasing.count(len(sizes), "cell")]
     if items:
         parts.append(f"about {_round(items)} items, of which {_round(written)} need generated text")
         if unknown := sum(size is None for size, _ in sizes):
-            parts.append(f"not counting {words.count(unknown, 'cell')} of unknown size")
+            parts.append(f"not counting {phrasing.count(unknown, 'cell')} of unknown size")
     return f"{suite.name} ({', '.join(parts)})"
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from glotgate.cli.selection import files_of, project_of
 from glotgate.data.languages import language, resolve
 from glotgate.data.sources import DataFiles
-from glotgate.gating.record_set import RecordSet
-from glotgate.report import words
+from glotgate.golden.record_set import RecordSet
+from glotgate.report import phrasing
 from glotgate.report.tables import Table
 from glotgate.settings import Project
 from glotgate.suites.sizes import published_items
@@ -54,7 +54,7 @@ def _benchmarks(cells: Sequence[Cell], files: DataFiles) -> Table:
             benchmark.id + (" (needs --judge)" if benchmark.needs_judge else ""),
             f"{len({cell.variant.language for cell in own}):,}",
             f"{len(own):,}",
-            words.count(found, "file")
+            phrasing.count(found, "file")
             if (found := len(files.downloaded(benchmark.dataset)))
             else "no",
             benchmark.dataset.repo or "your own files",

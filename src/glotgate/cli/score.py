@@ -12,7 +12,7 @@ from glotgate.errors import GlotgateError
 from glotgate.metrics.base import Counter, Counts
 
 if TYPE_CHECKING:
-    from glotgate.gating.outcomes import CellOutcome
+    from glotgate.verdict.outcomes import CellOutcome
 
 _CELL = "score/lines"
 _CHECK_FIELDS = ("change", "interval", "p", "detectable", "underpowered")
@@ -152,10 +152,10 @@ def _warnings(references: Lines, signature: str) -> list[str]:
 def _compare(
     name: str, old: list[Counts], new: list[Counts], arguments: argparse.Namespace
 ) -> "CellOutcome":
-    from glotgate.gating.decision import RunFacts, decide
-    from glotgate.gating.policy import Policy, SuitePolicyTable
-    from glotgate.gating.record_set import RecordSet
-    from glotgate.gating.recorder import record_of_counts
+    from glotgate.golden.record_set import RecordSet
+    from glotgate.golden.recorder import record_of_counts
+    from glotgate.verdict.decision import RunFacts, decide
+    from glotgate.verdict.policy import Policy, SuitePolicyTable
 
     rules = {"false_alarm": arguments.false_alarm, "cell": {_CELL: {"margin": arguments.margin}}}
     policy = Policy((SuitePolicyTable.model_validate(rules),), scores_only=True)

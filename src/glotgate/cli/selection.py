@@ -6,7 +6,7 @@ from pathlib import Path
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.data_check import files_for
 from glotgate.settings import Project, load_project
 from glotgate.suites.suite import Suite

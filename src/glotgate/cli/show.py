@@ -21,7 +21,7 @@ from glotgate.models.interface import (
 )
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import SAMPLE_MODEL
-from glotgate.report.words import count, printable
+from glotgate.report.phrasing import count, printable
 from glotgate.settings import Project
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell, Question

@@ -11,7 +11,7 @@ from glotgate.cli.sweep_output import print_sweep, void_sweep, write_sweep
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.concluding import write_results
 from glotgate.pipeline.series import folder_name, series
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.folder import claimed
 from glotgate.report.sweep import Candidate, Sweep
 
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
                 case, name = models.gated(model), folder_name(number, model)
                 write_results(case, folder / name, options.pinned, options.history)
                 candidates.append(Candidate(model, case.outcome, name))
-                print(words.printable(f"{model}: {case.outcome.verdict}"), file=sys.stderr)
+                print(phrasing.printable(f"{model}: {case.outcome.verdict}"), file=sys.stderr)
             golden = models.plan.golden.model
         sweep = Sweep(options.baseline or (golden.name if golden else ""), candidates)
         write_sweep(folder, sweep)

@@ -20,7 +20,7 @@ from glotgate.models.interface import (
 )
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
-from glotgate.report.words import count
+from glotgate.report.phrasing import count
 from glotgate.tasks.base import Cell
 from glotgate.tasks.running import evaluate
 

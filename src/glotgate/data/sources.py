@@ -36,9 +36,6 @@ class RecordedCell(Protocol):
     @property
     def revisions(self) -> Mapping[str, str]: ...
 
-    @property
-    def screened_shots(self) -> bool: ...
-
 
 class DataFiles:
     """Reads from `local` if there is one. Otherwise from the Hub, at `revisions` (by Hub id).

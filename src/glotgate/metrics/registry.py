@@ -1,10 +1,10 @@
 """Every metric by name, and the counters of those that compare text with references."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.metrics import classification, distance, final_number, numbers, overlap, translation
+from glotgate.metrics import classification, distance, final_number, overlap, translation
 from glotgate.metrics.base import Counter, Counts, Metric, Normalization
 from glotgate.metrics.ratios import error_rate, percent, ratio
 from glotgate.metrics.user import UserMetric
@@ -63,8 +63,8 @@ _COUNTERS: dict[str, _MakeCounter] = {
     "levenshtein": distance.levenshtein_counter,
     "cer": distance.cer_counter,
 }
-# A change that can count an output differently makes a new version, and the old one moves here.
-_EARLIER: Mapping[str, Sequence[_MakeCounter]] = {"number_match": [numbers.number_match_counter]}
+# In a signature. A change that can count an output differently makes a new version.
+_VERSIONS = {"number_match": 2}
 TEXT_METRICS = _COUNTERS.keys()
 _BUILT_IN = frozenset(METRICS)
 # A waiver, and a check, name a symptom as they name a metric.
@@ -79,20 +79,11 @@ def register(metric: UserMetric) -> None:
     _COUNTERS[metric.name] = metric.counter
 
 
-def counter(
-    name: str, language: str | None, normalize: Normalization = "nfc", version: int | None = None
-) -> Counter:
-    """The counter of a text metric, for outputs in a language such as `tha_Thai`.
-
-    `version` asks for an earlier one than today's, as a golden may have been counted by.
-    """
+def counter(name: str, language: str | None, normalize: Normalization = "nfc") -> Counter:
+    """The counter of a text metric, for outputs in a language such as `tha_Thai`."""
     if name not in _COUNTERS:
         raise unknown("text metric", name, _COUNTERS)
-    versions = [*_EARLIER.get(name, ()), _COUNTERS[name]]
-    version = version or len(versions)
-    if version > len(versions):
-        raise GlotgateError(f"Version {version} of {name} is new. Upgrade glotgate.")
-    plain = versions[version - 1](language, normalize)
+    plain, version = _COUNTERS[name](language, normalize), _VERSIONS.get(name, 1)
 
     def prepare(text: str) -> str:
         return text if normalize == "none" else unicodedata.normalize("NFC", text)

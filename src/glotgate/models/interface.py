@@ -40,7 +40,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Decoding:
-    """All that decides how text is generated. A checkpoint's own settings play no part."""
+    """All that decides how text is generated."""
 
     max_new_tokens: int = 256
     stop: tuple[str, ...] = ()
@@ -49,6 +49,8 @@ class Decoding:
     # 0 is greedy.
     temperature: float = 0.0
     seed: int = 0
+    # Samples with the model's own default settings, seeded, in place of `temperature`.
+    as_shipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -194,8 +196,11 @@ class ModelInfo:
     )
     # What the user should know of how it was loaded.
     warnings: tuple[str, ...] = ()
-    # Whether it is known to have one, and so was probably tuned to be asked in a chat.
-    has_chat_template: bool = False
+    # What a run on it leaves untested, each a noun phrase such as "the quantised arithmetic".
+    untested: tuple[str, ...] = ()
+    tuned_for_chat: bool = False
+    # The texts of its tokenizer's special tokens, where they are known.
+    control_tokens: tuple[str, ...] = ()
     # Of its weights' files, with an adapter's base. None where it has no files here.
     size_bytes: int | None = None
 

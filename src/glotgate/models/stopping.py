@@ -62,15 +62,6 @@ def read_answer(prompt: str, generated: str, decoding: Decoding) -> Reading:
     return Reading(answer[: min(stops, default=len(answer))], stopped=bool(stops))
 
 
-def without_thinking(text: str) -> str:
-    """The answer in a stored output, whose prompt may have opened a block and is not at hand."""
-    for markers in MARKERS:
-        thought, closed, _ = text.partition(markers.closing)
-        if closed and markers.opening not in thought:
-            return _after_thinking(markers, text) or ""
-    return _after_thinking(None, text) or ""
-
-
 def past_thinking(prompt: str) -> str:
     """What must follow `prompt` for the next token to be the answer's first. Mostly nothing."""
     if markers := _left_open(prompt):

@@ -9,9 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from glotgate.gating.decision import RunFacts
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.weak_golden import output_warnings
+from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
 from glotgate.models.interface import ModelInfo, Models
 from glotgate.pipeline.concluding import Case
@@ -20,6 +18,8 @@ from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
 from glotgate.report.progress import ProgressPrinter, TimeLeft
+from glotgate.verdict.decision import RunFacts
+from glotgate.verdict.weak_golden import output_warnings
 
 
 class InMemory(NamedTuple):

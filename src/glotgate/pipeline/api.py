@@ -9,16 +9,16 @@ from typing import Any
 
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
-from glotgate.gating.outcomes import CellOutcome, Change, Check, Verdict
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.waivers import read_waivers
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.answering import Answered, InMemory, answer
 from glotgate.pipeline.concluding import Case, record_golden, write_results
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.stored import open_stored
-from glotgate.report import page, terminal, words
+from glotgate.report import page, phrasing, terminal
 from glotgate.settings import load_project
+from glotgate.verdict.outcomes import CellOutcome, Change, Check, Verdict
+from glotgate.verdict.waivers import read_waivers
 
 Folder = str | os.PathLike[str]
 _LOG = logging.getLogger("glotgate")
@@ -60,17 +60,17 @@ class Evaluation:
         warnings = [*self._facts.warnings, *self._run.recording_warnings()]
         facts = replace(self._facts, recording=True, warnings=warnings)
         case = Case(self._records, RecordSet.open(path), self._run.plan.policy, facts)
-        for cell in words.troubled(case.outcome):
-            raise GlotgateError(f"The golden is unchanged. {cell.id}: {words.cause(cell)}")
+        for cell in phrasing.troubled(case.outcome):
+            raise GlotgateError(f"The golden is unchanged. {cell.id}: {phrasing.cause(cell)}")
         record_golden(case, path, self.cells)
         decision = Decision(case)
         for warning in decision.warnings:
-            _LOG.warning("%s", words.printable(warning))
+            _LOG.warning("%s", phrasing.printable(warning))
         return decision
 
     def __repr__(self) -> str:
         model = self._facts.model.name if self._facts.model else ""
-        cells = words.count(len(self.cells), "cell")
+        cells = phrasing.count(len(self.cells), "cell")
         return f"<Evaluation of {model} on {self._facts.suite}: {cells}>"
 
 
@@ -84,7 +84,7 @@ class Decision:
         self.cells: dict[str, CellOutcome] = {cell.id: cell for cell in outcome.cells}
         self.checks: list[Check] = outcome.checks
         self.reasons: list[str] = outcome.reasons
-        self.warnings: list[str] = words.warnings(outcome)
+        self.warnings: list[str] = phrasing.warnings(outcome)
 
     def write(self, folder: Folder) -> None:
         """Write the files of `--results`, in place of any earlier run's."""
@@ -97,7 +97,7 @@ class Decision:
         return "\n".join(terminal.closing_lines(self._case.outcome, None))
 
     def __repr__(self) -> str:
-        return f"<Decision: {self.verdict}, {words.tally(self._case.outcome)}>"
+        return f"<Decision: {self.verdict}, {phrasing.tally(self._case.outcome)}>"
 
     def _repr_html_(self) -> str:
         return page.render_for_notebook(self._case.outcome)

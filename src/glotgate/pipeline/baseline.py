@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError
-from glotgate.gating import update
+from glotgate.golden import update
 from glotgate.pipeline.answering import answer
 from glotgate.pipeline.plan import Plan
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import RunOutcome
 
 _MARKS = ("config.json", "adapter_config.json")
 # Gates a checkpoint on these cells, or on all of them.
@@ -36,7 +36,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
     if not found:
         raise GlotgateError(f"{folder} holds no numbered checkpoint, such as checkpoint-500.")
     if len({re.sub(r"\d+", "", path.name) for path in found}) > 1:
-        names = words.some(sorted(path.name for path in found), 5)
+        names = phrasing.some(sorted(path.name for path in found), 5)
         raise GlotgateError(f"The order of {names} is unclear: they differ in more than numbers.")
     return sorted(found, key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
 
@@ -48,7 +48,7 @@ def bisect(checkpoints: Sequence[Path], trial: Trial) -> Bisection:
         return Bisection(last_good=checkpoints[-1])
     if last.verdict == "incomplete":
         raise GlotgateError(
-            f"The last checkpoint, {checkpoints[-1]}, is incomplete. {words.why(last)}"
+            f"The last checkpoint, {checkpoints[-1]}, is incomplete. {phrasing.why(last)}"
         )
     found = Bisection(first_bad=checkpoints[-1], cells=_failing_cells(last))
     suspects = list(checkpoints[:-1])
@@ -74,7 +74,7 @@ def _is_checkpoint(path: Path) -> bool:
 def _failing_cells(outcome: RunOutcome) -> list[str]:
     """With every cell of an average that fails, since that may have failed before any cell did."""
     cells = [cell for cell in outcome.cells if cell.verdict == "fail"]
-    for check in words.blocking(outcome.checks):
+    for check in phrasing.blocking(outcome.checks):
         pool = [each for each in outcome.cells if getattr(each, check.kind) == check.subject]
         if check.verdict == "fail":
             cells += pool

@@ -6,11 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.gating import update
-from glotgate.gating.decision import RunFacts, decide, referee_of
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.gating.policy import Policy
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden import update
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.plan import require_outside
 from glotgate.pipeline.stored import StoredRun, compare, open_stored
 from glotgate.report import results
@@ -18,6 +15,9 @@ from glotgate.report.advice import Commands
 from glotgate.report.folder import claimed
 from glotgate.report.history import trend
 from glotgate.report.long_view import LongView
+from glotgate.verdict.decision import RunFacts, decide, referee_of
+from glotgate.verdict.outcomes import RunOutcome
+from glotgate.verdict.policy import Policy
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from glotgate.data.missing import MissingFilesError, merged
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, withheld
-from glotgate.gating.record_set import RecordSet
-from glotgate.report import words
+from glotgate.golden.record_set import RecordSet
+from glotgate.report import phrasing
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
 from glotgate.tasks.running import questions_of
@@ -34,7 +34,7 @@ def require_data(
             failed.append(cell.id)
             errors.append(_without_frames(error, quoting=suite.store_outputs(cell)))
     if errors:
-        which = f"{words.count(len(failed), 'cell')} ({words.some(failed)})"
+        which = f"{phrasing.count(len(failed), 'cell')} ({phrasing.some(failed)})"
         problems = "".join(f"\n- {error}" for error in merged(errors))
         raise GlotgateError(f"The data of {which} cannot be used:{problems}")
     return items

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, withheld
-from glotgate.gating import early_look
-from glotgate.gating.cell import Judgement
-from glotgate.gating.record import CellRecord
-from glotgate.gating.recorder import record_of
+from glotgate.golden.record import CellRecord
+from glotgate.golden.recorder import record_of
 from glotgate.models.interface import Capability, Models
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
+from glotgate.suites.chat_mode import settled
 from glotgate.tasks.base import Cell, CellRun
 from glotgate.tasks.running import evaluate
+from glotgate.verdict import early_look
+from glotgate.verdict.cell import Judgement
 
 
 class Evaluated(NamedTuple):
@@ -77,6 +78,7 @@ class Evaluator:
     ) -> Evaluated:
         old = self._plan.golden.read(cell.id)
         drafts = old.drafts if old else {}
+        cell = settled(cell, old.header.settings["chat"] if old else None, models.candidate.info)
         store_outputs = self._plan.suite.store_outputs(cell)
         try:
             run = evaluate(

@@ -8,7 +8,7 @@ from glotgate.models.engine import EnginePlan
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.options import RunOptions
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
 
@@ -105,7 +105,7 @@ def template_warnings(model: ModelInfo, cells: Sequence[Cell]) -> Iterator[str]:
         for cell in cells
         if not cell.settings.chat and cell.benchmark.takes("chat", cell.settings)
     ]
-    if model.has_chat_template and plain:
+    if model.tuned_for_chat and plain:
         yield (
             f"{model.name} has a chat template, and {_benchmarks(plain)} asked it without. "
             "If it is instruction-tuned, set chat = true in the suite, or use --chat, and record "
@@ -122,7 +122,7 @@ def _without_logprobs(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _benchmarks(cells: Sequence[Cell]) -> str:
-    return words.some(list(dict.fromkeys(cell.benchmark.id for cell in cells)))
+    return phrasing.some(list(dict.fromkeys(cell.benchmark.id for cell in cells)))
 
 
 def _flag(name: str) -> str:

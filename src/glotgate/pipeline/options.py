@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, ValidationError
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.gating.outcomes import Change
 from glotgate.models.spec import BackendName, ModelSpec
 from glotgate.toml_table import TomlTable
+from glotgate.verdict.outcomes import Change
 
 
 def _name(value: Any) -> Any:

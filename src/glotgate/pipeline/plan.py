@@ -9,16 +9,16 @@ from typing import Self
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.files import find_settings
-from glotgate.gating.cell import Referee
-from glotgate.gating.decision import CellName, RunFacts, referee_of
-from glotgate.gating.policy import Policy
-from glotgate.gating.record_set import RecordSet
-from glotgate.gating.waivers import read_waivers
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.options import RunOptions
 from glotgate.report.folder import DEFAULT_FOLDER, RECORDS
 from glotgate.settings import Project, load_project
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
+from glotgate.verdict.cell import Referee
+from glotgate.verdict.decision import CellName, RunFacts, referee_of
+from glotgate.verdict.policy import Policy
+from glotgate.verdict.waivers import read_waivers
 
 
 @dataclass(frozen=True)

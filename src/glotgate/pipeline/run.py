@@ -4,11 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError
-from glotgate.gating import update
-from glotgate.gating.cell import Judgement
-from glotgate.gating.decision import Mishap, RunFacts
-from glotgate.gating.outcomes import ModelSummary, worst
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden import update
+from glotgate.golden.record_set import RecordSet
 from glotgate.models.engine import Status
 from glotgate.models.interface import ModelInfo, Models
 from glotgate.pipeline.concluding import Case
@@ -16,7 +13,10 @@ from glotgate.pipeline.data_check import files_for, require_data
 from glotgate.pipeline.evaluating import Evaluator
 from glotgate.pipeline.models import require_capabilities, template_warnings
 from glotgate.pipeline.plan import Plan, name_of
-from glotgate.report.words import count
+from glotgate.report.phrasing import count
+from glotgate.verdict.cell import Judgement
+from glotgate.verdict.decision import Mishap, RunFacts
+from glotgate.verdict.outcomes import ModelSummary, worst
 
 ADD_TESTS = "If a benchmark has no test there, `glotgate init .` adds one."
 _SAME_MODEL = "The baseline and the candidate are the same model, so nothing new was tested."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.answering import InMemory, answer
 from glotgate.pipeline.baseline import record_baseline
 from glotgate.pipeline.concluding import Case, check_long_view

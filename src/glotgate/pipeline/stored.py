@@ -5,17 +5,17 @@ from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
-from glotgate.gating.decision import CellName, Mishap, RunFacts, decide
-from glotgate.gating.outcomes import CellOutcome, RunOutcome, Verdict
-from glotgate.gating.policy import Policy
-from glotgate.gating.record import Header
-from glotgate.gating.record_set import RecordSet
-from glotgate.report import words
+from glotgate.golden.record import Header
+from glotgate.golden.record_set import RecordSet
+from glotgate.report import phrasing
 from glotgate.report.comparison import CellChange, Comparison
 from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
 from glotgate.report.reading import read
 from glotgate.settings import Project
 from glotgate.suites.suite import SAMPLE_NOTICE
+from glotgate.verdict.decision import CellName, Mishap, RunFacts, decide
+from glotgate.verdict.outcomes import CellOutcome, RunOutcome, Verdict
+from glotgate.verdict.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class StoredRun:
 
 def _mishap_of(cell: CellOutcome) -> Mishap | None:
     # The first release did not mark a failed assertion, which is a failure with no failed check.
-    asserted = cell.verdict == "fail" and not words.blocking(cell.checks)
+    asserted = cell.verdict == "fail" and not phrasing.blocking(cell.checks)
     verdict: Verdict | None = "fail" if asserted else cell.mishap
     return Mishap("".join(cell.reasons[-1:]), verdict) if verdict else None
 
@@ -134,7 +134,7 @@ def compare(
 
 def _change(cell: CellOutcome, old: Header) -> CellChange | str:
     """The change on the items that both runs have, or the reason that there is none."""
-    check = words.main_check(cell)
+    check = phrasing.main_check(cell)
     if check is None or check.old is None:
         return [*cell.mismatches, *cell.reasons][0]
     if cell.compared < cell.n and old.n == old.total_items:

@@ -9,8 +9,8 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
-from glotgate.gating.outcomes import RunOutcome
 from glotgate.report import folder as results_folder
+from glotgate.verdict.outcomes import RunOutcome
 
 _HELD = pytest.StashKey[set[Path]]()
 _GATING = {"--model", "--suite", "--release", "--endpoint", "--results", "--golden", "--change"}

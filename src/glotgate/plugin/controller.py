@@ -10,10 +10,7 @@ from typing import Any
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.decision import RunFacts
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.gating.policy import Policy
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_set import RecordSet
 from glotgate.models.engine import EngineProcess, Status, connect
 from glotgate.pipeline.baseline import record_baseline
 from glotgate.pipeline.concluding import Case, check_long_view, publish, record_golden
@@ -25,11 +22,14 @@ from glotgate.plugin.claim import claim, results_named
 from glotgate.plugin.options import alert_targets
 from glotgate.plugin.record_command import accept_command, record_command
 from glotgate.plugin.shared_folder import SharedFolder
-from glotgate.report import alerts, results, terminal, words
+from glotgate.report import alerts, phrasing, results, terminal
 from glotgate.report.advice import Commands
 from glotgate.report.folder import earlier_files
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.report.run_size import bytes_in_hub_cache, run_size
+from glotgate.verdict.decision import RunFacts
+from glotgate.verdict.outcomes import RunOutcome
+from glotgate.verdict.policy import Policy
 
 
 class _LostError(Exception):
@@ -120,7 +120,7 @@ class Controller:
         if any(map(given.get, filters)) or any(".py" in each for each in self._config.args):
             return []
         missing = [cell.id for cell in self._plan.cells if cell.id not in ran]
-        return [f"No test runs {words.some(missing)}. {ADD_TESTS}"] if missing else []
+        return [f"No test runs {phrasing.some(missing)}. {ADD_TESTS}"] if missing else []
 
     def _check_data(self, run: Run) -> dict[str, int]:
         before = bytes_in_hub_cache(run.cells)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.cell import Judgement
-from glotgate.gating.outcomes import CellOutcome
 from glotgate.models.engine import EngineAddress, connect
 from glotgate.pipeline.evaluating import Evaluator
 from glotgate.pipeline.plan import Plan
 from glotgate.report import results
 from glotgate.tasks.base import Cell
+from glotgate.verdict.cell import Judgement
+from glotgate.verdict.outcomes import CellOutcome
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.options import RunOptions
+from glotgate.verdict.outcomes import RunOutcome
 
 # Each flag, and whether it takes a value.
 _NEVER = {"--release": False, "--snapshot-update": False, "--fail-fast": False, "--notify": True}

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import pytest
 
-from glotgate.gating.cell import Judgement
-from glotgate.gating.decision import Mishap
-from glotgate.gating.outcomes import RunOutcome, Verdict
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.cell import Judgement
+from glotgate.verdict.decision import Mishap
+from glotgate.verdict.outcomes import RunOutcome, Verdict
 
 RELEASE_GATE = "glotgate::release_gate"
 
@@ -52,7 +52,7 @@ def emit_release_gate(session: pytest.Session, outcome: RunOutcome, lines: Seque
     location = ("glotgate", None, "release_gate")
     properties = [("verdict", outcome.verdict), ("partial", str(outcome.partial).lower())]
     properties += [("notice", outcome.notice)] if outcome.notice else []
-    properties += [("waiver", words.printable(line)) for line in words.waivers(outcome)]
+    properties += [("waiver", phrasing.printable(line)) for line in phrasing.waivers(outcome)]
     phases: list[Literal["setup", "call", "teardown"]] = ["setup", "call", "teardown"]
 
     session.testscollected += 1

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from syrupy.data import SnapshotCollection, SnapshotCollections
 from syrupy.extensions.base import AbstractSyrupyExtension
 
-from glotgate.gating.record_file import record_path
+from glotgate.golden.record_file import record_path
 from glotgate.pipeline.plan import Plan
 from glotgate.plugin.evaluation import Result
 from glotgate.report.terminal import explain

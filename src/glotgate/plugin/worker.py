@@ -7,8 +7,6 @@ import pytest
 from syrupy.assertion import SnapshotAssertion
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.gating.decision import Mishap, with_mishap
-from glotgate.gating.outcomes import CellOutcome
 from glotgate.pipeline.evaluating import Evaluator, cost_of
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.plugin import reports
@@ -17,6 +15,8 @@ from glotgate.plugin.shared_folder import SharedFolder
 from glotgate.plugin.snapshot import GoldenExtension
 from glotgate.report.terminal import explain
 from glotgate.tasks.base import Cell
+from glotgate.verdict.decision import Mishap, with_mishap
+from glotgate.verdict.outcomes import CellOutcome
 
 MODEL = pytest.StashKey[GatedModel]()
 

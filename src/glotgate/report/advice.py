@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glotgate.gating.outcomes import CellOutcome, Check, RunOutcome
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
 
 _BROKEN = ("empty", "looping", "copied", "wrong_script", "cut_off")
 # A cell that has lost this share of its score is taken to be broken, not merely worse.
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
     """`commands` is None for a run that Python made."""
-    blocking = words.blocking(words.all_checks(outcome))
+    blocking = phrasing.blocking(phrasing.all_checks(outcome))
     failed = [check for check in blocking if check.verdict == "fail"]
     worse = [check for check in failed if check.kind != "floor"]
     steps = list(_causes(outcome, worse)) if worse else []
@@ -73,7 +73,7 @@ def _causes(outcome: RunOutcome, worse: Sequence[Check]) -> Iterator[Step]:
         )
     elif outcome.change == "conversion":
         yield Step("Convert again with more bits, or calibrate on text in the languages that fell.")
-    for key in dict.fromkeys(line.partition(":")[0] for line in words.differences(outcome)):
+    for key in dict.fromkeys(line.partition(":")[0] for line in phrasing.differences(outcome)):
         if key in _SUSPECTS:
             yield Step(_SUSPECTS[key])
     yield Step("Read the items that lost most, in report.html in the results folder.")
@@ -90,7 +90,7 @@ def _waiving(outcome: RunOutcome, worse: Sequence[Check], accept: str) -> Iterat
 
 
 def _collapsed(check: Check) -> bool:
-    lost = -words.gain(check) / max(check.old or 0.0, check.new, 1e-9)
+    lost = -phrasing.gain(check) / max(check.old or 0.0, check.new, 1e-9)
     return check.kind in ("cell", "likelihood", "max_drop") and lost >= _COLLAPSE
 
 

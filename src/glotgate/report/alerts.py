@@ -9,8 +9,8 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import RunOutcome
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -55,24 +55,27 @@ def notify(
 
 def title(outcome: RunOutcome) -> str:
     model = f"{outcome.model.name} on " if outcome.model else ""
-    return words.printable(f"glotgate {outcome.verdict.upper()}: {model}suite {outcome.suite}")
+    return phrasing.printable(f"glotgate {outcome.verdict.upper()}: {model}suite {outcome.suite}")
 
 
 def body(outcome: RunOutcome, environment: Mapping[str, str] = os.environ) -> str:
     """Scores and causes. It holds no item's text, since a channel has many readers."""
-    cells = [f"{cell.id}: {words.cause(cell)}" for cell in words.troubled(outcome)]
-    checks = words.blocking(outcome.checks)
-    pooled = [f"{check.subject}, pooled: {words.describe(check)}" for check in checks]
-    lines = [f"{outcome.verdict.upper()}: {words.headline(outcome)}.", f"{words.tally(outcome)}."]
-    for rows in (cells, pooled, outcome.reasons, words.waivers(outcome)):
+    cells = [f"{cell.id}: {phrasing.cause(cell)}" for cell in phrasing.troubled(outcome)]
+    checks = phrasing.blocking(outcome.checks)
+    pooled = [f"{check.subject}, pooled: {phrasing.describe(check)}" for check in checks]
+    lines = [
+        f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}.",
+        f"{phrasing.tally(outcome)}.",
+    ]
+    for rows in (cells, pooled, outcome.reasons, phrasing.waivers(outcome)):
         shown = [" ".join(row.split()) for row in rows[:WORST_ROWS]]
-        lines += [f"- {words.shorten(row, LINE_WIDTH)}" for row in shown]
+        lines += [f"- {phrasing.shorten(row, LINE_WIDTH)}" for row in shown]
         if len(rows) > WORST_ROWS:
             lines.append(f"- and {len(rows) - WORST_ROWS:,} more")
     lines += (outcome.notice or "").splitlines()
     if link := ci_link(environment):
         lines.append(f"CI run: {link}")
-    return "\n".join(map(words.printable, lines))
+    return "\n".join(map(phrasing.printable, lines))
 
 
 def ci_link(environment: Mapping[str, str]) -> str | None:

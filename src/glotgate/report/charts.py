@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glotgate.gating.outcomes import CellOutcome, Check
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import CellOutcome, Check
 
 # A tile darkens at these multiples of its cell's margin.
 SHADE_STEPS = (0.5, 2.0, 5.0)
@@ -23,7 +23,7 @@ class HeatMap:
 
 def heat_map(cells: Sequence[CellOutcome]) -> HeatMap:
     rows: dict[str, dict[str, list[CellOutcome]]] = {
-        cell.language: defaultdict(list) for cell in sorted(cells, key=words.worst_first)
+        cell.language: defaultdict(list) for cell in sorted(cells, key=phrasing.worst_first)
     }
     for cell in sorted(cells, key=tile_label):
         rows[cell.language][cell.benchmark].append(cell)
@@ -31,11 +31,11 @@ def heat_map(cells: Sequence[CellOutcome]) -> HeatMap:
 
 
 def shade(cell: CellOutcome) -> str:
-    check = words.main_check(cell)
+    check = phrasing.main_check(cell)
     if check is None or check.change is None:
         return "unjudged"
     level = sum(abs(check.change) >= step * (check.bound or 1.0) for step in SHADE_STEPS)
-    return f"{'better' if words.gain(cell) > 0 else 'worse'}{level}" if level else "same"
+    return f"{'better' if phrasing.gain(cell) > 0 else 'worse'}{level}" if level else "same"
 
 
 def tile_label(cell: CellOutcome) -> str:
@@ -87,7 +87,7 @@ def forest(checks: Sequence[Check]) -> Forest:
 
 def _extent(check: Check) -> list[float]:
     sign = 1 if check.higher_is_better else -1
-    point = words.gain(check)
+    point = phrasing.gain(check)
     ends = [sign * end for end in check.interval or ()]
     values = [min(ends, default=point), point, max(ends, default=point), -(check.bound or 0.0)]
     return [value if math.isfinite(value) else 0.0 for value in values]

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from glotgate.data.languages import ENGLISH, language
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.tables import Table
 
 Grouping = Literal["benchmark", "region", "script"]
@@ -30,7 +30,7 @@ class CellChange:
 
     @property
     def gain(self) -> float:
-        return self.change if words.higher_is_better(self.metric) else -self.change
+        return self.change if phrasing.higher_is_better(self.metric) else -self.change
 
     @property
     def section(self) -> str:
@@ -104,7 +104,7 @@ class Comparison:
         cells_by_reason = defaultdict(list)
         for cell, reason in self.not_comparable.items():
             cells_by_reason[reason].append(cell)
-        rows = [[words.some(cells), reason] for reason, cells in cells_by_reason.items()]
+        rows = [[phrasing.some(cells), reason] for reason, cells in cells_by_reason.items()]
         return Table(["cells", "reason"], rows)
 
 
@@ -116,7 +116,7 @@ def changes_table(changes: Iterable[CellChange]) -> Table:
             _metric(change.metric),
             f"{change.n:,}",
             *_scores(change),
-            " to ".join(map(words.signed, change.interval or ())),
+            " to ".join(map(phrasing.signed, change.interval or ())),
         ]
         for change in changes
     ]
@@ -125,8 +125,8 @@ def changes_table(changes: Iterable[CellChange]) -> Table:
 
 
 def _metric(name: str) -> str:
-    return name if words.higher_is_better(name) else f"{name} (lower is better)"
+    return name if phrasing.higher_is_better(name) else f"{name} (lower is better)"
 
 
 def _scores(scores: CellChange | Average) -> list[str]:
-    return [words.score(scores.old), words.score(scores.new), words.signed(scores.change)]
+    return [phrasing.score(scores.old), phrasing.score(scores.new), phrasing.signed(scores.change)]

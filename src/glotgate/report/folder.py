@@ -11,7 +11,7 @@ from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.files import locked, write_whole
-from glotgate.gating.outcomes import RunOutcome
+from glotgate.verdict.outcomes import RunOutcome
 
 DEFAULT_FOLDER = Path(".glotgate", "results")
 RESULTS, PAGE, SUMMARY = "results.json", "report.html", "summary.md"

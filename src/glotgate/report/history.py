@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import fmean
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.outcomes import CellOutcome, RunOutcome
 from glotgate.hashing import fingerprint
 from glotgate.metrics.signatures import canonical
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.folder import RESULTS
 from glotgate.report.reading import read
+from glotgate.verdict.outcomes import CellOutcome, RunOutcome
 
 MOST_RUNS = 30
 MOST_CELLS = 10
@@ -96,12 +96,14 @@ def _past_runs(history: Path, suite: str, own_folder: Path) -> tuple[list[PastRu
         if each.verdict == "pass"
         and not (each.partial and each.model and each.model.identity in rejected)
     ]
-    return runs, [f"Past runs that could not be read: {words.some(unread)}."] if unread else []
+    return runs, [f"Past runs that could not be read: {phrasing.some(unread)}."] if unread else []
 
 
 def _scores_of(outcome: RunOutcome) -> PastRun:
     scores = {
-        _key(cell): score for cell in outcome.cells if (score := words.new_score(cell)) is not None
+        _key(cell): score
+        for cell in outcome.cells
+        if (score := phrasing.new_score(cell)) is not None
     }
     name = outcome.model.name if outcome.model else ""
     return PastRun(outcome.started, name, outcome.verdict, scores)
@@ -120,4 +122,4 @@ def _line(name: str, cells: list[CellOutcome], runs: list[PastRun]) -> Line:
         for run in runs
     ]
     metric = cells[0].primary or ""
-    return Line(name, metric, scores, words.higher_is_better(metric))
+    return Line(name, metric, scores, phrasing.higher_is_better(metric))

@@ -4,20 +4,20 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from glotgate.gating.outcomes import CellOutcome, Loss, RunOutcome
-from glotgate.report import advice, charts, signals, tables, text_diff, words
+from glotgate.report import advice, charts, phrasing, signals, tables, text_diff
 from glotgate.report.advice import Commands
 from glotgate.report.comparison import changes_table
 from glotgate.report.folder import MARK
 from glotgate.report.long_view import LongView
 from glotgate.report.sweep import Sweep
+from glotgate.verdict.outcomes import CellOutcome, Loss, RunOutcome
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 
 def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> str:
-    cells = sorted(outcome.cells, key=words.worst_first)
+    cells = sorted(outcome.cells, key=phrasing.worst_first)
     return _template("report.html").render(
         mark=Markup(MARK),
         run=outcome,
@@ -25,8 +25,10 @@ def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> st
         steps=advice.next_steps(outcome, commands),
         cells=cells,
         explained=[cell for cell in cells if _needs_explaining(cell)],
-        cell_checks=[check for check in map(words.main_check, cells) if check and check.interval],
-        pooled=sorted(outcome.checks, key=words.worst_first),
+        cell_checks=[
+            check for check in map(phrasing.main_check, cells) if check and check.interval
+        ],
+        pooled=sorted(outcome.checks, key=phrasing.worst_first),
         unwell=sorted(filter(_has_symptoms, cells), key=_health_change, reverse=True),
         symptoms=list(dict.fromkeys(name for cell in cells for name in cell.health)),
     )
@@ -35,7 +37,7 @@ def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> st
 def render_for_notebook(outcome: RunOutcome) -> str:
     """The verdict and its tables, with no styles that could leak into the notebook's own."""
     return _template("notebook.html").render(
-        run=outcome, cells=sorted(outcome.cells, key=words.worst_first)
+        run=outcome, cells=sorted(outcome.cells, key=phrasing.worst_first)
     )
 
 
@@ -55,11 +57,11 @@ def _template(name: str) -> "Template":
         lstrip_blocks=True,
     )
     environment.globals |= {
-        "words": words,
+        "phrasing": phrasing,
         "charts": charts,
         "signals": signals,
         "tables": tables,
-        "language_name": words.language_name,
+        "language_name": phrasing.language_name,
         "changes_table": changes_table,
         "passages": _passages,
         "worst_pieces": text_diff.worst_pieces,
@@ -69,7 +71,7 @@ def _template(name: str) -> "Template":
 
 def _harmless(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(words.printable, value.split("\n")))
+        return "\n".join(map(phrasing.printable, value.split("\n")))
     return value
 
 

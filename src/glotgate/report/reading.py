@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from glotgate.errors import GlotgateError
-from glotgate.gating.outcomes import RunOutcome
 from glotgate.report.folder import RESULTS
+from glotgate.verdict.outcomes import RunOutcome
 
 
 def read(folder: Path) -> RunOutcome:

@@ -10,14 +10,14 @@ from typing import Any
 
 from glotgate.errors import GlotgateError
 from glotgate.files import write_whole
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.gating.record import CellRecord
-from glotgate.gating.record_file import dumps, record_path
+from glotgate.golden.record import CellRecord
+from glotgate.golden.record_file import dumps, record_path
 from glotgate.hashing import fingerprint
 from glotgate.report import folder as ours
 from glotgate.report.advice import Commands
 from glotgate.report.long_view import LongView
 from glotgate.tasks.base import CellRun, Item, Response
+from glotgate.verdict.outcomes import RunOutcome
 
 TEXT_FIELDS = ("prompt", "reference", "references", "choices", "output")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from glotgate.data import hub
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.tasks.base import Cell
 
 
@@ -22,7 +22,8 @@ def run_size(cells: Sequence[Cell], items: Mapping[str, int], downloaded_bytes: 
     """`items` goes by cell id."""
     written = sum(items[cell.id] for cell in cells if generates(cell))
     line = (
-        f"To run: {words.count(len(cells), 'cell')} and {words.count(sum(items.values()), 'item')}"
+        f"To run: {phrasing.count(len(cells), 'cell')} and "
+        f"{phrasing.count(sum(items.values()), 'item')}"
         f", of which {written:,} need generated text."
     )
     if downloaded_bytes > 0:

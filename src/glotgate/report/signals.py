@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from glotgate.gating.outcomes import CellOutcome, Check, RunOutcome
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
 
 SIGNALS = ("score", "likelihood", "symptoms")
 # A bar is full at this many margins. It grows with the logarithm, so that small damage shows.
@@ -26,12 +26,12 @@ class Signal:
         if self.check.kind == "floor":
             return FULL_BAR * (self.check.verdict == "fail")
         unit = self.check.bound or (self.check.old or 0.0) / 100 or 1.0
-        return max(0.0, -words.gain(self.check) / unit)
+        return max(0.0, -phrasing.gain(self.check) / unit)
 
     @property
     def severity(self) -> tuple[bool, bool, bool, float]:
         check = self.check
-        failed, blocks = check.verdict == "fail", not words.blocks_nothing(check)
+        failed, blocks = check.verdict == "fail", not phrasing.blocks_nothing(check)
         return failed and blocks, blocks, failed, self.margins
 
     @property
@@ -42,8 +42,8 @@ class Signal:
     def figure(self) -> str:
         check = self.check
         if check.metric == "bits_per_byte":
-            return words.percent_change(check)
-        return words.score(check.new) if check.kind == "floor" else words.signed(check.change)
+            return phrasing.percent_change(check)
+        return phrasing.score(check.new) if check.kind == "floor" else phrasing.signed(check.change)
 
     @property
     def caption(self) -> str:
@@ -53,7 +53,7 @@ class Signal:
             return "no symptom changed"
         named = [code for code in self.cell.drifted_to if code != "other"]
         into = named and self.check.metric == "wrong_language"
-        name = f"into {words.language_name(named[0])}" if into else self.check.metric
+        name = f"into {phrasing.language_name(named[0])}" if into else self.check.metric
         return f"{name.replace('_', ' ')}, {self.cell.benchmark}"
 
 
@@ -69,7 +69,7 @@ def by_language(outcome: RunOutcome) -> dict[str, dict[str, Signal]]:
         for check in cell.checks:
             if check.kind not in ("floor", "max_drop") or check.verdict == "fail":
                 found[cell.language][_kind_of(check)].append(Signal(check, cell))
-    for check in words.blocking(outcome.checks):
+    for check in phrasing.blocking(outcome.checks):
         if check.kind == "language":
             found[check.subject]["score"].append(Signal(check, None))
     rows = {

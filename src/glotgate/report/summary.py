@@ -2,13 +2,13 @@
 
 import os
 
-from glotgate.gating.outcomes import Check, RunOutcome
-from glotgate.report import advice, tables, words
+from glotgate.report import advice, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.alerts import ci_link
 from glotgate.report.folder import MARK
 from glotgate.report.long_view import LongView
 from glotgate.report.tables import markdown
+from glotgate.verdict.outcomes import Check, RunOutcome
 
 # A GitHub comment holds 65,536 characters.
 MOST_CHARACTERS = 60_000
@@ -17,19 +17,19 @@ MOST_BENCHMARKS = 40
 
 
 def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> str:
-    cells = words.troubled(outcome)
-    pooled = words.blocking(outcome.checks)
-    causes = [f"{cell.id}: {words.cause(cell)}" for cell in cells]
+    cells = phrasing.troubled(outcome)
+    pooled = phrasing.blocking(outcome.checks)
+    causes = [f"{cell.id}: {phrasing.cause(cell)}" for cell in cells]
     sections = {
         "Why": _bullets(outcome.reasons),
-        "Waivers": _bullets(words.waivers(outcome)),
+        "Waivers": _bullets(phrasing.waivers(outcome)),
         "Cells that did not pass": _bullets(causes),
         "Pooled checks that did not pass": _pooled(pooled),
         "What to do next": _steps(advice.next_steps(outcome, commands)),
         "Scores": _scores(outcome),
-        "Differs from the golden's run": _bullets(words.differences(outcome)),
+        "Differs from the golden's run": _bullets(phrasing.differences(outcome)),
         "Distance from the pinned golden": _pinned(view),
-        "Warnings": _bullets([*words.warnings(outcome), *view.warnings]),
+        "Warnings": _bullets([*phrasing.warnings(outcome), *view.warnings]),
     }
     text = "\n".join(_opening(outcome)) + "\n"
     for title, lines in sections.items():
@@ -42,17 +42,17 @@ def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> st
 
 
 def _opening(outcome: RunOutcome) -> list[str]:
-    lines = [MARK, f"## glotgate {outcome.verdict.upper()}: {words.headline(outcome)}", ""]
+    lines = [MARK, f"## glotgate {outcome.verdict.upper()}: {phrasing.headline(outcome)}", ""]
     if outcome.notice:
         lines += [f"> {markdown(outcome.notice)}", ""]
     model = f"Model {outcome.model.name}, suite" if outcome.model else "Suite"
     against = outcome.golden_model and not outcome.recording and outcome.golden_model.name
     golden = f", against the golden of {against}" if against else ""
-    return [*lines, f"{markdown(f'{model} {outcome.suite}{golden}')}. {words.tally(outcome)}."]
+    return [*lines, f"{markdown(f'{model} {outcome.suite}{golden}')}. {phrasing.tally(outcome)}."]
 
 
 def _pooled(checks: list[Check]) -> list[str]:
-    note = ["", words.WIDE_INTERVAL] if any(map(words.has_wide_interval, checks)) else []
+    note = ["", phrasing.WIDE_INTERVAL] if any(map(phrasing.has_wide_interval, checks)) else []
     return _table(tables.of_checks(checks), MOST_ROWS) + note
 
 
@@ -61,7 +61,7 @@ def _steps(steps: list[advice.Step]) -> list[str]:
     for number, step in enumerate(steps, start=1):
         lines.append(f"{number}. {markdown(step.text)}")
         # One indented line is code whatever it holds, where a fence could be closed from within.
-        lines += ["", f"       {words.printable(step.command)}", ""] if step.command else []
+        lines += ["", f"       {phrasing.printable(step.command)}", ""] if step.command else []
     return lines
 
 

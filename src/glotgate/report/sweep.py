@@ -7,10 +7,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from glotgate.gating.outcomes import RunOutcome, verdict_of, worst
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.report.signals import Signal, by_language
 from glotgate.report.tables import Table
+from glotgate.verdict.outcomes import RunOutcome, verdict_of, worst
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Candidate:
 
     @property
     def likelihood_rises(self) -> list[float]:
-        checks = filter(None, map(words.likelihood_check, self.outcome.cells))
+        checks = filter(None, map(phrasing.likelihood_check, self.outcome.cells))
         return [100 * check.drop / check.old for check in checks if check.old]
 
     @property
     def score_drops(self) -> list[float]:
-        checks = filter(None, map(words.main_check, self.outcome.cells))
-        return [check.drop for check in checks if words.is_percent(check.metric)]
+        checks = filter(None, map(phrasing.main_check, self.outcome.cells))
+        return [check.drop for check in checks if phrasing.is_percent(check.metric)]
 
     def entry(self, language: str) -> str:
         """The language's verdict and its worst figures, in a few words."""
@@ -121,10 +121,10 @@ class Sweep:
         if any(each.outcome.partial and each.outcome.verdict == "pass" for each in self.candidates):
             notes.append("These runs are partial, and do not cover the suite.")
         for each in self.candidates:
-            said = [words.why(each.outcome)] * (each.outcome.verdict != "pass") + words.waivers(
-                each.outcome
-            )
-            notes += [f"{each.name}: {words.shorten(text, 300)}" for text in said]
+            said = [phrasing.why(each.outcome)] * (
+                each.outcome.verdict != "pass"
+            ) + phrasing.waivers(each.outcome)
+            notes += [f"{each.name}: {phrasing.shorten(text, 300)}" for text in said]
         return list(dict.fromkeys(notes))
 
     @property
@@ -132,7 +132,7 @@ class Sweep:
         """One that does not hold for every candidate names those that it is about."""
         about: dict[str, list[str]] = {}
         for each in self.candidates:
-            for warning in words.warnings(each.outcome):
+            for warning in phrasing.warnings(each.outcome):
                 about.setdefault(warning, []).append(each.name)
         return [
             warning if len(names) == len(self.candidates) else f"{', '.join(names)}: {warning}"
@@ -144,10 +144,10 @@ class Sweep:
         rows = [
             ["verdict", *(one.outcome.verdict for one in each)],
             ["size on disk", *(one.size for one in each)],
-            [self.damage_name, *(words.signed(self.damage(one)) for one in each)],
+            [self.damage_name, *(phrasing.signed(self.damage(one)) for one in each)],
         ]
         rows += [
-            [f"{words.language_name(code)} ({code})", *(one.entry(code) for one in each)]
+            [f"{phrasing.language_name(code)} ({code})", *(one.entry(code) for one in each)]
             for code in self.languages
         ]
         return Table(["candidate", *(one.name for one in each)], rows)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from glotgate.gating.outcomes import CellOutcome, Check
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import CellOutcome, Check
 
 MARKDOWN_WIDTH = 400
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+|%)?( to [-+]?[\d.]+)?|none|")
@@ -21,7 +21,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def as_text(self) -> list[str]:
-        return self._lines("simple", words.printable)
+        return self._lines("simple", phrasing.printable)
 
     def as_markdown(self) -> list[str]:
         return self._lines("pipe", markdown)
@@ -60,7 +60,7 @@ def write_csv(rows: Iterable[Iterable[object]]) -> None:
 def _inert_in_sheet(value: object) -> object:
     """A spreadsheet would run text that opens like a formula."""
     if isinstance(value, str):
-        text = words.printable(value)
+        text = phrasing.printable(value)
         formula = text.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{text}" if formula and not re.fullmatch(r"[-+]\d+\.\d+", text) else text
     return round(value, 6) if isinstance(value, float) else value
@@ -68,7 +68,7 @@ def _inert_in_sheet(value: object) -> object:
 
 def markdown(text: str) -> str:
     """Text that stays text on GitHub and GitLab: no markup, link, mention or reference."""
-    text = words.shorten(words.printable(" ".join(text.split())), MARKDOWN_WIDTH)
+    text = phrasing.shorten(phrasing.printable(" ".join(text.split())), MARKDOWN_WIDTH)
     # A bar ends a table's cell even inside a code span.
     return re.sub(r"`[^`]+`|\S+", _inert, text.replace("|", "¦"))
 
@@ -87,12 +87,12 @@ def of_cells(cells: Iterable[CellOutcome]) -> Table:
             cell.id,
             f"{cell.n:,}",
             cell.primary or "",
-            words.score(words.old_score(cell)),
-            words.score(words.new_score(cell)),
-            words.signed(words.change(cell)),
-            words.detectable(words.main_check(cell)),
-            words.percent_change(words.likelihood_check(cell)),
-            words.status(cell),
+            phrasing.score(phrasing.old_score(cell)),
+            phrasing.score(phrasing.new_score(cell)),
+            phrasing.signed(phrasing.change(cell)),
+            phrasing.detectable(phrasing.main_check(cell)),
+            phrasing.percent_change(phrasing.likelihood_check(cell)),
+            phrasing.status(cell),
         ]
         for cell in cells
     ]
@@ -106,9 +106,9 @@ def of_metrics(cells: Iterable[CellOutcome]) -> Table:
             cell.id,
             f"{cell.n:,}",
             f"{name} (gated)" if name == cell.primary else name,
-            words.score(cell.old_metrics.get(name)),
-            words.score(score),
-            words.signed(score - cell.old_metrics[name] if name in cell.old_metrics else None),
+            phrasing.score(cell.old_metrics.get(name)),
+            phrasing.score(score),
+            phrasing.signed(score - cell.old_metrics[name] if name in cell.old_metrics else None),
         ]
         for cell in cells
         for name, score in cell.metrics.items()
@@ -118,7 +118,7 @@ def of_metrics(cells: Iterable[CellOutcome]) -> Table:
 
 def of_groups(cells: Iterable[CellOutcome]) -> Table:
     rows = [
-        [cell.id, group, cell.primary or "", words.score(score)]
+        [cell.id, group, cell.primary or "", phrasing.score(score)]
         for cell in cells
         for group, score in cell.groups.items()
     ]
@@ -136,16 +136,16 @@ def of_benchmarks(cells: Iterable[CellOutcome]) -> Table:
 
 
 def _averages(cells: list[CellOutcome]) -> list[str]:
-    scores = [value for value in map(words.new_score, cells) if value is not None]
-    changes = [value for value in map(words.change, cells) if value is not None]
-    checks = filter(None, map(words.main_check, cells))
+    scores = [value for value in map(phrasing.new_score, cells) if value is not None]
+    changes = [value for value in map(phrasing.change, cells) if value is not None]
+    checks = filter(None, map(phrasing.main_check, cells))
     drops = [check.detectable for check in checks if check.detectable is not None]
     return [
         f"{len(cells):,}",
         f"{sum(cell.verdict != 'pass' for cell in cells):,}",
-        words.score(fmean(scores) if scores else None),
-        words.signed(fmean(changes) if changes else None),
-        words.score(median(drops) if drops else None),
+        phrasing.score(fmean(scores) if scores else None),
+        phrasing.signed(fmean(changes) if changes else None),
+        phrasing.score(median(drops) if drops else None),
     ]
 
 
@@ -154,11 +154,11 @@ def of_checks(checks: Iterable[Check]) -> Table:
         [
             check.subject,
             check.metric,
-            words.signed(check.change),
-            words.interval(check),
-            words.p_value(check),
-            words.detectable(check),
-            words.status(check),
+            phrasing.signed(check.change),
+            phrasing.interval(check),
+            phrasing.p_value(check),
+            phrasing.detectable(check),
+            phrasing.status(check),
         ]
         for check in checks
     ]

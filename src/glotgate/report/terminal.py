@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from glotgate.gating.outcomes import CellOutcome, Check, Loss, RunOutcome
-from glotgate.report import advice, tables, words
+from glotgate.report import advice, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.text_diff import worst_pieces
+from glotgate.verdict.outcomes import CellOutcome, Check, Loss, RunOutcome
 
 # Past these, a table gives way to averages and the worst rows.
 MOST_CELLS = 120
@@ -19,13 +19,13 @@ TEXT_WIDTH = 200
 
 def explain(cell: CellOutcome) -> list[str]:
     """Why a cell did not pass."""
-    lines = [f"{cell.verdict.upper()}: {cell.id}, {words.count(cell.n, 'item')}"]
+    lines = [f"{cell.verdict.upper()}: {cell.id}, {phrasing.count(cell.n, 'item')}"]
     for check in cell.checks:
         if check.kind == "cell" or check.verdict != "pass":
-            lines += _finding(check, words.finding(cell, check))
+            lines += _finding(check, phrasing.finding(cell, check))
     lines += _indented(cell.reasons)
     if cell.metrics and not cell.old_metrics:
-        scores = (f"{name} {words.score(value)}" for name, value in cell.metrics.items())
+        scores = (f"{name} {phrasing.score(value)}" for name, value in cell.metrics.items())
         lines.append(f"  scores: {', '.join(scores)}")
     if cell.agreed is not None:
         lines.append(f"  {cell.agreed:,} of {cell.n:,} answers are the same as the golden's")
@@ -47,16 +47,16 @@ def explain_run(outcome: RunOutcome, with_cells: bool = False) -> list[str]:
 
     `with_cells` is for a run that ended early, whose failed cell may have had no test of its own.
     """
-    blocking = words.blocking(outcome.checks)
-    lines = [f"{outcome.verdict.upper()}: {words.tally(outcome)}"]
-    lines += explain(words.troubled(outcome)[0]) if with_cells else []
+    blocking = phrasing.blocking(outcome.checks)
+    lines = [f"{outcome.verdict.upper()}: {phrasing.tally(outcome)}"]
+    lines += explain(phrasing.troubled(outcome)[0]) if with_cells else []
     for check in blocking[:WORST_ROWS]:
         lines += [f"{check.verdict.upper()}: pooled over {check.kind} {check.subject}"]
-        lines += _finding(check, words.describe(check))
+        lines += _finding(check, phrasing.describe(check))
     if len(blocking) > WORST_ROWS:
         lines.append(f"... and {len(blocking) - WORST_ROWS:,} more pooled checks, in report.html")
     lines += _indented(outcome.reasons, "")
-    changed = words.differences(outcome)
+    changed = phrasing.differences(outcome)
     if changed and any(check.verdict == "fail" for check in blocking):
         lines += ["Differs from the golden's run:", *_indented(changed[:WORST_ROWS])]
     return safe_lines(lines)
@@ -79,10 +79,10 @@ def closing_lines(
 
 
 def _finding(check: Check, found: str) -> list[str]:
-    facts = words.evidence(check)
+    facts = phrasing.evidence(check)
     note = " [waived]" if check.waived else " [advisory]" if check.advisory else ""
     rows = [", ".join(facts[at : at + 3]) for at in range(0, len(facts), 3)]
-    rows += [words.WIDE_INTERVAL] if words.has_wide_interval(check) else []
+    rows += [phrasing.WIDE_INTERVAL] if phrasing.has_wide_interval(check) else []
     return [f"  {found}{note}", *_indented(rows, "    ")]
 
 
@@ -98,8 +98,10 @@ def _loss(loss: Loss) -> list[str]:
         )
         or None,
     }
-    return [f"  {loss.id}: {words.score(loss.old_score)} -> {words.score(loss.new_score)}"] + [
-        f"    {name:<10} {words.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
+    return [
+        f"  {loss.id}: {phrasing.score(loss.old_score)} -> {phrasing.score(loss.new_score)}"
+    ] + [
+        f"    {name:<10} {phrasing.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
         for name, text in texts.items()
         if text is not None
     ]
@@ -109,24 +111,24 @@ def _scores(cells: list[CellOutcome]) -> list[str]:
     if len(cells) <= MOST_CELLS:
         return tables.of_cells(sorted(cells, key=lambda cell: cell.id)).as_text()
     lines = tables.of_benchmarks(cells).as_text()
-    worse = [cell for cell in cells if cell.verdict != "pass" or words.gain(cell) < 0]
-    if worst := sorted(worse, key=words.worst_first)[:WORST_ROWS]:
+    worse = [cell for cell in cells if cell.verdict != "pass" or phrasing.gain(cell) < 0]
+    if worst := sorted(worse, key=phrasing.worst_first)[:WORST_ROWS]:
         lines += ["", f"The worst {len(worst)} of {len(cells):,} cells:"]
         lines += tables.of_cells(worst).as_text()
     return [*lines, "report.html and results.json have every cell."]
 
 
 def _pooled(checks: list[Check]) -> list[str]:
-    note = [words.WIDE_INTERVAL] if any(map(words.has_wide_interval, checks)) else []
+    note = [phrasing.WIDE_INTERVAL] if any(map(phrasing.has_wide_interval, checks)) else []
     if len(checks) <= MOST_CHECKS:
         return [*tables.of_checks(checks).as_text(), *note]
-    worst = sorted(checks, key=words.worst_first)[:WORST_ROWS]
+    worst = sorted(checks, key=phrasing.worst_first)[:WORST_ROWS]
     title = f"The worst {len(worst)} of {len(checks):,} pooled checks:"
     return [title, *tables.of_checks(worst).as_text(), *note]
 
 
 def _warnings(outcome: RunOutcome) -> list[str]:
-    warnings = words.warnings(outcome)
+    warnings = phrasing.warnings(outcome)
     lines = _indented([f"Warning: {text}" for text in warnings[:MOST_WARNINGS]], "")
     if len(warnings) > MOST_WARNINGS:
         lines.append(f"... and {len(warnings) - MOST_WARNINGS:,} more warnings, in report.html")
@@ -139,18 +141,18 @@ def _models(outcome: RunOutcome) -> list[str]:
     runtime = ", ".join(f"{name} {value}" for name, value in outcome.model.runtime.items())
     lines = [f"Model: {outcome.model.name}" + (f" ({runtime})" if runtime else "")]
     if outcome.golden_model and not outcome.recording:
-        changed = "; ".join(words.differences(outcome)[:WORST_ROWS])
+        changed = "; ".join(phrasing.differences(outcome)[:WORST_ROWS])
         lines.append(f"Golden: {outcome.golden_model.name}" + (f" ({changed})" if changed else ""))
-    items = words.count(sum(cell.n for cell in outcome.cells), "item")
+    items = phrasing.count(sum(cell.n for cell in outcome.cells), "item")
     cached = sum(cell.cached for cell in outcome.cells)
     times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in outcome.seconds.items())
     return [*lines, f"Work: {items}, {cached:,} from the cache; {times}"]
 
 
 def _causes(outcome: RunOutcome) -> list[str]:
-    failed = [cell for cell in words.troubled(outcome) if cell.verdict == "fail"]
-    causes = [f"{cell.id}: {words.cause(cell)}" for cell in failed[:WORST_CAUSES]]
-    return [words.shorten(cause, 2 * TEXT_WIDTH) for cause in causes]
+    failed = [cell for cell in phrasing.troubled(outcome) if cell.verdict == "fail"]
+    causes = [f"{cell.id}: {phrasing.cause(cell)}" for cell in failed[:WORST_CAUSES]]
+    return [phrasing.shorten(cause, 2 * TEXT_WIDTH) for cause in causes]
 
 
 def _steps(outcome: RunOutcome, commands: Commands | None) -> list[str]:
@@ -161,10 +163,10 @@ def _steps(outcome: RunOutcome, commands: Commands | None) -> list[str]:
 
 
 def _verdict(outcome: RunOutcome, notes: Sequence[str]) -> list[str]:
-    lines = _indented([*words.waivers(outcome), *outcome.reasons, *notes], "")
+    lines = _indented([*phrasing.waivers(outcome), *outcome.reasons, *notes], "")
     lines += _indented([outcome.notice or ""], "")
-    lines.append(f"Suite {outcome.suite}, {words.tally(outcome)}")
-    return [*lines, f"{outcome.verdict.upper()}: {words.headline(outcome)}"]
+    lines.append(f"Suite {outcome.suite}, {phrasing.tally(outcome)}")
+    return [*lines, f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"]
 
 
 def _indented(texts: list[str], indent: str = "  ") -> list[str]:
@@ -173,5 +175,5 @@ def _indented(texts: list[str], indent: str = "  ") -> list[str]:
 
 def safe_lines(lines: list[str]) -> list[str]:
     # A CI runner obeys a line that starts with "::", and "##[" anywhere in one.
-    lines = [words.printable(line).replace("##[", "## [") for line in lines]
+    lines = [phrasing.printable(line).replace("##[", "## [") for line in lines]
     return [f"> {line}" if line.lstrip().startswith("::") else line for line in lines]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Indel
 
-from glotgate.gating.outcomes import Loss, PieceChange
-from glotgate.report.words import printable
+from glotgate.report.phrasing import printable
+from glotgate.verdict.outcomes import Loss, PieceChange
 
 MOST_CHARACTERS = 4000
 MOST_PIECES = 5

@@ -22,7 +22,8 @@ def overridden(cell: Cell, table: SettingsTable) -> Cell:
         for key, value in options.items():
             _check_option(key, value, usual[key])
         changes["options"] = {**settings.options, **options}
-    return replace(cell, settings=replace(settings, **changes))
+    chosen = cell.chat_is_chosen or table.chat is not None
+    return replace(cell, settings=replace(settings, **changes), chat_is_chosen=chosen)
 
 
 def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:

@@ -90,6 +90,8 @@ class Cell:
     label: str | None = None
     # Whether its suite runs the user's files in several languages, which each need their own.
     among_languages: bool = field(default=False, compare=False)
+    # Whether the user said if it is a chat. Otherwise the golden or the model decides.
+    chat_is_chosen: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -157,8 +159,6 @@ class CellRun:
     all_items: Sequence[Item] = ()
     # The fingerprint of each published row that could not be used.
     left_out: tuple[str, ...] = ()
-    # Whether examples in another script were passed over.
-    screened_shots: bool = False
 
     @property
     def items(self) -> Sequence[Item]:
@@ -224,8 +224,8 @@ class Benchmark(ABC):
         """The BERTScore encoder that a cell with these settings loads."""
         return None
 
-    def recounter(self, cell: Cell, metric: str, version: int | None = None) -> Recounter | None:
-        """Today's way to count a metric, or an earlier version's. None where it takes a model."""
+    def recounter(self, cell: Cell, metric: str) -> Recounter | None:
+        """How to count a metric from an output alone. None where it takes a model."""
         return None
 
     def likelihood_request(self, cell: Cell, question: Question) -> LikelihoodRequest:

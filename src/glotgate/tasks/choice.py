@@ -55,16 +55,15 @@ class ChoiceBenchmark(Benchmark):
             return super().needs(settings)
         return {Capability.CHAT_CHOICES if settings.chat else Capability.CHOICES}
 
-    def recounter(self, cell: Cell, metric: str, version: int | None = None) -> Recounter | None:
+    def recounter(self, cell: Cell, metric: str) -> Recounter | None:
         if cell.settings.answers != "generated":
             return None
-        reader = version or extraction.VERSION
 
         def count(item: Item, output: str) -> Counts:
-            choice = extraction.read_choice(output, item.choices, cell.variant.language, reader)
+            choice = extraction.read_choice(output, item.choices, cell.variant.language)
             return self._count(metric, cell, item, choice)
 
-        return Recounter(self._signature(metric, cell, reader), count)
+        return Recounter(self._signature(metric, cell), count)
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         generated = cell.settings.answers == "generated"
@@ -137,10 +136,10 @@ class ChoiceBenchmark(Benchmark):
             raise unknown(f"{self.id} metric", metric, (*SHARES_RIGHT, *BY_LABEL, *BINARY_METRICS))
         return hit(chosen in item.references)
 
-    def _signature(self, metric: str, cell: Cell, version: int = extraction.VERSION) -> str:
+    def _signature(self, metric: str, cell: Cell) -> str:
         parts = [metric, f"answers:{cell.settings.answers}"]
         if cell.settings.answers == "generated":
-            parts.append(f"extraction:{version}")
+            parts.append(f"extraction:{extraction.VERSION}")
         if metric in BINARY_METRICS:
             parts.append(f"positive:{self.positive(cell)}")
         return "|".join(parts)

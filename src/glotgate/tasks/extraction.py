@@ -6,14 +6,11 @@ from itertools import pairwise
 
 import regex
 
-from glotgate.errors import GlotgateError
 from glotgate.metrics import announcing
 from glotgate.metrics.announcing import MARKUP, plain
-from glotgate.tasks import extraction_v1
 from glotgate.tasks.mentions import Mention, mentions
 
-# In a signature. A change that can read an output differently makes a new version, and the old
-# one is kept.
+# In a signature. A change that can read an output differently makes a new version.
 VERSION = 2
 
 _LINE_START = regex.compile(rf"(?r)(?:\A|\n){MARKUP}(?:[-•]|\d+\.)?{MARKUP}")
@@ -70,19 +67,13 @@ class Naming:
         return announcing.follows_colon(self.lead) and announcing.ends_clause(self.rest)
 
 
-def read_choice(
-    output: str, choices: Sequence[str], language: str | None = None, version: int = VERSION
-) -> int | None:
+def read_choice(output: str, choices: Sequence[str], language: str | None = None) -> int | None:
     """The position of the choice that an output gives. None if it gives none, or hedges.
 
     The last one announced counts, as in "so the answer is C". Failing that, the one that is set
     apart, or the only one named. The letters of the script of `language`, a code such as
     `ary_Arab`, stand for A, B and so on; with no language, those of any script do.
     """
-    if version > VERSION:
-        raise GlotgateError(f"Version {version} of the reader of choices is new. Upgrade glotgate.")
-    if version == 1:
-        return extraction_v1.read_choice(output, choices)
     text = plain(output).strip()
     for fold in (str, str.casefold):
         for position, choice in enumerate(choices):

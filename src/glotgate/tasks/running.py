@@ -22,7 +22,6 @@ NO_DRAFTS: Mapping[str, str] = MappingProxyType({})
 class _Material(NamedTuple):
     items: list[Item]
     examples: list[Item]
-    screened: bool
     # As this cell alone read them.
     files: DataFiles
 
@@ -53,7 +52,6 @@ def evaluate(
         warnings=_warnings(cell, material, responses),
         all_items=material.items,
         left_out=material.files.odd_rows.fingerprints,
-        screened_shots=material.screened,
     )
 
 
@@ -67,11 +65,7 @@ def questions_of(
 def _material(cell: Cell, files: DataFiles) -> _Material:
     def read(own: DataFiles) -> _Material:
         items, examples = read_each(lambda part: marked(cell, part(cell, own)), (_items, _examples))
-        ordered = sound_first(examples)
-        # The first release took shots in any script, and a golden holds its cell to its own shots.
-        recorded = files.recorded.get(cell.id)
-        screened = ordered != examples and (recorded is None or recorded.screened_shots)
-        return _Material(items, ordered if screened else examples, screened, own)
+        return _Material(items, sound_first(examples), own)
 
     return files.for_cell(cell.id, cell.benchmark.dataset, read)
 

@@ -61,10 +61,10 @@ class TextBenchmark(Benchmark):
         """The part of an output that is scored."""
         return output.strip()
 
-    def recounter(self, cell: Cell, metric: str, version: int | None = None) -> Recounter | None:
+    def recounter(self, cell: Cell, metric: str) -> Recounter | None:
         if metric not in TEXT_METRICS:
             return None
-        counting = counter(metric, _language(cell), cell.settings.normalize, version)
+        counting = counter(metric, _language(cell), cell.settings.normalize)
         return Recounter(
             counting.signature,
             lambda item, output: counting.count(self.extract(output), item.references),

@@ -15,7 +15,7 @@ from glotgate.errors import GlotgateError
 from glotgate.pipeline.answering import InMemory
 from glotgate.pipeline.api import Decision
 from glotgate.pipeline.options import RunOptions
-from glotgate.report import words
+from glotgate.report import phrasing
 from glotgate.training.watch import LOG, PREFIX, Watch, figures_of, share_of
 
 ResultT = TypeVar("ResultT")
@@ -96,8 +96,10 @@ class GateCallback(TrainerCallback):
             case = watch.look(self._model(given), step, share)
             self.decisions[step] = Decision(case.without_items())
             if case.outcome.verdict != "pass":
-                said = f"glotgate at step {step}: {case.outcome.verdict}. {words.why(case.outcome)}"
-                LOG.warning("%s", words.printable(said))
+                said = (
+                    f"glotgate at step {step}: {case.outcome.verdict}. {phrasing.why(case.outcome)}"
+                )
+                LOG.warning("%s", phrasing.printable(said))
             return figures_of(case.outcome)
 
         figures = _in_main_process(state, looked)

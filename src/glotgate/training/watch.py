@@ -10,14 +10,14 @@ from statistics import fmean
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.gating import update
-from glotgate.gating.outcomes import RunOutcome
-from glotgate.gating.record_set import RecordSet
+from glotgate.golden import update
+from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.answering import InMemory, answer
 from glotgate.pipeline.concluding import Case, write_results
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.report import words
+from glotgate.report import phrasing
+from glotgate.verdict.outcomes import RunOutcome
 
 PREFIX = "eval_glotgate"
 LOG = logging.getLogger("glotgate")
@@ -44,7 +44,7 @@ class Watch:
             shutil.rmtree(golden, ignore_errors=True)
         elif lacking := [cell.id for cell in plan.cells if cell.id not in plan.golden.cells]:
             raise GlotgateError(
-                f"{golden} has no record of {words.some(lacking)} to compare the training with. "
+                f"{golden} has no record of {phrasing.some(lacking)} to compare the training with. "
                 "Give `golden=` a folder in which the starting model is recorded on these cells."
             )
         answered = answer(plan, model)
@@ -53,9 +53,9 @@ class Watch:
             update.commit(golden, answered.records, answered.records.cells)
             case = replace(case, old=answered.records)
         if case.outcome.verdict == "incomplete":
-            raise GlotgateError(f"The training cannot be watched. {words.why(case.outcome)}")
-        for warning in dict.fromkeys([*answered.asking_warnings, *words.warnings(case.outcome)]):
-            LOG.warning("%s", words.printable(warning))
+            raise GlotgateError(f"The training cannot be watched. {phrasing.why(case.outcome)}")
+        for warning in dict.fromkeys([*answered.asking_warnings, *phrasing.warnings(case.outcome)]):
+            LOG.warning("%s", phrasing.printable(warning))
 
     def _sharing(self, share: float) -> Plan:
         return replace(
@@ -88,8 +88,8 @@ def figures_of(outcome: RunOutcome) -> Mapping[str, Any]:
     """Each language's mean change from the start, by the names under which they are logged."""
     found = defaultdict(list)
     for cell in outcome.cells:
-        score, likelihood = words.main_check(cell), words.likelihood_check(cell)
-        if score and words.is_percent(score.metric):
+        score, likelihood = phrasing.main_check(cell), phrasing.likelihood_check(cell)
+        if score and phrasing.is_percent(score.metric):
             found[f"{cell.language}/score_change"].append(0.0 - score.drop)
         if likelihood and likelihood.old:
             rise = 100 * likelihood.drop / likelihood.old

@@ -137,7 +137,7 @@ def test_shots_and_prompts_are_computed_once(pair, monkeypatch):
 
 def test_what_it_is(pair, backend, tmp_path):
     info = backend.info
-    assert (info.name, info.has_chat_template) == ("tiny.gguf", True)
+    assert (info.name, info.tuned_for_chat) == ("tiny.gguf", True)
     assert info.identity | {"weights": ""} == {
         "backend": "llama.cpp",
         "quantization": "F32",
@@ -160,7 +160,7 @@ def test_what_it_is(pair, backend, tmp_path):
 def test_a_model_with_no_bos_and_no_template(tmp_path):
     pair = tiny_pair(tmp_path, adds_bos=False, template=None)
     with opened(pair, devices=("cpu",), plain=True) as backend:
-        assert not backend.info.has_chat_template
+        assert not backend.info.tuned_for_chat
         assert Capability.BARE_LIKELIHOOD not in backend.info.capabilities
         assert_as_local(backend, pair.checkpoint, choices_after(PLAIN))
         with pytest.raises(GlotgateError, match="has no chat template"):

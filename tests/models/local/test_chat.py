@@ -115,7 +115,7 @@ def test_nothing_is_scored_inside_a_thinking_block(backend_of, tokenizer, ending
     assert scored.logprobs[0] - scored.logprobs[1] == pytest.approx(odds, abs=1e-3)
     for likelihood in (rated, written.likelihood):
         assert_rated_as(likelihood, solo_ratings(tiny_model(), context, [a, b]))
-    assert backend.info.has_chat_template
+    assert backend.info.tuned_for_chat
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,6 @@ def test_a_causal_model_declares_everything_and_names_a_missing_template(backend
     tokenizer.chat_template = None
     backend = backend_of(tokenizer=tokenizer)
     assert backend.info.capabilities >= {Capability.BARE_LIKELIHOOD, Capability.CHAT_LIKELIHOOD}
-    assert not backend.info.has_chat_template
+    assert not backend.info.tuned_for_chat
     with pytest.raises(GlotgateError, match="no chat template"):
         ask(backend, LikelihoodRequest("a", Prompt("?", chat=True)))

@@ -26,7 +26,7 @@ def test_every_kind_of_request_and_the_identity(both):
     answered_alike(backend, reference)
     assert backend.info.identity == {**reference.info.identity, "backend": "vllm"}
     assert backend.info.capabilities == reference.info.capabilities
-    assert backend.info.has_chat_template
+    assert backend.info.tuned_for_chat
     assert (backend.info.runtime["path"], backend.info.runtime["vllm"]) == ("vllm", "0.36.0")
     assert backend.info.cache_key not in (None, reference.info.cache_key)
 

@@ -64,7 +64,7 @@ async def _open(
         runtime | {"window": str(file.window or "unknown")},
         fingerprint(identity, runtime, _own_code(), length=32),
         slots[0].capabilities | {Capability.PLAIN_PROMPTS},
-        has_chat_template=bool(file.chat_template),
+        tuned_for_chat=bool(file.chat_template),
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
     return info, [Lane(slot, Scorer(slot)) for slot in slots]

@@ -80,7 +80,7 @@ class LocalBackend:
             described,
             capabilities=frozenset() if spec.encoder else self._encoder.capabilities,
             warnings=(*described.warnings, *(f"{name} {each}" for each in setbacks)),
-            has_chat_template=bool(loaded.tokenizer.chat_template),
+            tuned_for_chat=bool(loaded.tokenizer.chat_template),
         )
 
     def stream(self, requests: Sequence[Request[Any]]) -> Generator[tuple[int, Answer], None, None]:

@@ -51,7 +51,7 @@ def open_vllm(spec: ModelSpec) -> "VllmBackend":
         size_bytes=checkpoint.size_bytes,
         cache_key=fingerprint(info.cache_key, info.runtime, settings, _own_code(), length=32),
         capabilities=encoder.capabilities,
-        has_chat_template=bool(skeleton.tokenizer.chat_template),
+        tuned_for_chat=bool(skeleton.tokenizer.chat_template),
     )
     return VllmBackend(info, encoder, engine, runner, replace(spec, devices=devices))
 

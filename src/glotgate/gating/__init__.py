@@ -1,1 +1,0 @@
-"""Goldens, and the checks that turn two runs into a verdict."""

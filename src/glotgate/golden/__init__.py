@@ -1,0 +1,1 @@
+"""Records of runs: writing, reading, updating and pairing them."""

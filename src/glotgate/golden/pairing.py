@@ -1,0 +1,145 @@
+"""Lining a run up with its golden, item by item, and finding what makes the two incomparable."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from glotgate.golden.record import CellRecord, Header, ItemRecord, counts_of, hash_output
+from glotgate.metrics.base import Metric
+from glotgate.metrics.signatures import canonical
+from glotgate.stats.effects import Evidence, number_clusters, weigh
+from glotgate.stats.signflip import Floats, Integers
+from glotgate.verdict.outcomes import ModelSummary
+
+_SETTING_NAMES = {
+    "chat": "chat mode",
+    "shots": "prompts",
+    "system": "prompts",
+    "template_kwargs": "prompts",
+    "stop": "decoding",
+    "max_new_tokens": "decoding",
+    "temperature": "decoding",
+    "normalize": "metric",
+}
+_MAY_BE_ADDED = ("quantization", "adapter")
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The items that both runs have, in the same order."""
+
+    old: Sequence[ItemRecord]
+    new: Sequence[ItemRecord]
+    # Why no comparison would mean anything. Empty where one does.
+    mismatches: list[str]
+
+    @cached_property
+    def clusters(self) -> Integers:
+        return number_clusters([item["cluster"] for item in self.old], {})
+
+    def weigh(self, metric: Metric) -> tuple[Evidence, Floats]:
+        old, new = counts_of(self.old, metric.name), counts_of(self.new, metric.name)
+        return weigh(metric, old, new, self.clusters)
+
+    def where_scored(self, metric: str) -> "Pairing":
+        """Without the references that either run could not score, which have no bytes."""
+        kept = [
+            (old, new)
+            for old, new in zip(self.old, self.new, strict=True)
+            if old["counts"][metric][1] and new["counts"][metric][1]
+        ]
+        return Pairing([old for old, _ in kept], [new for _, new in kept], self.mismatches)
+
+    def agreed(self) -> int | None:
+        """How many outputs are the golden's, where there are outputs."""
+        if "output" not in self.new[0] and "output_hash" not in self.new[0]:
+            return None
+        return sum(_same_output(old, new) for old, new in zip(self.old, self.new, strict=True))
+
+
+def pair_up(old: CellRecord, new: CellRecord, metrics: Sequence[str]) -> Pairing:
+    """`metrics` are those that will be compared."""
+    by_id = {item["id"]: item for item in new.items}
+    old_items = [item for item in old.items if item["id"] in by_id]
+    new_items = [by_id[item["id"]] for item in old_items]
+    changes = [
+        *_setting_changes(old.header, new.header),
+        *_metric_changes(old.header, new.header, metrics),
+        *_item_changes(old_items, new_items),
+    ]
+    # The first release kept no count. A row that is newly left out shows in the items.
+    if old.header.left_out and old.header.left_out != new.header.left_out:
+        changes.append("other data: the rows that cannot be used are not the golden's")
+    limited = new.header.n < new.header.total_items
+    if not old_items or (len(old_items) < len(old.items) and not limited):
+        absent = [item["id"] for item in old.items if item["id"] not in by_id]
+        changes.append(f"other data: {_some(absent)} of the golden did not run")
+    elif limited and new.header.total_items < old.header.total_items:
+        was, now = old.header.total_items, new.header.total_items
+        changes.append(f"other data: the cell had {was} items and now has {now}")
+    return Pairing(old_items, new_items, changes)
+
+
+def model_differences(old: ModelSummary, new: ModelSummary) -> list[str]:
+    """Such as "dtype: float32 -> bfloat16". The same model under another name has none."""
+    if old.identity == new.identity:
+        return []
+    before, after = {"model": old.name, **old.identity}, {"model": new.name, **new.identity}
+    keys = _differing(before, after)
+    if "backend" in keys:
+        # What one back end does not report has not gone missing.
+        keys = [key for key in keys if key in before.keys() & after.keys() or key in _MAY_BE_ADDED]
+    return [f"{key}: {before.get(key, 'none')} -> {after.get(key, 'none')}" for key in keys]
+
+
+def _setting_changes(old: Header, new: Header) -> Iterator[str]:
+    before, after = _flat(old.settings), _flat(new.settings)
+    for key in _differing(before, after):
+        was, now = (json.dumps(side.get(key), ensure_ascii=False) for side in (before, after))
+        yield f"other {_SETTING_NAMES.get(key, 'settings')}: {key} was {was} and is now {now}"
+
+
+def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without `limit`, whose effect shows in the items themselves."""
+    plain = {key: value for key, value in settings.items() if key not in ("limit", "options")}
+    return {**settings.get("options", {}), **plain}
+
+
+def _metric_changes(old: Header, new: Header, metrics: Sequence[str]) -> Iterator[str]:
+    for name in dict.fromkeys(metrics):
+        was, now = old.signatures.get(name, "not recorded"), new.signatures[name]
+        if canonical(was) != canonical(now):
+            yield f"another metric: {name} was {was} and is now {now}"
+
+
+def _item_changes(old: Sequence[ItemRecord], new: Sequence[ItemRecord]) -> Iterator[str]:
+    data, prompts = [], []
+    for was, now in zip(old, new, strict=True):
+        if was["data"] != now["data"] or was["cluster"] != now["cluster"]:
+            data.append(now["id"])
+        elif was["prompt"] != now["prompt"]:
+            prompts.append(now["id"])
+    if data:
+        yield f"other data: the text or answer changed in {_some(data)}"
+    if prompts:
+        yield f"other prompts: the wording or shots changed in {_some(prompts)}"
+
+
+def _some(ids: Sequence[str]) -> str:
+    return f"1 item ({ids[0]})" if len(ids) == 1 else f"{len(ids)} items (such as {ids[0]})"
+
+
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**before, **after} if before.get(key) != after.get(key)]
+
+
+def _same_output(old: ItemRecord, new: ItemRecord) -> bool:
+    if "output" in old and "output" in new:
+        return old["output"] == new["output"]
+    return _hashed(old) == _hashed(new)
+
+
+def _hashed(item: ItemRecord) -> str | None:
+    return hash_output(item["id"], item["output"]) if "output" in item else item.get("output_hash")

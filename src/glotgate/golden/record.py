@@ -1,0 +1,119 @@
+"""A cell's run as a golden keeps it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal, NotRequired, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glotgate.errors import GlotgateError
+from glotgate.hashing import fingerprint
+from glotgate.metrics.registry import METRICS
+from glotgate.verdict.outcomes import ModelSummary
+
+DECIMALS = 9
+UNKNOWN_METRIC = "Upgrade glotgate or, if it is your own, list its file under `modules`."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """A record's first line."""
+
+    id: str
+    benchmark: str
+    variant: str
+    language: str
+    source_language: str | None = None
+    output_language: str | None = None
+    # Cells of one corpus name their clusters alike.
+    corpus: str
+    n: int
+    # More than `n` where the run was limited.
+    total_items: int
+    clusters: int
+    primary: str
+    scores: dict[str, float]
+    signatures: dict[str, str]
+    chance: float | None = None
+    advisory: bool = False
+    # The share of outputs with each symptom that was looked for.
+    health: dict[str, float]
+    settings: dict[str, Any]
+    model: ModelSummary
+    revisions: dict[str, str]
+    store_outputs: bool
+    # The first release wrote none of the fields below.
+    # Of the symptoms whose test may change. The others' meaning is fixed.
+    symptom_signatures: dict[str, str] = field(default_factory=dict)
+    # Whether the model gave the likelihood of the references. None where none was asked for.
+    likelihood: Literal["scored", "unavailable"] | None = None
+    # The fingerprint of each published row that could not be used.
+    left_out: list[str] = field(default_factory=list)
+
+
+class ItemRecord(TypedDict):
+    """One line of a record. A plain dict, since a large golden has a million of them."""
+
+    id: str
+    cluster: str
+    # Fingerprints.
+    data: str
+    prompt: str
+    # The text or the position of the choice; or its hash, where outputs are not stored.
+    output: NotRequired[str | int]
+    output_hash: NotRequired[str]
+    symptoms: NotRequired[list[str]]
+    drifted_to: NotRequired[str]
+    counts: dict[str, list[float]]
+    # The fingerprint of `Item.shared_sentence`.
+    sentence: NotRequired[str]
+    # The reference's pieces, as "characters:bits" with spaces between.
+    pieces: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class CellRecord:
+    header: Header
+    items: Sequence[ItemRecord]
+
+    @cached_property
+    def drafts(self) -> dict[str, str]:
+        """Generated outputs by item id."""
+        outputs = ((item["id"], item.get("output")) for item in self.items)
+        return {id_: output for id_, output in outputs if isinstance(output, str)}
+
+    def recounted(self, items: Sequence[ItemRecord], signatures: Mapping[str, str]) -> "CellRecord":
+        """With these items, whose counts of the metrics in `signatures` have changed."""
+        header = self.header
+        scores = {name: score_of(header.id, items, name) for name in signatures}
+        signed = {**header.signatures, **signatures}
+        return CellRecord(replace(header, scores=header.scores | scores, signatures=signed), items)
+
+
+def counts_of(items: Sequence[ItemRecord], metric: str) -> NDArray[np.float64]:
+    """A row per item."""
+    flat = chain.from_iterable([item["counts"][metric] for item in items])
+    return np.fromiter(flat, dtype=float).reshape(len(items), -1)
+
+
+def score_of(cell_id: str, items: Sequence[ItemRecord], metric: str) -> float:
+    if metric not in METRICS:
+        raise GlotgateError(
+            f"{cell_id} has the metric {metric}, which is unknown. {UNKNOWN_METRIC}"
+        )
+    totals = counts_of(items, metric).sum(axis=0)
+    if not np.isfinite(totals).all():
+        raise GlotgateError(f"{cell_id}: some counts of {metric} are not finite numbers.")
+    return round(float(METRICS[metric].score(totals.tolist())), DECIMALS)
+
+
+def rate_of_symptom(items: Sequence[ItemRecord], symptom: str) -> float:
+    shown = sum(symptom in item.get("symptoms", ()) for item in items)
+    return round(100 * shown / len(items), DECIMALS)
+
+
+def hash_output(item_id: str, output: str | int) -> str:
+    return fingerprint(item_id, output)

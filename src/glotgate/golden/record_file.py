@@ -1,0 +1,116 @@
+"""A record on disk. Format 1 must stay readable: see docs/formats.md."""
+
+import gc
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from glotgate.errors import GlotgateError
+from glotgate.golden.record import CellRecord, Header, ItemRecord
+
+FORMAT = 1
+SUFFIX = ".jsonl"
+_REMEDY = "Restore it from version control, or remove it and record that cell again."
+
+
+def record_path(folder: Path, cell_id: str) -> Path:
+    benchmark, _, name = cell_id.partition("/")
+    # A leading dot would hide the file.
+    stem = re.sub(r"^\.", "%2E", quote(name, safe="@+()"))
+    return folder / quote(benchmark, safe="") / (stem + SUFFIX)
+
+
+def dumps(record: CellRecord) -> str:
+    fields = {"format": FORMAT, **asdict(record.header)}
+    del fields["model"]["runtime"]
+    if not fields["left_out"]:
+        del fields["left_out"]
+    body = "".join(_line(item) for item in record.items)
+    return _line({**fields, "checksum": _checksum(fields, body)}) + body
+
+
+def loads(text: str, origin: str | Path) -> CellRecord:
+    """Read a record. `origin` names it in errors."""
+    first, _, body = text.replace("\r\n", "\n").partition("\n")
+    fields = _header_fields(first, origin)
+    header = _header_of(fields, origin)
+    body = body.rstrip()
+    if fields.pop("checksum", None) != _checksum(fields, body + "\n"):
+        raise GlotgateError(f"{origin} {_damage(body, header.n)}. {_REMEDY}")
+    return CellRecord(header, _items_of(body))
+
+
+def _items_of(body: str) -> list[ItemRecord]:
+    # JSON holds no cycles, so searching it for them as it grows only costs time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        items: list[ItemRecord] = from_json(f"[{body}]".replace("\n", ","), cache_strings="keys")
+    finally:
+        if collecting:
+            gc.enable()
+    return items
+
+
+def load_header(line: str, origin: str | Path) -> Header:
+    """Read a record's first line alone, which leaves its checksum unverified."""
+    return _header_of(_header_fields(line, origin), origin)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def _line(fields: Mapping[str, Any]) -> str:
+    return _ENCODER.encode(fields) + "\n"
+
+
+def _checksum(fields: Mapping[str, Any], body: str) -> str:
+    return hashlib.sha256((_line(fields) + body).encode()).hexdigest()[:32]
+
+
+def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
+    if line.startswith("<<<<<<<"):
+        raise GlotgateError(f"{origin} has an unresolved merge conflict. {_REMEDY}")
+    if line.startswith("version https://git-lfs"):
+        raise GlotgateError(f"{origin} is a Git LFS pointer. Run `git lfs pull`.")
+    try:
+        fields: dict[str, Any] = from_json(line, allow_inf_nan=False)
+        newer = fields["format"] > FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise GlotgateError(f"{origin} is cut short, or is no glotgate record. {_REMEDY}") from None
+    if newer:
+        raise GlotgateError(
+            f"{origin} is in format {fields['format']}, and this glotgate reads up to format "
+            f"{FORMAT}. Upgrade glotgate."
+        )
+    return fields
+
+
+@cache
+def _header_type() -> TypeAdapter[Header]:
+    return TypeAdapter(Header)
+
+
+def _header_of(fields: Mapping[str, Any], origin: str | Path) -> Header:
+    try:
+        return _header_type().validate_python(fields)
+    except ValidationError:
+        raise GlotgateError(f"{origin} was edited after it was recorded. {_REMEDY}") from None
+
+
+def _damage(body: str, items: int) -> str:
+    lines = body.split("\n")
+    if any(line.startswith("<<<<<<<") for line in lines):
+        return "has an unresolved merge conflict"
+    if len(lines) < items or not body.endswith("}"):
+        return f"is cut short: it should hold {items} items"
+    return "was edited after it was recorded"

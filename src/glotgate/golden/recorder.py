@@ -1,0 +1,189 @@
+"""Turning a cell's run into its record."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path, PurePath
+from typing import Any, Literal
+
+from glotgate.errors import GlotgateError
+from glotgate.golden.record import (
+    DECIMALS,
+    CellRecord,
+    Header,
+    ItemRecord,
+    hash_output,
+    rate_of_symptom,
+    score_of,
+)
+from glotgate.golden.symptoms import SymptomFinder
+from glotgate.hashing import fingerprint
+from glotgate.metrics.base import Counts
+from glotgate.models.interface import Likelihood, Prompt, Shot
+from glotgate.tasks.base import CellRun, Question, Response, Settings
+from glotgate.tasks.likelihood import BITS_PER_BYTE, LOG_RANK, scored_text
+from glotgate.verdict.outcomes import ModelSummary
+
+# Counts in bits are rounded to these decimals, so that a golden's diff stays quiet.
+_COARSE = {BITS_PER_BYTE: 1, LOG_RANK: 1, "log_loss": 2}
+
+
+def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) -> CellRecord:
+    """`old` is the golden's record. Its rounding is kept where the same model gives it again."""
+    cell, signatures = run.cell, run.responses.signatures
+    pairs = list(zip(run.questions, run.responses.each, strict=True))
+    items = [
+        _item_of(question, response, signatures, store_outputs) for question, response in pairs
+    ]
+    if not items or len({item["id"] for item in items}) < len(items):
+        raise GlotgateError(f"{cell.id} has no items, or two with the same id. Check its data.")
+    if old and old.header.model.identity == run.model.identity:
+        _keep_rounding(items, run.responses.each, old)
+    finder = None
+    if all(reply.output is not None and not asked.item.choices for asked, reply in pairs):
+        finder = SymptomFinder(run)
+        for item, (question, response) in zip(items, pairs, strict=True):
+            finder.note(item, question.item, response.output or "", response.cut_off)
+    header = Header(
+        id=cell.id,
+        benchmark=cell.benchmark.id,
+        variant=cell.variant.name,
+        language=cell.variant.language,
+        source_language=cell.variant.source_language,
+        output_language=cell.variant.output_language,
+        corpus=cell.benchmark.corpus or cell.benchmark.id,
+        n=len(items),
+        total_items=run.total_items,
+        clusters=len({item["cluster"] for item in items}),
+        primary=next(iter(signatures)),
+        scores={name: score_of(cell.id, items, name) for name in signatures},
+        signatures=dict(signatures),
+        chance=None if run.responses.chance is None else round(run.responses.chance, DECIMALS),
+        advisory=cell.benchmark.advisory,
+        health={name: rate_of_symptom(items, name) for name in finder.symptoms} if finder else {},
+        settings=_plain_settings(cell.settings),
+        model=ModelSummary(name=run.model.name, identity=dict(sorted(run.model.identity.items()))),
+        revisions=dict(sorted(run.revisions.items())),
+        store_outputs=store_outputs,
+        symptom_signatures=finder.signatures if finder else {},
+        likelihood=_likelihood_state(run),
+        left_out=list(run.left_out),
+    )
+    return CellRecord(header, items)
+
+
+def record_of_counts(cell_id: str, metric: str, counts: Sequence[Counts]) -> CellRecord:
+    """A record of outputs that another system wrote, of which only the counts are known."""
+    items: list[ItemRecord] = [
+        {"id": str(at), "cluster": str(at), "data": "", "prompt": "", "counts": {metric: [*each]}}
+        for at, each in enumerate(counts)
+    ]
+    benchmark, _, variant = cell_id.partition("/")
+    header = Header(
+        id=cell_id,
+        benchmark=benchmark,
+        variant=variant,
+        language="und",
+        corpus=benchmark,
+        n=len(items),
+        total_items=len(items),
+        clusters=len(items),
+        primary=metric,
+        scores={metric: score_of(cell_id, items, metric)},
+        signatures={metric: metric},
+        health={},
+        settings={},
+        model=ModelSummary(name="", identity={}),
+        revisions={},
+        store_outputs=False,
+    )
+    return CellRecord(header, items)
+
+
+def rounded(metric: str, counts: Sequence[float]) -> list[float]:
+    values = (round(float(count), _COARSE.get(metric, DECIMALS)) for count in counts)
+    return [int(value) if value % 1 == 0 else value for value in values]
+
+
+def _item_of(
+    question: Question, response: Response, signatures: Mapping[str, str], store_outputs: bool
+) -> ItemRecord:
+    item = question.item
+    record: ItemRecord = {
+        "id": item.id,
+        "cluster": item.cluster,
+        "data": fingerprint(item.source, item.references, item.choices, length=12),
+        "prompt": _hash_prompt(question.prompt),
+        "counts": {name: rounded(name, response.counts[name]) for name in signatures},
+    }
+    if item.shared_sentence:
+        record["sentence"] = fingerprint(" ".join(item.shared_sentence.split()), length=12)
+    # A server can send half of a surrogate pair, which UTF-8 cannot hold.
+    text = response.output and response.output.encode(errors="replace").decode()
+    output = response.choice if text is None else text
+    if output is not None and store_outputs:
+        record["output"] = output
+    elif output is not None:
+        record["output_hash"] = hash_output(item.id, output)
+    if response.likelihood and store_outputs:
+        record["pieces"] = _pieces(response.likelihood)
+    return record
+
+
+def _pieces(likelihood: Likelihood) -> str:
+    """To half a bit, which is enough to show where a sentence lost."""
+    pairs = zip(likelihood.lengths, likelihood.bits, strict=True)
+    return " ".join(f"{length}:{round(2 * bits) / 2:g}" for length, bits in pairs)
+
+
+def _keep_rounding(
+    items: Sequence[ItemRecord], responses: Sequence[Response], old: CellRecord
+) -> None:
+    """Other batches move the last digits, which could tip a count over a rounding boundary."""
+    recorded = {item["id"]: item for item in old.items}
+    for item, response in zip(items, responses, strict=True):
+        was = recorded.get(item["id"])
+        coarse = _COARSE.keys() & item["counts"].keys()
+        if not was or was["data"] != item["data"] or not coarse <= was["counts"].keys():
+            continue
+        if all(
+            abs(now - then) <= 0.6 * 10 ** -_COARSE[name]
+            for name in coarse
+            for now, then in zip(response.counts[name], was["counts"][name], strict=True)
+        ):
+            item["counts"].update((name, was["counts"][name]) for name in coarse)
+            if "pieces" in item and "pieces" in was:
+                item["pieces"] = was["pieces"]
+
+
+def _likelihood_state(run: CellRun) -> Literal["scored", "unavailable"] | None:
+    if BITS_PER_BYTE in run.responses.signatures:
+        return "scored"
+    has_text = any(scored_text(question.item) for question in run.questions)
+    return "unavailable" if run.cell.benchmark.writes_text and has_text else None
+
+
+def _hash_prompt(prompt: Prompt) -> str:
+    history = [(turn.role, turn.content) for turn in prompt.history]
+    return fingerprint(prompt.text, _hash_shots(prompt.shots), *history, length=12)
+
+
+@lru_cache(maxsize=16)
+def _hash_shots(shots: tuple[Shot, ...]) -> str:
+    return fingerprint([(shot.question, shot.answer) for shot in shots])
+
+
+def _plain_settings(settings: Settings) -> dict[str, Any]:
+    """As JSON holds them. An option that names a file keeps the name and not the machine's path."""
+    options = {
+        key: PurePath(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+        for key, value in sorted(settings.options.items())
+    }
+    plain = {**vars(settings), "stop": list(settings.stop), "options": options}
+    # Records of the first release lack these keys, so they are written only when set.
+    del plain["system"], plain["template_kwargs"]
+    if settings.chat and settings.system is not None:
+        # It may be confidential, and a golden is committed.
+        plain["system"] = fingerprint(settings.system)
+    if settings.chat and settings.template_kwargs:
+        plain["template_kwargs"] = dict(sorted(settings.template_kwargs.items()))
+    return plain

@@ -1,0 +1,171 @@
+"""Recording a golden. Nothing is ever deleted, and no file is ever half written."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from glotgate.errors import GlotgateError
+from glotgate.files import locked
+from glotgate.golden.record import Header
+from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
+from glotgate.models.interface import ModelInfo
+
+
+def refusal(
+    golden: RecordSet, model: ModelInfo, cell_ids: Iterable[str], limit: int | None = None
+) -> str | None:
+    """Why `model` may not record these cells, asked before any runs. `limit` is `--limit`."""
+    chosen = set(cell_ids)
+    for cell in golden.cells.values():
+        if cell.id in chosen and limit is not None and limit < cell.n:
+            return _shrinks(cell, limit)
+    return _mixture(golden, model.identity, chosen)
+
+
+def shrinkage(old: Header, new: Header) -> str | None:
+    """A limited run never replaces a larger one."""
+    return _shrinks(old, new.n) if new.n < min(old.n, new.total_items) else None
+
+
+def commit(
+    folder: Path, run: RecordSet, cell_ids: Iterable[str], retired: Collection[str] = ()
+) -> list[str]:
+    """Copy these cells from a run's records into the golden, and say what was done."""
+    chosen = sorted(set(cell_ids))
+    if not chosen:
+        return []
+    if absent := [cell_id for cell_id in chosen if cell_id not in run.cells]:
+        raise GlotgateError(f"The golden is unchanged: the run has no record of {_few(absent)}.")
+    try:
+        with locked(folder.parent):
+            # Another process may have written to the folder while the cells ran.
+            golden = RecordSet.open(folder).without(retired)
+            if reason := _objection(golden, [run.cells[cell_id] for cell_id in chosen]):
+                raise GlotgateError(f"The golden is unchanged. {reason}")
+            (_replace_all if folder.exists() else _create)(folder, run, chosen)
+    except OSError as error:
+        raise GlotgateError(
+            f"Cannot write to {folder}: {error}. The golden is unchanged."
+        ) from error
+    return _notes(golden, run, chosen)
+
+
+def _objection(golden: RecordSet, cells: list[Header]) -> str | None:
+    identity = cells[0].model.identity
+    if any(cell.model.identity != identity for cell in cells):
+        return "The run's records come from more than one model. Run the update again."
+    chosen = {cell.id for cell in cells}
+    for old, new in ((golden.cells[cell.id], cell) for cell in cells if cell.id in golden.cells):
+        if reason := shrinkage(old, new):
+            return reason
+        if new.n < old.n and golden.cells.keys() - chosen:
+            return (
+                f"{new.id} now has {new.n} items, and {old.n} in the golden. If its data or "
+                "`limit` was meant to shrink, record every cell in one run."
+            )
+    return _mixture(golden, identity, chosen)
+
+
+def _mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[str]) -> str | None:
+    left = [
+        cell
+        for cell in golden.cells.values()
+        if cell.id not in chosen and cell.model.identity != identity
+    ]
+    if not left:
+        return None
+    theirs = left[0].model
+    keys = [
+        key
+        for key in {**theirs.identity, **identity}
+        if theirs.identity.get(key) != identity.get(key)
+    ]
+    return (
+        f"A golden holds one model, and this update would leave {_few([cell.id for cell in left])} "
+        f"in {golden.folder} as recorded from {theirs.name}, which differs from this model in "
+        f"{', '.join(keys)}. Record every cell in one run in which all pass, remove the files of "
+        "cells that you no longer run or name them in the policy's `retired`, or record into "
+        "another folder with --golden."
+    )
+
+
+def _shrinks(cell: Header, items: int) -> str:
+    return (
+        f"This update would shrink {cell.id} from {cell.n} items to {items}. "
+        "Record without --limit, or into another folder with --golden."
+    )
+
+
+def _create(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
+    """A first golden appears whole, or not at all."""
+    draft = _staged(folder)
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        for cell_id in cell_ids:
+            _write_durably(record_path(draft, cell_id), run, cell_id)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _replace_all(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
+    """Stage every file before replacing any, so that a full disk changes nothing."""
+    targets = {cell_id: record_path(folder, cell_id) for cell_id in cell_ids}
+    state = "is unchanged"
+    try:
+        for cell_id, target in targets.items():
+            _write_durably(_staged(target), run, cell_id)
+        state = "is partly updated, and the same command will finish it"
+        for target in targets.values():
+            _staged(target).replace(target)
+    except OSError as error:
+        raise GlotgateError(f"Cannot write to {folder}: {error}. The golden {state}.") from error
+    finally:
+        for target in targets.values():
+            with suppress(OSError):
+                _staged(target).unlink()
+
+
+def _staged(target: Path) -> Path:
+    """A fixed name, so that the next update takes over what a killed one left."""
+    return target.with_name(f".{target.name}.staged")
+
+
+def _write_durably(path: Path, run: RecordSet, cell_id: str) -> None:
+    record = run.read(cell_id)
+    assert record is not None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(dumps(record).encode())
+        file.flush()
+        # Some file systems report a full disk only now.
+        os.fsync(file.fileno())
+
+
+def _notes(before: RecordSet, run: RecordSet, chosen: list[str]) -> list[str]:
+    replaced = [cell_id for cell_id in chosen if cell_id in before.cells]
+    notes = [
+        f"Recorded in {before.folder}: {len(chosen) - len(replaced)} added, "
+        f"{len(replaced)} replaced, {len(before.cells) - len(replaced)} left as they were."
+    ]
+    if len(replaced) < len(before.cells) and "weights" not in run.cells[chosen[0]].model.identity:
+        notes.append(
+            "A server does not say which weights it holds, so the cells left may be another "
+            "model's. Name the weights with --model-identity to have that checked."
+        )
+    if fewer := [id_ for id_ in replaced if run.cells[id_].n < before.cells[id_].n]:
+        notes.append(f"The data now has fewer items than before in {_few(fewer)}.")
+    if limited := [id_ for id_ in chosen if run.cells[id_].n < run.cells[id_].total_items]:
+        notes.append(
+            f"Only some items are recorded for {_few(limited)}, so a run without --limit will be "
+            "incomplete."
+        )
+    return notes
+
+
+def _few(cell_ids: list[str]) -> str:
+    more = f" and {len(cell_ids) - 3} more" if len(cell_ids) > 3 else ""
+    return ", ".join(cell_ids[:3]) + more

@@ -1,0 +1,284 @@
+"""The words and figures that every form of a report shares."""
+
+import re
+from collections import defaultdict
+
+from glotgate.data.languages import is_code, language
+from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
+
+# Control characters, line separators, bidirectional overrides and lone surrogates. The joiners
+# and direction marks that Persian, Arabic and Indic spelling need are not among them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+UNDERPOWERED = "but this check could never fail: add items, or set a max_drop that it could break"
+WIDE_INTERVAL = (
+    "The verdict follows the exact p-value. The interval is an approximation that is widened for "
+    "safety, so it can include zero when a few items changed by a great deal."
+)
+UNPROVEN = "but the strict policy needs a drop beyond the margin ruled out: add items"
+
+
+def printable(text: str) -> str:
+    """One line, in which a character that would act on the display is spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def score(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def signed(value: float | None) -> str:
+    return "" if value is None else f"{value:+.2f}" if round(value, 2) else "0.00"
+
+
+def interval(check: Check) -> str:
+    return " to ".join(map(signed, check.interval or ()))
+
+
+def p_value(check: Check) -> str:
+    return "" if check.p is None else f"{check.p:.2g}"
+
+
+def percent_change(check: Check | None) -> str:
+    return (
+        f"{100 * check.change / check.old:+.1f}%"
+        if check and check.old and check.change is not None
+        else ""
+    )
+
+
+def detectable(check: Check | None) -> str:
+    return "" if check is None else score(check.detectable) or "none"
+
+
+def language_name(code: str) -> str:
+    return language(code).name if is_code(code) else code
+
+
+def status(subject: Check | CellOutcome) -> str:
+    """The verdict, with what qualifies it."""
+    checks = [subject] if isinstance(subject, Check) else subject.checks
+    if not blocks_nothing(subject):
+        return subject.verdict
+    if any(check.accepted for check in checks):
+        return "accepts a regression"
+    if any(check.waived for check in checks):
+        return "waived"
+    if doubts := [check.verdict for check in checks if check.verdict != "pass"]:
+        only_likelihood = all(c.kind == "likelihood" for c in checks if c.verdict != "pass")
+        return (
+            "pass (likelihood fell)"
+            if only_likelihood and checks[1:]
+            else f"{worst(doubts)} (advisory)"
+        )
+    if any(check.undecided for check in checks):
+        return "pass (undecided)"
+    return "pass (underpowered)" if checks and checks[0].underpowered else "pass"
+
+
+def has_wide_interval(check: Check) -> bool:
+    """Whether a failed check's interval seems to say that it should have passed."""
+    low, high = check.interval or (1, 1)
+    return check.verdict == "fail" and check.p is not None and low <= 0 <= high
+
+
+def all_checks(outcome: RunOutcome) -> list[Check]:
+    return [*(check for cell in outcome.cells for check in cell.checks), *outcome.checks]
+
+
+def blocks_nothing(subject: Check | CellOutcome) -> bool:
+    return subject.verdict == "pass" or (isinstance(subject, Check) and subject.advisory)
+
+
+def main_check(cell: CellOutcome) -> Check | None:
+    return next((check for check in cell.checks if check.kind == "cell"), None)
+
+
+def likelihood_check(cell: CellOutcome) -> Check | None:
+    paired = (check for check in cell.checks if check.kind in ("cell", "likelihood"))
+    return next((check for check in paired if check.metric == "bits_per_byte"), None)
+
+
+def new_score(cell: CellOutcome) -> float | None:
+    return cell.metrics.get(cell.primary or "")
+
+
+def old_score(cell: CellOutcome) -> float | None:
+    return cell.old_metrics.get(cell.primary or "")
+
+
+def change(cell: CellOutcome) -> float | None:
+    old, new = old_score(cell), new_score(cell)
+    return None if old is None or new is None else new - old
+
+
+def gain(subject: Check | CellOutcome) -> float:
+    """The change, signed so that more is better; 0 where there is none to show."""
+    check = subject if isinstance(subject, Check) else main_check(subject)
+    return -check.drop if check else 0.0
+
+
+def worst_first(subject: Check | CellOutcome) -> tuple[bool, bool, float]:
+    return blocks_nothing(subject), subject.verdict != "fail", gain(subject)
+
+
+def blocking(checks: list[Check]) -> list[Check]:
+    """Those that keep the run from passing, worst first."""
+    return sorted((check for check in checks if not blocks_nothing(check)), key=worst_first)
+
+
+def troubled(outcome: RunOutcome) -> list[CellOutcome]:
+    return sorted((cell for cell in outcome.cells if cell.verdict != "pass"), key=worst_first)
+
+
+def describe(check: Check) -> str:
+    """What a check found, in a phrase."""
+    if check.kind == "floor":
+        limit = "floor" if check.higher_is_better else "ceiling"
+        return f"{check.metric} {score(check.new)}, against a {limit} of {score(check.bound)}"
+    name = f"{check.metric} outputs (%)" if check.kind == "health" else check.metric
+    parts = [f"{name} {score(check.old)} -> {score(check.new)} ({signed(check.change)})"]
+    if check.metric == "bits_per_byte":
+        parts = [f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"]
+    if not check.higher_is_better and check.kind != "health":
+        parts.append("lower is better")
+    if check.kind == "max_drop":
+        parts.append(f"against a hard limit of {score(check.bound)}")
+    if check.undecided:
+        parts.append(
+            "far beyond the margin but not proved: "
+            f"about {count(check.items_needed or 0, 'item')} would settle it"
+        )
+    elif check.verdict == "incomplete":
+        parts.append(UNDERPOWERED if check.underpowered else UNPROVEN)
+    return ", ".join(parts)
+
+
+def finding(cell: CellOutcome, check: Check) -> str:
+    """`describe`, and for a drift the language that it is into."""
+    named = [code for code in cell.drifted_to if code != "other"]
+    if check.metric != "wrong_language" or not named:
+        return describe(check)
+    times = cell.drifted_to[named[0]]
+    return f"{describe(check)}, {times:,} of them in {language_name(named[0])} ({named[0]})"
+
+
+def evidence(check: Check) -> list[str]:
+    """How sure a paired check is."""
+    # A likelihood's change is given in percent of the golden's, so its other figures are too.
+    whole = check.old if check.metric == "bits_per_byte" else None
+    facts = []
+    if check.interval:
+        ends = [f"{100 * end / whole:+.1f}%" if whole else signed(end) for end in check.interval]
+        facts.append(f"95% interval {' to '.join(ends)}")
+    if check.p is not None:
+        threshold = "" if check.alpha is None else f" (threshold {check.alpha:.2g})"
+        facts.append(f"p = {p_value(check)}{threshold}")
+        if check.bound is not None:
+            margin = f"{100 * check.bound / whole:.3g}%" if whole else score(check.bound)
+            facts.append(f"margin {margin}")
+        if whole and check.detectable is not None:
+            facts.append(f"smallest detectable drop {check.detectable / whole:.1%}")
+        elif check.kind != "health":
+            facts.append(f"smallest detectable drop {detectable(check)}")
+    if check.lost is not None:
+        facts.append(f"{count(check.lost, 'item')} lost, {check.gained or 0:,} gained")
+    return facts
+
+
+def cause(cell: CellOutcome) -> str:
+    """Why a cell did not pass, in one line."""
+    found = [finding(cell, check) for check in cell.checks if not blocks_nothing(check)]
+    return " ".join("; ".join([*found, *cell.reasons]).split()) or cell.verdict
+
+
+def why(outcome: RunOutcome) -> str:
+    """The chief reason that a run did not pass."""
+    cells = [f"{cell.id}: {cause(cell)}" for cell in troubled(outcome)]
+    pooled = [f"{check.subject}: {describe(check)}" for check in blocking(outcome.checks)]
+    return " ".join(next(iter([*cells, *pooled, *outcome.reasons]), "").split())
+
+
+def headline(outcome: RunOutcome) -> str:
+    """What the verdict means."""
+    if outcome.verdict == "incomplete":
+        return "the evidence is missing or void, so nothing is approved"
+    if outcome.verdict == "fail":
+        return "the model is worse than the golden or the policy allows"
+    checks = all_checks(outcome)
+    if outcome.recording:
+        worse = list(dict.fromkeys(check.subject for check in checks if check.accepted))
+        accepting = f", and it accepts a regression in {some(worse, 2)}" if worse else ""
+        return f"the golden was recorded{accepting}"
+    failed = sum(check.verdict == "fail" and not check.waived for check in checks)
+    undecided = sum(check.undecided and not check.waived for check in checks)
+    waived = sum(bool(cell.waiver) for cell in outcome.cells)
+    doubts = [f"a drop is waived in {count(waived, 'cell')}"] if waived else []
+    doubts += [f"{count(failed, 'advisory check')} failed"] if failed else []
+    doubts += [f"{count(undecided, 'large drop')} could not be decided"] if undecided else []
+    found = "no blocking check failed" if doubts else "no regression was found"
+    found += " in this partial run, which does not cover the suite" if outcome.partial else ""
+    return f"{found}, but {' and '.join(doubts)}" if doubts else found
+
+
+def tally(outcome: RunOutcome) -> str:
+    verdicts = [cell.verdict for cell in outcome.cells]
+    parts = [
+        f"{verdicts.count(verdict):,} {word}"
+        for verdict, word in (("fail", "failed"), ("incomplete", "incomplete"), ("pass", "passed"))
+        if verdict in verdicts
+    ]
+    cells = count(len(verdicts), "cell") + (f": {', '.join(parts)}" if parts else "")
+    pooled = len(blocking(outcome.checks))
+    return f"{cells}; {count(pooled, 'pooled check')} did not pass" if pooled else cells
+
+
+def waivers(outcome: RunOutcome) -> list[str]:
+    """Each waiver in force, with the cells that it covers."""
+    covered = defaultdict(list)
+    for cell in outcome.cells:
+        if cell.waiver:
+            covered[cell.waiver].append(cell.id)
+    return [f"Waived in {some(cells)}: {reason}" for reason, cells in covered.items()]
+
+
+def differences(outcome: RunOutcome) -> list[str]:
+    return list(dict.fromkeys(line for cell in outcome.cells for line in cell.differences))
+
+
+def warnings(outcome: RunOutcome) -> list[str]:
+    """Each warning once. Those that differ only in their figures count as one."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
+    for cell in outcome.cells:
+        for warning in cell.warnings:
+            alike[re.sub(r"\d+", "", warning)].setdefault(cell.id, warning)
+    raised = {text for texts in alike.values() for text in texts.values()}
+    said = [text for text in dict.fromkeys(outcome.warnings) if text not in raised]
+    for texts in alike.values():
+        first, *others = sorted(texts)
+        said.append(f"{texts[first]} ({first}{'; likewise ' if others else ''}{some(others, 2)})")
+    return said
+
+
+def some(names: list[str], shown: int = 3) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def higher_is_better(metric: str) -> bool:
+    from glotgate.metrics.registry import METRICS
+
+    return metric not in METRICS or METRICS[metric].higher_is_better
+
+
+def is_percent(metric: str) -> bool:
+    from glotgate.metrics.registry import METRICS
+
+    return metric in METRICS and METRICS[metric].percent

@@ -1,0 +1,1 @@
+"""The policy, the checks, waivers, and the one function that decides."""

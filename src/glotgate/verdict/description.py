@@ -1,0 +1,95 @@
+"""The parts of a cell's outcome that describe it, and decide nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from glotgate.golden.pairing import Pairing
+from glotgate.golden.record import CellRecord, ItemRecord, rate_of_symptom, score_of
+from glotgate.golden.rescoring import shared_symptoms
+from glotgate.metrics.registry import METRICS
+from glotgate.metrics.signatures import canonical
+from glotgate.tasks.base import CellRun, Item
+from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
+from glotgate.verdict.losses import worst_losses
+from glotgate.verdict.outcomes import CellOutcome, Check
+
+
+def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutcome:
+    """All that needs no golden. It is incomplete until it has been judged."""
+    cell = record.header
+    drifts = Counter(item["drifted_to"] for item in record.items if "drifted_to" in item)
+    outcome = CellOutcome(
+        id=cell.id,
+        benchmark=cell.benchmark,
+        language=cell.language,
+        verdict="incomplete",
+        n=cell.n,
+        total_items=cell.total_items,
+        primary=metric,
+        metrics=dict(cell.scores),
+        signatures=dict(cell.signatures),
+        settings=dict(cell.settings),
+        health=dict(cell.health),
+        drifted_to=dict(drifts.most_common()),
+    )
+    if run is None:
+        return outcome
+    groups: dict[str, list[ItemRecord]] = defaultdict(list)
+    for question, item in zip(run.questions, record.items, strict=True):
+        if question.item.group is not None:
+            groups[question.item.group].append(item)
+    return replace(
+        outcome,
+        cached=sum(response.cached for response in run.responses.each),
+        shots_dropped=sum(response.shots_dropped for response in run.responses.each),
+        groups={name: score_of(cell.id, groups[name], metric) for name in sorted(groups)},
+    )
+
+
+def beside_golden(
+    outcome: CellOutcome, old: CellRecord, new: CellRecord, pairing: Pairing
+) -> CellOutcome:
+    """Add the golden's side. Its scores are given only where both cover this run's items."""
+    alike = [
+        name
+        for name, signature in new.header.signatures.items()
+        if canonical(old.header.signatures.get(name, "")) == canonical(signature)
+    ]
+    whole = len(pairing.old) == old.header.n
+    old_metrics = {
+        name: old.header.scores[name] if whole else score_of(outcome.id, pairing.old, name)
+        for name in alike
+        if name in METRICS and len(pairing.new) == new.header.n
+    }
+    return replace(
+        outcome,
+        metrics=dict(new.header.scores),
+        signatures=dict(new.header.signatures),
+        old_metrics=old_metrics,
+        old_health={name: rate_of_symptom(pairing.old, name) for name in shared_symptoms(old, new)},
+        compared=len(pairing.new),
+        agreed=pairing.agreed(),
+    )
+
+
+def shown_items(record: CellRecord, run: CellRun | None) -> Mapping[str, Item] | None:
+    """The items whose texts a report may show. None where outputs are not stored."""
+    if not record.header.store_outputs:
+        return None
+    return {question.item.id: question.item for question in run.questions} if run else {}
+
+
+def with_losses(
+    outcome: CellOutcome, made: Sequence[Check], pairing: Pairing, items: Mapping[str, Item] | None
+) -> CellOutcome:
+    for check in made:
+        if check.kind not in ("cell", "likelihood"):
+            continue
+        metric = METRICS[check.metric]
+        if metric.name not in LIKELIHOOD_METRICS:
+            outcome = replace(outcome, losses=worst_losses(metric, pairing, items))
+        elif check.verdict != "pass":
+            losses = worst_losses(metric, pairing.where_scored(metric.name), items)
+            outcome = replace(outcome, likelihood_losses=losses)
+    return outcome

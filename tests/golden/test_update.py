@@ -1,0 +1,147 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bench.synthetic import cell_of, store
+from glotgate.errors import GlotgateError
+from glotgate.golden.record_file import record_path
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.update import commit, refusal
+from tests.verdict.runs import limited, quiz
+
+CELLS = [cell_of("quiz", name) for name in ("a", "b", "c")]
+IDS = [cell.id for cell in CELLS]
+
+
+def runs(model="approved", right=6):
+    return [quiz(10, right, cell=cell, model=model) for cell in CELLS]
+
+
+def files(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def golden(tmp_path):
+    return store(tmp_path / "golden", runs())
+
+
+@pytest.fixture
+def records(tmp_path):
+    return tmp_path / "records"
+
+
+def test_a_first_recording_copies_the_bytes_with_ordinary_permissions(tmp_path, records):
+    store(records, runs())
+    (note,) = commit(tmp_path / "new", RecordSet.open(records), IDS)
+    assert "3 added" in note
+    assert files(tmp_path / "new") == files(records)
+    (tmp_path / "plain").touch()
+    assert (
+        record_path(tmp_path / "new", IDS[0]).stat().st_mode == (tmp_path / "plain").stat().st_mode
+    )
+
+
+def test_a_filtered_update_by_the_same_model_touches_only_its_cells(golden, records):
+    (golden.folder / "README.md").write_text("ours")
+    new = [replace(run, model=replace(run.model, name="renamed")) for run in runs(right=9)]
+    store(records, new)
+    assert refusal(golden, new[0].model, IDS[:1]) is None
+    commit(golden.folder, RecordSet.open(records), IDS[:1])
+    after = RecordSet.open(golden.folder)
+    after.require_one_model()
+    assert [cell.scores["accuracy"] for cell in after.cells.values()] == [90, 60, 60]
+    assert (golden.folder / "README.md").read_text() == "ours"
+
+
+def test_another_model_must_replace_every_cell(golden, records):
+    before, new = files(golden.folder), runs("tuned")
+    store(records, new)
+    assert "leave quiz/c" in refusal(golden, new[0].model, IDS[:2])
+    assert refusal(golden, new[0].model, IDS) is None
+    with pytest.raises(GlotgateError, match=r"unchanged.*leave quiz/c"):
+        commit(golden.folder, RecordSet.open(records), IDS[:2])
+    assert files(golden.folder) == before
+    commit(golden.folder, RecordSet.open(records), IDS)
+    assert RecordSet.open(golden.folder).model.name == "tuned"
+
+
+def test_a_limited_run_never_shrinks_a_cell(golden, records):
+    model = runs()[0].model
+    assert "from 10 items to 4" in refusal(golden, model, IDS, limit=4)
+    assert refusal(golden, model, IDS, limit=10) is None
+    assert refusal(golden, model, ["quiz/d"], limit=4) is None
+    store(records, [limited(run, 4) for run in runs()])
+    with pytest.raises(GlotgateError, match="shrink"):
+        commit(golden.folder, RecordSet.open(records), IDS)
+
+
+def test_data_that_has_shrunk_is_recorded_only_by_a_whole_update(golden, records):
+    store(records, [quiz(8, 6, cell=CELLS[0]), *runs()[1:]])
+    with pytest.raises(GlotgateError, match="now has 8 items, and 10 in the golden"):
+        commit(golden.folder, RecordSet.open(records), IDS[:1])
+    assert (
+        "fewer items than before in quiz/a"
+        in commit(golden.folder, RecordSet.open(records), IDS)[1]
+    )
+
+
+@pytest.mark.parametrize("fault", ["absent", "cut short", "two models"])
+def test_bad_records_change_nothing(golden, records, fault):
+    before = files(golden.folder)
+    store(records, runs("tuned"))
+    last = record_path(records, IDS[2])
+    if fault == "absent":
+        last.unlink()
+    elif fault == "cut short":
+        last.write_text(last.read_text()[:-30])
+    else:
+        store(records, runs("third")[2:])
+    with pytest.raises(GlotgateError):
+        commit(golden.folder, RecordSet.open(records), IDS)
+    assert files(golden.folder) == before
+
+
+def test_a_full_disk_changes_nothing(golden, records, monkeypatch):
+    before, room = files(golden.folder), iter([True, True, False])
+    store(records, runs("tuned"))
+
+    def fsync(descriptor):
+        if not next(room):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(GlotgateError, match=r"No space left.*unchanged"):
+        commit(golden.folder, RecordSet.open(records), IDS)
+    assert files(golden.folder) == before
+
+
+KILLED_AFTER_ONE_FILE = """
+import os, pathlib, signal, sys
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.update import commit
+
+def replace(staged, target):
+    os.replace(staged, target)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.replace = replace
+commit(pathlib.Path(sys.argv[1]), RecordSet.open(pathlib.Path(sys.argv[2])), sys.argv[3:])
+"""
+
+
+def test_a_killed_update_is_a_mixture_that_the_same_update_mends(golden, records):
+    store(records, runs("tuned"))
+    command = [sys.executable, "-c", KILLED_AFTER_ONE_FILE, golden.folder, records, *IDS]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    mixed = RecordSet.open(golden.folder)
+    with pytest.raises(GlotgateError, match="approved in 2 and tuned in 1"):
+        mixed.require_one_model()
+    assert refusal(mixed, runs("tuned")[0].model, IDS) is None
+    commit(mixed.folder, RecordSet.open(records), IDS)
+    assert files(golden.folder) == files(records)

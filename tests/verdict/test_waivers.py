@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import pytest
+
+from bench.synthetic import cell_of
+from glotgate.errors import GlotgateError
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
+from glotgate.verdict.decision import RunFacts, decide
+from glotgate.verdict.waivers import Waiver, add_waiver, drops_in, read_waivers
+from tests.verdict.runs import REFERENCES, policy_of, quiz, translation
+
+OTHER = cell_of("quiz", "swh_Latn")
+
+
+def gated(empty=0, lost=0, model="next", waivers=(), toml=""):
+    """Swahili has a translation, of which some outputs may be empty, and a quiz."""
+
+    def records(empty, lost, model):
+        outputs = [""] * empty + REFERENCES[empty:]
+        runs = [translation(outputs, model=model), quiz(cell=OTHER, lost=lost, model=model)]
+        return RecordSet.of(record_of(run, True) for run in runs)
+
+    policy = replace(policy_of(toml), waivers=waivers)
+    new, old = records(empty, lost, model), records(0, 0, "approved")
+    return decide(new, old, policy, RunFacts(release=True))
+
+
+def waiver_for(outcome):
+    cell, model = outcome.cells[0], outcome.model
+    bounds = {cell.id: drops_in(cell)}
+    return [Waiver(reason="Known", model=model.name, identity=model.identity, bounds=bounds)]
+
+
+def test_it_covers_the_score_the_hard_limit_the_symptoms_and_the_pool():
+    refused = gated(empty=16, toml="max_drop = 3")
+    failed = {c.kind for c in [*refused.cells[0].checks, *refused.checks] if c.verdict == "fail"}
+    assert failed == {"cell", "max_drop", "health", "language"}
+    for empty in (16, 15):
+        waived = gated(empty=empty, waivers=waiver_for(refused), toml="max_drop = 3")
+        assert (waived.verdict, waived.cells[0].waiver) == ("pass", "Known")
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"empty": 17}, "The waiver is void: chrf is worse by"),
+        ({"model": "later"}, "The waiver for next is void"),
+        ({"lost": 30}, ""),
+        ({"toml": "benchmark.mt.floor = 90"}, ""),
+    ],
+    ids=["a larger drop", "another model", "another cell", "a floor"],
+)
+def test_what_it_does_not_cover(changes, warning):
+    outcome = gated(**{"empty": 16} | changes, waivers=waiver_for(gated(empty=16)))
+    assert outcome.verdict == "fail"
+    assert warning in " ".join(outcome.cells[0].warnings)
+
+
+def test_a_later_waiver_replaces_only_the_same_models(tmp_path):
+    [first], [other], [again] = map(waiver_for, (gated(16), gated(16, model="b"), gated(20)))
+    for waiver in (first, other, again):
+        add_waiver(tmp_path, waiver)
+    assert read_waivers(tmp_path) == (other, again)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"Known"', '" "', "reason"),
+        ('"bounds"', '"bonds"', "Did you mean bounds"),
+        ("[", "", "JSON"),
+    ],
+)
+def test_a_damaged_file_is_a_clear_error(tmp_path, old, new, message):
+    path = add_waiver(tmp_path, *waiver_for(gated(16)))
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(GlotgateError, match=message):
+        read_waivers(tmp_path)
