@@ -20,6 +20,8 @@ class Metric:
     percent: bool = True
     # The 0-100 metric that stands in for this one in pooled checks.
     pooled_as: str | None = None
+    # Every item moves a little whenever the model changes.
+    graded: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics import classification, distance, final_number, overlap, translation
 from glotgate.metrics.base import Counter, Counts, Metric, Normalization
 from glotgate.metrics.ratios import error_rate, percent, ratio
+from glotgate.metrics.symptom_names import SYMPTOMS
 from glotgate.metrics.user import UserMetric
 
 METRICS: dict[str, Metric] = {
@@ -40,9 +41,9 @@ METRICS: dict[str, Metric] = {
         Metric("loss_rate", percent, higher_is_better=False),
         Metric("inconsistent", percent, higher_is_better=False),
         Metric("unparsed_verdicts", percent, higher_is_better=False),
-        Metric("bits_per_byte", ratio, higher_is_better=False, percent=False),
-        Metric("log_rank", ratio, higher_is_better=False, percent=False),
-        Metric("log_loss", ratio, higher_is_better=False, percent=False),
+        Metric("bits_per_byte", ratio, higher_is_better=False, percent=False, graded=True),
+        Metric("log_rank", ratio, higher_is_better=False, percent=False, graded=True),
+        Metric("log_loss", ratio, higher_is_better=False, percent=False, graded=True),
         Metric("fertility", ratio, higher_is_better=False, percent=False),
         Metric("tokens_vs_english", ratio, higher_is_better=False, percent=False),
     )
@@ -67,13 +68,12 @@ _COUNTERS: dict[str, _MakeCounter] = {
 _VERSIONS = {"number_match": 2}
 TEXT_METRICS = _COUNTERS.keys()
 _BUILT_IN = frozenset(METRICS)
-# A waiver, and a check, name a symptom as they name a metric.
-_SYMPTOMS = ("empty", "looping", "copied", "wrong_script", "wrong_language", "cut_off")
 
 
 def register(metric: UserMetric) -> None:
     """Records name their metrics, so a user's must be known wherever a record is read."""
-    if metric.name in (*_BUILT_IN, *_SYMPTOMS) or metric.name.startswith("input_"):
+    # A waiver, and a check, name a symptom as they name a metric.
+    if metric.name in (*_BUILT_IN, *SYMPTOMS) or metric.name.startswith("input_"):
         raise GlotgateError(f"The name {metric.name} is taken. Give that metric another.")
     METRICS[metric.name] = Metric(metric.name, percent, metric.higher_is_better)
     _COUNTERS[metric.name] = metric.counter
