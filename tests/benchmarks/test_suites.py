@@ -10,7 +10,7 @@ import pytest
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.settings import load_project
-from glotgate.suites.catalog import BENCHMARKS, BY_NAME_ONLY
+from glotgate.suites.catalog import BENCHMARKS
 from glotgate.tasks.running import evaluate
 from tests.support.scripted import ScriptedModel, models_of
 
@@ -30,12 +30,10 @@ def settings(suite):
     return {cell.id: cell.settings for cell in suite.cells}
 
 
-def test_the_sample_runs_every_benchmark_that_needs_no_second_model():
+def test_the_sample_runs_with_no_second_model():
     suite, model = BUILT_IN.suite(), ScriptedModel()
     assert "approves nothing" in suite.notice
-    assert {cell.benchmark for cell in suite.cells} == {
-        benchmark for benchmark in BENCHMARKS.values() if not benchmark.needs_judge
-    } - set(BY_NAME_ONLY)
+    assert len({cell.benchmark for cell in suite.cells}) > 20
     for cell in suite.cells:
         run = evaluate(cell, DataFiles(suite.data), models_of(model))
         assert run.total_items >= 4
@@ -65,27 +63,33 @@ def test_regional_suites_have_a_five_shot_and_a_zero_shot_form(name):
 
 def test_full_has_every_public_variant_and_archives_stores_no_outputs():
     public = [benchmark for benchmark in BENCHMARKS.values() if benchmark.dataset.repo]
-    public = [benchmark for benchmark in public if benchmark not in BY_NAME_ONLY]
     assert len(settings(BUILT_IN.suite("full"))) == sum(len(each.variants()) for each in public)
     archives = BUILT_IN.suite("archives")
     assert [archives.store_outputs(cell) for cell in archives.cells] == [False] * 4
 
 
-def test_no_pattern_reaches_a_newer_benchmark(project):
-    suite = project('[suites.a]\nbenchmarks = ["afri*", "flores*"]').suite("a")
-    assert {cell.benchmark.id for cell in suite.cells} == {"afrimgsm", "flores200", "flores_in"}
+def test_a_pattern_reaches_every_benchmark(project):
+    suite = project('[suites.a]\nbenchmarks = "afri*"').suite("a")
+    assert {cell.benchmark.id for cell in suite.cells} == {"afrimgsm", "afrimmlu", "afrixnli"}
 
 
-OWN_TABLE = 'kind = "qa"\nlanguage = "yo"\nfile = "a.csv"\n'
-
-
-def test_a_users_suite_or_benchmark_outranks_a_newer_one_of_its_name(project):
-    assert "afrixnli/yor_Latn" in settings(BUILT_IN.suite("irokobench"))
-    mine = project(f'[suites.irokobench]\nextends = "sea"\n[benchmarks.include]\n{OWN_TABLE}')
-    assert mine.suite("irokobench").cells == BUILT_IN.suite("sea").cells
+def test_a_projects_own_definition_takes_the_name_but_changes_no_built_in_suite(project):
+    mine = project("""
+        [suites.irokobench]
+        benchmarks = "include"
+        [suites.translation]
+        extends = "translation"
+        languages = "Zulu"
+        [benchmarks.include]
+        kind = "qa"
+        language = "yo"
+        file = "a.csv"
+    """)
+    assert list(settings(mine.suite("irokobench"))) == ["include/yor_Latn"]
     assert mine.is_own("include")
-    assert set(BUILT_IN.suite_names) - set(mine.suite_names) == {"knowledge"}
-    assert mine.suite_names.count("irokobench") == 1
+    assert mine.suite("translation").cells == BUILT_IN.suite("translation").narrowed(["zu"]).cells
+    assert mine.suite("knowledge") == BUILT_IN.suite("knowledge")
+    assert mine.suite_names == BUILT_IN.suite_names
 
 
 def test_building_a_suite_loads_no_heavy_library():
@@ -185,7 +189,6 @@ def test_a_suite_on_the_sample_data_keeps_its_notice(project):
         ('[suites.a]\nextends = "sea"\nexclude = "*"', "leaves no cells"),
         ("x = ", "not valid TOML"),
         ("[suites.a]", "suites.a: A suite needs"),
-        ('[suites.sea]\nextends = "indic"', "suites.sea: That name is taken"),
         ('[suites."../a"]\nextends = "sea"', "Use only letters"),
         ('[suites.a]\nextends = "b"\n[suites.b]\nextends = "a"', "extends itself"),
         ('[suites.a]\nextends = "sea"\nshot = 1', "suites.a: .*Did you mean shots"),

@@ -43,31 +43,6 @@ def test_real_topic_sentences_are_found_in_the_real_text(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("keys", "has_text"),
-    [
-        ('benchmarks = ["*"]', False),
-        ('benchmarks = ["*t"]', False),
-        ('run = [{ benchmark = "*" }]', False),
-        ('extends = "full"', False),
-        ('extends = "sample"', False),
-        ('extends = "african"', False),
-        ('extends = "text"', True),
-        ('benchmarks = ["*", "text"]', True),
-    ],
-)
-def test_only_its_name_puts_it_in_a_suite(tmp_path, keys, has_text):
-    (tmp_path / "glotgate.toml").write_text(f"[suites.ours]\n{keys}")
-    cells = load_project(tmp_path / "glotgate.toml").suite("ours").cells
-    assert any(cell.benchmark.id == "text" for cell in cells) == has_text
-
-
-def test_a_users_suite_of_that_name_keeps_its_meaning(tmp_path):
-    (tmp_path / "glotgate.toml").write_text('[suites.text]\nbenchmarks = "mgsm"')
-    cells = load_project(tmp_path / "glotgate.toml").suite("text").cells
-    assert {cell.benchmark.id for cell in cells} == {"mgsm"}
-
-
-@pytest.mark.parametrize(
     ("name", "keys", "content"),
     [
         ("a.txt", "", '\ufeff"Habari", alisema.\r\n\r\n Ni\xa0sawa; asante \r\n'),

@@ -10,12 +10,11 @@ from glotgate.benchmarks.text import TEXT
 from glotgate.data.languages import ENGLISH, resolve
 from glotgate.errors import GlotgateError
 from glotgate.settings import Project
-from glotgate.suites.catalog import BENCHMARKS, BY_NAME_ONLY
+from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.own import own_benchmark
 from glotgate.suites.own_table import OwnTable
 from glotgate.suites.suite import Suite, SuiteBuilder
 from glotgate.suites.suite_table import SuiteTable
-from glotgate.tasks.base import Cell
 
 DEFAULT = "african"
 OWN = "release"
@@ -147,8 +146,9 @@ def _row(benchmark: str, languages: Sequence[str]) -> str:
 
 
 def _public(project: Project) -> Suite:
-    """`full`, and the newer benchmarks whose names the user has not taken."""
-    newer = [each for each in BY_NAME_ONLY if each is not TEXT and not project.is_own(each.id)]
-    cells = [Cell(each, variant, each.defaults) for each in newer for variant in each.variants()]
-    full = project.suite("full")
-    return replace(full, cells=(*full.cells, *cells))
+    """The published benchmarks whose names the project has not taken."""
+    full = SuiteBuilder(BENCHMARKS, {}, project.root).build("full")
+    cells = [
+        c for c in full.cells if c.benchmark is not TEXT and not project.is_own(c.benchmark.id)
+    ]
+    return replace(full, cells=tuple(cells))

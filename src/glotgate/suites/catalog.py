@@ -1,6 +1,6 @@
-"""The built-in benchmarks. To add one, add its module to `_NEWER`."""
+"""The built-in benchmarks. To add one, add its module to `_MODULES`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from glotgate.benchmarks import (
     afrimgsm,
@@ -36,7 +36,7 @@ from glotgate.benchmarks import (
 )
 from glotgate.tasks.base import Benchmark
 
-_FIRST_RELEASE = (
+_MODULES = (
     belebele,
     sib200,
     flores200,
@@ -59,14 +59,17 @@ _FIRST_RELEASE = (
     smolsent,
     smoldoc,
     amble,
+    text,
+    afrimmlu,
+    afrixnli,
+    global_piqa,
+    global_mmlu,
+    include,
+    wmt24pp,
+    flores_plus,
 )
-_NEWER = (text, afrimmlu, afrixnli, global_piqa, global_mmlu, include, wmt24pp, flores_plus)
 
 BENCHMARKS: Mapping[str, Benchmark] = {
-    benchmark.id: benchmark
-    for module in (*_FIRST_RELEASE, *_NEWER)
-    for benchmark in module.BENCHMARKS
+    benchmark.id: benchmark for module in _MODULES for benchmark in module.BENCHMARKS
 }
-# These are newer than some users' suites, whose goldens have no cell of them. So no pattern
-# matches one, `full` leaves it out, and a user's own benchmark may have its name.
-BY_NAME_ONLY: Collection[Benchmark] = [each for module in _NEWER for each in module.BENCHMARKS]
+BY_NAME_ONLY = list(BENCHMARKS.values())

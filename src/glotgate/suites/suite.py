@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
 from glotgate.files import bundled
-from glotgate.suites.catalog import BENCHMARKS, BY_NAME_ONLY
+from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.chat_settings import by_language, keys_held, keys_ignored
 from glotgate.suites.overrides import overridden, require_effect
 from glotgate.suites.suite_table import RunTable, SettingsTable, SuiteTable
@@ -88,18 +88,24 @@ class Suite:
         )
 
 
-def built_in() -> Mapping[str, Any]:
-    """The tables of the suites whose names are reserved, not yet validated."""
-    return {name: table for name, table in _bundled_tables().items() if name != "newer"}
-
-
 @cache
-def _bundled_tables() -> Mapping[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("built_in.toml").read_text(encoding="utf-8"))
+def _built_in_tables() -> Mapping[str, SuiteTable]:
+    tables = tomllib.loads(Path(__file__).with_name("built_in.toml").read_text(encoding="utf-8"))
+    tables["full"] = {"benchmarks": [key for key, each in BENCHMARKS.items() if each.dataset.repo]}
+    return {name: SuiteTable.model_validate(table) for name, table in tables.items()}
+
+
+def built_in() -> list[str]:
+    return []
 
 
 @dataclass(frozen=True)
 class SuiteBuilder:
+    """In a project's tables, a name means the project's own definition if there is one.
+
+    A built-in suite is always made of built-in parts, so that no project can change it.
+    """
+
     benchmarks: Mapping[str, Benchmark]
     # The user's suites, and the folder that their paths start from.
     tables: Mapping[str, SuiteTable]
@@ -107,26 +113,17 @@ class SuiteBuilder:
 
     @property
     def names(self) -> list[str]:
-        return [*built_in(), "full", *self._newer, *self.tables]
-
-    @property
-    def _newer(self) -> Mapping[str, Any]:
-        """A user's own suite or benchmark may be older than these, so it outranks them."""
-        return {
-            name: table
-            for name, table in _bundled_tables()["newer"].items()
-            if name not in self.tables
-            and all(self.benchmarks.get(each) is BENCHMARKS[each] for each in table["benchmarks"])
-        }
-
-    @property
-    def _matchable(self) -> Mapping[str, Benchmark]:
-        return {name: each for name, each in self.benchmarks.items() if each not in BY_NAME_ONLY}
+        return list({**_built_in_tables(), **self.tables})
 
     def build(self, name: str, extended_by: tuple[str, ...] = ()) -> Suite:
-        if name in extended_by:
-            raise GlotgateError(f"The suite {name} extends itself.")
-        table = self._table(name)
+        """A suite that extends its own name extends the built-in suite of that name."""
+        if name not in self.names:
+            raise unknown("suite", name, self.names)
+        if name in extended_by or name not in self.tables:
+            if name not in _built_in_tables():
+                raise GlotgateError(f"The suite {name} extends itself.")
+            return SuiteBuilder(BENCHMARKS, _built_in_tables(), self.root).build(name)
+        table = self.tables[name]
         base = self.build(table.extends, (*extended_by, name)) if table.extends else Suite("", ())
         base = replace(base, name=name)
         if name == "sample":
@@ -139,16 +136,6 @@ class SuiteBuilder:
             base = replace(base, keeps_outputs=table.store_outputs)
         cells = _without(self._cells(table, base.cells), table)
         return replace(base, cells=cells, awaiting_chat=tuple(keys_ignored(cells)))
-
-    def _table(self, name: str) -> SuiteTable:
-        if name not in self.names:
-            raise unknown("suite", name, self.names)
-        if name == "full":
-            public = [key for key, each in self._matchable.items() if each.dataset.repo]
-            return SuiteTable(benchmarks=tuple(public))
-        if name in self.tables:
-            return self.tables[name]
-        return SuiteTable.model_validate({**built_in(), **self._newer}[name])
 
     def _cells(self, table: SuiteTable, inherited: Sequence[Cell]) -> tuple[Cell, ...]:
         """A run's settings outrank its suite's, and its cells replace inherited ones."""
@@ -202,13 +189,7 @@ class SuiteBuilder:
         return _in_languages(cells, run.languages)
 
     def _matching(self, patterns: Iterable[str]) -> list[Benchmark]:
-        names = [
-            name
-            for each in patterns
-            for name in _glob(
-                "benchmark", each, self._matchable if _is_pattern(each) else self.benchmarks
-            )
-        ]
+        names = [name for each in patterns for name in _glob("benchmark", each, self.benchmarks)]
         return [self.benchmarks[name] for name in dict.fromkeys(names)]
 
 
@@ -219,10 +200,6 @@ def _without(cells: Sequence[Cell], table: SuiteTable) -> tuple[Cell, ...]:
     if not kept:
         raise GlotgateError("`exclude` leaves no cells.")
     return kept
-
-
-def _is_pattern(name: str) -> bool:
-    return any(sign in name for sign in "*?[")
 
 
 def _glob(kind: str, pattern: str, names: Iterable[str]) -> list[str]:
