@@ -10,19 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine.client import connect
+from glotgate.models.engine.client import ModelHandle, OpenModels, open_models
 from glotgate.models.engine.messages import EngineAddress, EnginePlan, portable
 from glotgate.models.engine.process import EngineProcess
 from glotgate.models.engine.slices import spans
-from glotgate.models.interface import AnswerT, Backend, Model, Models, Request
+from glotgate.models.interface import Backend, Request
 from glotgate.models.spec import ModelSpec
 
 
 @contextmanager
-def in_process(model: Any, tokenizer: Any, plan: EnginePlan) -> Iterator[Models]:
+def in_process(model: Any, tokenizer: Any, plan: EnginePlan) -> Iterator[OpenModels]:
     """`model` as the candidate. It is never changed, and its answers are never cached.
 
     Its weights are shared, so they must not be trained until the block is left.
+    `connect(label, confidential)` on the result does what the engine's `connect` does.
     """
     if plan.candidate.backend != "transformers":
         raise GlotgateError("vLLM loads a model from its files. Save it, and pass the folder.")
@@ -36,17 +37,16 @@ def in_process(model: Any, tokenizer: Any, plan: EnginePlan) -> Iterator[Models]
         stack.callback(candidate.close)
         helpers = _Helpers(plan, stack)
         judge = helpers.start(replace(plan.judge, devices=plan.devices)) if plan.judge else None
-        yield Models(candidate, judge, helpers.encoder)
+        yield OpenModels(ModelHandle(backend.info, candidate.ask), judge, helpers.encoder)
 
 
 class _BorrowedModel:
     def __init__(self, backend: Backend, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self.info = backend.info
         self._backend, self._guard = backend, guard
         self._lock = threading.Lock()
         self._closed = False
 
-    def ask(self, requests: Sequence[Request[AnswerT]]) -> list[AnswerT]:
+    def ask(self, requests: Sequence[Request[Any]], _confidential: bool) -> list[Any]:
         answers: dict[int, Any] = {}
         # Sliced as in the engine, so that the batches are the same.
         for span in spans(len(requests)):
@@ -69,7 +69,7 @@ class _BorrowedModel:
 
     def _require_open(self) -> None:
         if self._closed:
-            raise GlotgateError(f"{self.info.name} was asked after its evaluation had ended.")
+            raise GlotgateError("The model was asked after its evaluation had ended.")
 
 
 class _Helpers:
@@ -77,20 +77,20 @@ class _Helpers:
 
     def __init__(self, plan: EnginePlan, stack: ExitStack) -> None:
         self._plan, self._stack = plan, stack
-        self._models: Models | None = None
+        self._models: OpenModels | None = None
         self._lock = threading.Lock()
 
-    def start(self, first: ModelSpec) -> Model:
+    def start(self, first: ModelSpec) -> ModelHandle:
         with ExitStack() as stack:
             address = EngineAddress.within(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             engine = EngineProcess(address, replace(self._plan, candidate=first, judge=None))
             stack.callback(engine.close)
             engine.wait_until_ready()
-            self._models = stack.enter_context(connect(address, first.name))
+            self._models = stack.enter_context(open_models(address, first.name))
             self._stack.enter_context(stack.pop_all())
         return self._models.candidate
 
-    def encoder(self, name: str) -> Model:
+    def encoder(self, name: str) -> ModelHandle:
         with self._lock:
             if self._models is None:
                 return self.start(self._plan.encoder(name))

@@ -28,7 +28,10 @@ from glotgate.models.interface import (
 )
 
 # Raise it when the same request to the same model would be answered or stored differently.
-VERSION = 2
+VERSION = 3
+SUFFIX = ".answers.sqlite"
+# Files of versions 1 and 2, with their journals. They also stored confidential answers.
+UNSAFE_FILES = "[0-9a-f]" * 32 + ".sqlite*"
 LOCK_WAIT_SECONDS = 60
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, run INTEGER, answer BLOB)"
@@ -70,7 +73,7 @@ class AnswerCache:
             database.execute("BEGIN")
             return [database.execute(query, (key, self._run)).fetchone() for key in keys]
 
-        rows = self._use(model_key, select)
+        rows = self._use(_path(model_key), select)
         found = {at: _decode(row[0]) for at, row in enumerate(rows) if row}
         return {at: answer for at, answer in found.items() if answer}
 
@@ -79,10 +82,24 @@ class AnswerCache:
             return
         rows = [(_key(request), self._run, _encode(answer)) for request, answer in pairs]
         insert = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?)"
-        self._use(model_key, lambda database: database.executemany(insert, rows))
+        self._use(_path(model_key), lambda database: database.executemany(insert, rows))
 
-    def _use(self, model_key: str, action: Callable[[sqlite3.Connection], T]) -> T:
-        path = cache_folder() / "answers" / f"{fingerprint(VERSION, model_key, length=32)}.sqlite"
+    def erase(self, requests: Sequence[Request[Any]]) -> None:
+        """Wipe any model's answers to these, stored before they were declared confidential."""
+        if not self._enabled:
+            return
+        keys = [(_key(request),) for request in requests]
+
+        def delete(database: sqlite3.Connection) -> None:
+            database.executemany("DELETE FROM answers WHERE request = ?", keys)
+
+        for path in (cache_folder() / "answers").glob(f"*{SUFFIX}"):
+            self._use(path, delete)
+        for path in (cache_folder() / "answers").glob(UNSAFE_FILES):
+            path.unlink(missing_ok=True)
+            self._warn("The cache of an older glotgate was deleted: it may hold confidential text.")
+
+    def _use(self, path: Path, action: Callable[[sqlite3.Connection], T]) -> T:
         try:
             with self._lock:
                 return self._use_or_renew(path, action)
@@ -104,13 +121,19 @@ class AnswerCache:
             return _transact(path, action)
 
 
+def _path(model_key: str) -> Path:
+    return cache_folder() / "answers" / (fingerprint(VERSION, model_key, length=32) + SUFFIX)
+
+
 def _transact(path: Path, action: Callable[[sqlite3.Connection], T]) -> T:
     if not path.exists():
-        # Outputs can be confidential. SQLite gives its journal the file's permissions.
+        # SQLite gives its journal the file's permissions.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
     # The default journal, because a write-ahead log is unsafe in a home folder on NFS.
     with closing(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS)) as database, database:
+        # Else a deleted or replaced row would stay readable in the file's free pages.
+        database.execute("PRAGMA secure_delete = ON")
         database.execute(SCHEMA)
         return action(database)
 

@@ -1,14 +1,15 @@
 """The engine as a client, such as a pytest worker, sees it."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cache
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection
 from typing import Any
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, withheld
 from glotgate.models.engine.messages import (
     Ask,
     Describe,
@@ -18,14 +19,59 @@ from glotgate.models.engine.messages import (
     Role,
     Target,
 )
-from glotgate.models.interface import AnswerT, Model, ModelInfo, Models, Request
+from glotgate.models.interface import AnswerT, ModelInfo, Models, Request
 
 ENGINE_GONE = "The engine has stopped, so the model cannot be asked. Run the same command again."
 
 
+@dataclass(frozen=True)
+class ModelHandle:
+    info: ModelInfo
+    # Takes the requests, and whether they are confidential.
+    send: Callable[[Sequence[Request[Any]], bool], list[Any]]
+    confidential: bool = False
+
+    def ask(self, requests: Sequence[Request[AnswerT]]) -> list[AnswerT]:
+        try:
+            return self.send(requests, self.confidential)
+        except GlotgateError as error:
+            if not self.confidential:
+                raise
+            safe = withheld(error)
+        # Raised out here so that it is not chained to the error that quotes.
+        raise safe
+
+
+@dataclass(frozen=True)
+class OpenModels(Models):
+    candidate: ModelHandle
+    judge: ModelHandle | None
+    encoder: Callable[[str], ModelHandle]
+
+    def connect(self, label: str, confidential: bool = False) -> AbstractContextManager[Models]:
+        """As the function `connect`, for models that are already at hand."""
+
+        def marked(model: ModelHandle) -> ModelHandle:
+            return replace(model, confidential=confidential)
+
+        judge = marked(self.judge) if self.judge else None
+        return nullcontext(
+            Models(marked(self.candidate), judge, lambda name: marked(self.encoder(name)))
+        )
+
+
 @contextmanager
-def connect(address: EngineAddress, label: str) -> Iterator[Models]:
-    """The engine's models, once they are loaded. Leaving cancels any unfinished work."""
+def connect(address: EngineAddress, label: str, confidential: bool = False) -> Iterator[Models]:
+    """The engine's models, once they are loaded. Leaving cancels any unfinished work.
+
+    What is asked as `confidential` never reaches the cache, and no message quotes it.
+    """
+    with open_models(address, label) as models, models.connect(label, confidential) as marked:
+        yield marked
+
+
+@contextmanager
+def open_models(address: EngineAddress, label: str) -> Iterator[OpenModels]:
     try:
         connection = Client(address.socket, "AF_UNIX", authkey=address.key.encode())
     except AuthenticationError:
@@ -37,24 +83,30 @@ def connect(address: EngineAddress, label: str) -> Iterator[Models]:
         ready: Ready = talk.exchange(None)
 
         @cache
-        def encoder(name: str) -> Model:
-            return _EngineModel(talk, EncoderName(name), talk.exchange(Describe(EncoderName(name))))
+        def encoder(name: str) -> ModelHandle:
+            return talk.model(EncoderName(name), talk.exchange(Describe(EncoderName(name))))
 
-        judge = _EngineModel(talk, Role.JUDGE, ready.judge) if ready.judge else None
-        yield Models(_EngineModel(talk, Role.CANDIDATE, ready.candidate), judge, encoder)
+        judge = talk.model(Role.JUDGE, ready.judge) if ready.judge else None
+        yield OpenModels(talk.model(Role.CANDIDATE, ready.candidate), judge, encoder)
 
 
 class _Conversation:
     def __init__(self, connection: Connection, label: str) -> None:
-        self.label = label
+        self._label = label
         self._connection = connection
         self._lock = threading.Lock()
+
+    def model(self, target: Target, info: ModelInfo) -> ModelHandle:
+        def send(requests: Sequence[Request[Any]], confidential: bool) -> Any:
+            return self.exchange(Ask(target, list(requests), self._label, confidential))
+
+        return ModelHandle(info, send)
 
     def exchange(self, message: Ask | Describe | None) -> Any:
         """The reply to `message`, or without one the engine's greeting."""
         with self._lock:
             if self._connection.closed:
-                raise GlotgateError(f"{self.label} used the model after its connection had closed.")
+                raise GlotgateError(f"{self._label} asked after its connection had closed.")
             try:
                 if message:
                     self._connection.send(message)
@@ -68,15 +120,3 @@ class _Conversation:
         if isinstance(reply, GlotgateError):
             raise reply
         return reply
-
-
-class _EngineModel:
-    def __init__(self, talk: _Conversation, target: Target, info: ModelInfo) -> None:
-        self._talk = talk
-        self._target = target
-        self.info = info
-
-    def ask(self, requests: Sequence[Request[AnswerT]]) -> list[AnswerT]:
-        ask = Ask(self._target, list(requests), self._talk.label)
-        answers: list[AnswerT] = self._talk.exchange(ask)
-        return answers

@@ -9,12 +9,13 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, Self
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.models.interface import ModelInfo, Request
 from glotgate.models.spec import ModelSpec
 
 # The limit of macOS. Linux allows four bytes more.
 LONGEST_SOCKET_PATH = 103
+LONGEST_CAUSE = 2000
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class Ask:
     target: Target
     requests: Sequence[Request[Any]]
     label: str
+    confidential: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Status:
     progress: list[Progress] = field(default_factory=list)
     # The models' own warnings, and trouble that the engine got over. One line each.
     warnings: tuple[str, ...] = ()
+    # Whether confidential text has reached the engine, whose libraries may print it.
+    confidential: bool = False
 
 
 def portable(error: BaseException) -> GlotgateError:
@@ -118,7 +122,7 @@ def portable(error: BaseException) -> GlotgateError:
         for note in getattr(error, "__notes__", ()):
             plain.add_note(note)
         return plain
-    cause = one_line(f"{type(error).__name__}: {error}")
+    cause = f"{type(error).__name__}: {quoted(one_line(str(error)), LONGEST_CAUSE)}"
     for frame in traceback.extract_tb(error.__traceback__)[-1:]:
         cause += f" ({Path(frame.filename).name}, line {frame.lineno})"
     plain = GlotgateError(f"The engine met an unexpected error: {cause}")

@@ -94,6 +94,8 @@ class EngineProcess:
     def output(self) -> str:
         """The last that the engine, its replicas and their libraries printed."""
         with self._changed:
+            if self._status.confidential:
+                return "[withheld, since the engine was given confidential text]"
             return self._last_output if self._log.closed else _tail(self._log)
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.models.engine.messages import one_line
 from glotgate.models.engine.replicas import (
     LocalReplica,
@@ -116,7 +116,7 @@ def _send(ray: Any, actor: Any, order: Order) -> object:
         return ray.get(actor.handle.remote(order))
     except ray.exceptions.RayError as error:
         ray.kill(actor)
-        raise ConnectionError(f"was lost: {one_line(str(error)).rstrip('.')}") from None
+        raise ConnectionError(f"was lost: {quoted(one_line(str(error)), 600)}") from None
 
 
 def _anchored(name: str) -> str:

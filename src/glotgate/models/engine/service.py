@@ -11,7 +11,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from queue import SimpleQueue
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, withheld
 from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.engine.children import in_background, join_parent
 from glotgate.models.engine.messages import Ask, Describe, Progress, Ready, Status, portable
@@ -47,13 +47,21 @@ class Reporter:
         self._warnings: list[str] = []
         self._first_request: float | None = None
         self._inference_seconds = 0.0
+        self._confidential = False
         self._reported = Status()
 
     def loaded(self, outcome: Ready | GlotgateError) -> None:
         self._send(outcome)
 
+    def expect_confidential_text(self) -> None:
+        with self._lock:
+            self._confidential = True
+            self._report()
+
     def warn(self, warning: str) -> None:
         with self._lock:
+            if self._confidential:
+                warning = str(withheld(GlotgateError(warning)))
             if warning not in self._warnings:
                 self._warnings.append(warning)
                 self._report()
@@ -90,6 +98,7 @@ class Reporter:
                 inference_seconds=self._inference_seconds,
                 progress=list(self._asks.values()),
                 warnings=tuple(self._warnings),
+                confidential=self._confidential,
             )
             if status != self._reported:
                 self._reported = status
@@ -149,6 +158,10 @@ class Service:
 
     def _answer(self, ask: Ask, has_left: Callable[[], bool]) -> list[Answer]:
         model_key = self._router.info(ask.target).cache_key
+        if ask.confidential:
+            self._reporter.expect_confidential_text()
+            self._cache.erase(ask.requests)
+            model_key = None
         with self._reporter.track(ask.label, len(ask.requests)) as advance, closing(Job()) as job:
             answers = self._cache.read(model_key, ask.requests)
             advance(len(answers))

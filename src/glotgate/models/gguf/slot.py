@@ -7,7 +7,7 @@ from typing import Any
 from gguf.constants import TokenType
 from jinja2 import TemplateError
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.models.clock import with_stopped_clock
 from glotgate.models.endpoint.llama import LlamaCompletion, LlamaSource
 from glotgate.models.endpoint.logprobs import TokenIds
@@ -84,7 +84,8 @@ class GgufSlot(LlamaSource):
                 [messages], chat_template=template, add_generation_prompt=True, **values
             )
         except (TemplateError, TypeError, ValueError) as error:
-            raise GlotgateError(f"The model's chat template failed: {error}") from error
+            said = quoted(str(error), 300)
+            raise GlotgateError(f"The model's chat template failed: {said}") from error
         # The texts come first, and there is one.
         return rendered[0][0]
 
