@@ -21,7 +21,7 @@ from glotgate.models.engine.backends import open_on_devices, placements
 from glotgate.models.interface import Backend, ModelInfo, Prompt, Request
 from glotgate.models.local import template
 from glotgate.models.local.backend import LocalBackend, open_local
-from glotgate.models.local.vocabulary import Vocabulary
+from glotgate.models.local.encoding import Encoder
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import engine_plan, template_warnings
 from glotgate.pipeline.plan import Plan
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         works = work_of(plan, backend, TIMED_ON_A_CPU if on_cpu else TIMED_ON_A_GPU)
         if not works:
             raise GlotgateError("These cells only count tokens, and never run the model.")
-        _say(*_description(backend.info, encoder.vocabulary, plan, len(places)))
+        _say(*_description(backend.info, encoder, plan, len(places)))
         # Before the timing, which should not pay for the device's first passes.
         trial = Trial(_to_compare(works), encoder, backend._ready_runner())
         _say("", *_speed(backend, works, plan), _memory(spec.devices))
@@ -75,10 +75,8 @@ def _table(rows: Sequence[Sequence[object]], *headers: str) -> list[str]:
     return [*tabulate(rows, headers, disable_numparse=True, colalign=aligned).splitlines(), ""]
 
 
-def _description(
-    info: ModelInfo, vocabulary: Vocabulary, plan: Plan, replicas: int
-) -> Iterator[str]:
-    identity, runtime = info.identity, dict(info.runtime)
+def _description(info: ModelInfo, encoder: Encoder, plan: Plan, replicas: int) -> Iterator[str]:
+    vocabulary, identity, runtime = encoder.vocabulary, info.identity, dict(info.runtime)
     path, device = runtime.pop("path"), runtime.pop("device")
     yield ", ".join(filter(None, [info.name, identity["dtype"], identity.get("quantization")]))
     yield f"Device: {device}" + (f"; a run would use {replicas} replicas" if replicas > 1 else "")
@@ -89,8 +87,8 @@ def _description(
         opening = vocabulary.decode(vocabulary.opening) or vocabulary.tokenizer.bos_token
         only = "" if vocabulary.opening else ", and so only in chats"
         yield f"BOS: {opening}, from the {identity['bos']}{only}"
-    yield f"End tokens: {identity['end_tokens']}"
-    if not info.tuned_for_chat:
+    yield f"End tokens: {' '.join(encoder.stops_on) or 'none'}"
+    if identity["template"] == "none":
         yield "Template: none"
         return
     chats = sum(cell.settings.chat for cell in plan.cells)

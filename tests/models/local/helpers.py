@@ -51,7 +51,7 @@ def writing(text, *, chat=False, draft=None, **decoding):
 
 
 def encoder_of(tokenizer, **config):
-    return Encoder(Loaded(tiny_model(**config), tokenizer, frozenset()))
+    return Encoder(Loaded(tiny_model(**config), tokenizer))
 
 
 def framing(tokenizer, template):

@@ -34,5 +34,5 @@ def solo_tokens(model, job):
     tokens = []
     while len(tokens) < job.max_new_tokens and not (tokens and job.is_finished(tokens)):
         logits = _logits(model, job.prompt, tokens, job.decoder_opening)[-1:]
-        tokens += next_tokens(logits, {0: (job, len(tokens))} if job.temperature else {})
+        tokens += next_tokens(logits, {0: (job, tokens)})
     return tokens

@@ -115,7 +115,6 @@ def test_nothing_is_scored_inside_a_thinking_block(backend_of, tokenizer, ending
     assert scored.logprobs[0] - scored.logprobs[1] == pytest.approx(odds, abs=1e-3)
     for likelihood in (rated, written.likelihood):
         assert_rated_as(likelihood, solo_ratings(tiny_model(), context, [a, b]))
-    assert backend.info.tuned_for_chat
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_nothing_is_scored_inside_a_thinking_block(backend_of, tokenizer, ending
         (chat_tokenizer(OPENS_THINKING, ["<think>", "</think>"]), "B\nno\n</think>\n\n"),
         (
             chat_tokenizer(TURNS + "assistant:", ["<ponder>", "</ponder>"], PONDERING),
-            "<ponder>B\nno</ponder>\n<s>",
+            "<ponder>B\nno</ponder>\n",
         ),
         (chat_tokenizer(TURNS + "assistant:<ponder>", [], PONDERING), "B\nno</ponder>"),
         (chat_tokenizer(OPENS_THINKING, [], PONDERING), "B\nno</think>"),

@@ -31,10 +31,10 @@ def thinking_tokenizer():
     ("recited", "decoding", "output", "cut_off"),
     [
         ("abc</s>d", {}, "abc", False),
-        ("abc<|end|>d", {}, "abc", False),
+        ("abc<|end|>d</s>", {}, "abc<|end|>d", False),
         ("abQ:cd", {"stop": ("Q:",)}, "ab", False),
         ("abሰcd", {"stop": ("ሰ",)}, "ab", False),
-        ("ab<s>c</s>", {}, "abc", False),
+        ("ab<s>c</s>", {}, "ab<s>c", False),
         ("ab<s>c</s>", {"stop": ("<s>",)}, "ab", False),
         ("abcd", {"max_new_tokens": 3}, "abc", True),
         ("ab\nd", {"max_new_tokens": 3, "stop": ("\n",)}, "ab", False),

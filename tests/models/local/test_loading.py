@@ -216,7 +216,7 @@ def test_an_fp8_checkpoint_that_is_dequantised_says_so(tmp_path, build):
     model = build()
     folder = save_checkpoint(tmp_path / "model", model)
     unquantised = opened(folder).info
-    assert (unquantised.warnings, unquantised.identity.get("quantization")) == ((), None)
+    assert (unquantised.untested, unquantised.identity.get("quantization")) == ((), None)
 
     weights = load_file(folder / "model.safetensors")
     for name in [
@@ -232,9 +232,8 @@ def test_an_fp8_checkpoint_that_is_dequantised_says_so(tmp_path, build):
 
     backend = opened(folder)
     assert backend.info.identity["quantization"] == "fp8, dequantised"
-    (warning,) = backend.info.warnings
-    assert "stored as fp8" in warning
-    assert "dequantised to float32" in warning
+    untested = "the quantised arithmetic (fp8 weights were dequantised to float32)"
+    assert (backend.info.untested, backend.info.warnings) == ((untested,), ())
     assert logprobs(backend) == pytest.approx(expected_logprobs(model), abs=1e-3)
 
 
@@ -252,7 +251,7 @@ def test_a_compressed_tensors_checkpoint_says_that_it_is_dequantised(folder):
     edit_config(folder, quantization_config=config | {"config_groups": {"fp8": fp8}})
     info = opened(folder).info
     assert info.identity["quantization"] == "compressed-tensors, dequantised"
-    assert "stored as compressed-tensors" in info.warnings[0]
+    assert "compressed-tensors weights" in info.untested[0]
 
 
 def test_resting_changes_nothing_on_a_cpu_and_closing_frees_the_weights(backend_of):

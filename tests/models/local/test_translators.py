@@ -115,7 +115,7 @@ def translating(source="eng_Latn", target="fra_Latn", **prompt):
 
 
 def encoder_of(model, tokenizer):
-    return Encoder(Loaded(model, tokenizer, frozenset()))
+    return Encoder(Loaded(model, tokenizer))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def both(vllm, tmp_path):
 
 
 def test_every_kind_of_request_and_the_identity(both):
-    backend, reference = both(tokenizer=framing(tiny_tokenizer(), "<s> $A"))
+    backend, reference = both(tiny_model(eos_token_id=2), framing(tiny_tokenizer(), "<s> $A"))
     answered_alike(backend, reference)
     assert backend.info.identity == {**reference.info.identity, "backend": "vllm"}
     assert backend.info.capabilities == reference.info.capabilities
@@ -87,6 +87,16 @@ def test_samples_follow_the_seed(both):
     assert first == again != other
     with pytest.raises(GlotgateError, match="vLLM refused a request: temperature must be"):
         ask(backend, writing("a", temperature=3.0))
+
+
+def test_as_shipped_it_gets_the_checkpoints_own_settings(vllm, both):
+    model = tiny_model()
+    settings = {"temperature": 0.6, "top_p": 0.9, "min_p": 0.05, "repetition_penalty": 1.2}
+    model.generation_config.update(do_sample=True, **settings)
+    ask(both(model)[0], writing("a", as_shipped=True, seed=3), writing("a"))
+    shipped, greedy = (vars(each.params) for each in vllm.LLM.launched[0].engine.received)
+    assert shipped.items() >= (settings | {"top_k": 50, "seed": 3}).items()
+    assert (greedy["temperature"], greedy["repetition_penalty"]) == (0, 1)
 
 
 @pytest.mark.parametrize("request_", [QUESTION, writing("a"), LikelihoodRequest("ab")])

@@ -31,7 +31,7 @@ from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.devices import Parking, chosen_dtype, device_label, device_names
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import opening
-from glotgate.models.local.identity import describe, file_identity, loaded_identity
+from glotgate.models.local.identity import describe, file_identity
 from glotgate.models.local.jobs import Rating, Runner
 from glotgate.models.local.loading import Loaded, load
 from glotgate.models.local.paths import fastest_runner
@@ -51,8 +51,7 @@ def open_local(spec: ModelSpec) -> "LocalBackend":
         checkpoint = find_checkpoint(spec)
         hashing = pool.submit(file_identity, checkpoint)
         loaded = load(checkpoint, spec, devices)
-        identity = loaded_identity(loaded) | hashing.result()
-        backend = LocalBackend(checkpoint.name, loaded, identity, spec)
+        backend = LocalBackend(checkpoint.name, loaded, hashing.result(), spec)
     backend.info = replace(backend.info, size_bytes=checkpoint.size_bytes)
     return backend
 
@@ -70,17 +69,12 @@ class LocalBackend:
             self._runner = PlainRunner(loaded.model)
         elif not spec.encoder:
             self._runner, setbacks = fastest_runner(loaded.model, self._note_fallback)
-        described = describe(
-            name,
-            dict(sorted((identity | self._encoder.identity).items())),
-            device=device_label(loaded.model.device),
-            path=(self._runner or PlainRunner).path,
-        )
+        device, path = device_label(loaded.model.device), (self._runner or PlainRunner).path
+        info = describe(name, identity, loaded, self._encoder, device=device, path=path)
         self.info = replace(
-            described,
-            capabilities=frozenset() if spec.encoder else self._encoder.capabilities,
-            warnings=(*described.warnings, *(f"{name} {each}" for each in setbacks)),
-            tuned_for_chat=bool(loaded.tokenizer.chat_template),
+            info,
+            capabilities=frozenset() if spec.encoder else info.capabilities,
+            warnings=tuple(f"{name} {each}" for each in setbacks),
         )
 
     def stream(self, requests: Sequence[Request[Any]]) -> Generator[tuple[int, Answer], None, None]:
@@ -95,7 +89,7 @@ class LocalBackend:
 
     def close(self) -> None:
         # Whoever still holds the backend should not be holding its weights.
-        for name in ("_runner", "_parking", "_loaded"):
+        for name in ("_runner", "_parking", "_loaded", "_encoder"):
             vars(self).pop(name, None)
         free_memory()
 

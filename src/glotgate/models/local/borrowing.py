@@ -17,8 +17,8 @@ from glotgate.models.local.adapter import require_lora
 from glotgate.models.local.backend import LocalBackend
 from glotgate.models.local.devices import chosen_dtype
 from glotgate.models.local.failures import explained
-from glotgate.models.local.identity import loaded_identity, memory_identity
-from glotgate.models.local.loading import Loaded, end_tokens_of
+from glotgate.models.local.identity import memory_identity
+from glotgate.models.local.loading import Loaded
 from glotgate.models.local.multimodal import text_side
 from glotgate.models.local.processor_template import fit_template
 from glotgate.models.local.twin import SAVE_INSTEAD, twin_of
@@ -38,8 +38,8 @@ def open_borrowed(model: Any, tokenizer: Any, spec: ModelSpec) -> LocalBackend:
         tokenizer = _own_tokenizer(tokenizer, own)
         identity = memory_identity(own)
         _prepare(own)
-        loaded = Loaded(text_side(own, name), tokenizer, end_tokens_of(own))
-        backend = LocalBackend(name, loaded, loaded_identity(loaded) | identity, spec)
+        loaded = Loaded(text_side(own, name), tokenizer)
+        backend = LocalBackend(name, loaded, identity, spec)
     backend.info = replace(backend.info, cache_key=None)
     return backend
 

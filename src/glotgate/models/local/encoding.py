@@ -1,6 +1,6 @@
 """From requests to jobs that fit the model's window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from glotgate.errors import GlotgateError
@@ -13,7 +13,7 @@ from glotgate.models.interface import (
     Prompt,
     TextRequest,
 )
-from glotgate.models.local import template
+from glotgate.models.local import shipped, template
 from glotgate.models.local.frame import Encoded, Frame, present
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob, Tokens
 from glotgate.models.local.loading import Loaded
@@ -41,20 +41,33 @@ class Encoder:
         self.speller = Speller(output)
         self._frame = frame = Frame(loaded, vocabulary)
         self._sender = Sender(vocabulary, frame, convention)
-        self._end_of_turn = present(template.end_of_turn(vocabulary)) or frame.eos
-        self._end_tokens = ends = loaded.end_tokens | {*frame.eos, *self._end_of_turn}
-        lead = () if frame.seq2seq else vocabulary.anchor
-        self._decoder = cache(lambda stop: Decoder(output, stop, ends, lead))
+        self._model = loaded.model
+        self._end_of_turn = present(template.end_of_turn(vocabulary))
+        self.tuned_for_chat = template.is_tuned_for_chat(vocabulary, frame.end_tokens)
+        self._decoder = cache(lambda stop: Decoder(output, stop, frame))
 
     @property
     def identity(self) -> dict[str, str]:
-        tokenizer = self.vocabulary.tokenizer
+        model, tokenizer, frame = self._model, self.vocabulary.tokenizer, self._frame
         # Templates print these by name.
         named = (tokenizer.bos_token, tokenizer.eos_token)
         chat = fingerprint(tokenizer.chat_template, named) if tokenizer.chat_template else "none"
-        ends = (self.vocabulary.added.get(at, str(at)) for at in sorted(self._end_tokens))
+        # All that any of its files names as an end, whether or not it stops there.
+        in_config = shipped.named_end_tokens(model.config.get_text_config(), model, tokenizer)
+        ends = self._names({*frame.end_tokens, *in_config, *frame.eos, *self._end_of_turn})
         bos = template.bos_origin(self.vocabulary)
         return {"template": chat, "bos": bos, "end_tokens": " ".join(ends) or "none"}
+
+    @property
+    def stops_on(self) -> list[str]:
+        return self._names(self._frame.end_tokens)
+
+    @property
+    def control_tokens(self) -> tuple[str, ...]:
+        return tuple(self._names(self._output.special & self.vocabulary.added.keys()))
+
+    def _names(self, tokens: Iterable[int]) -> list[str]:
+        return [self.vocabulary.added.get(at, str(at)) for at in sorted(tokens)]
 
     @property
     def capabilities(self) -> frozenset[Capability]:
@@ -142,6 +155,8 @@ class Encoder:
                 decoding.seed,
                 sent.decoder_opening,
             )
+            if decoding.as_shipped:
+                job = shipped.as_shipped(job, self._model, self._frame.decoder_start)
             length = self._frame.length(sent.tokens, job.max_new_tokens, sent.decoder_opening)
             encoded.append(Encoded(job, sent.text, length, sent.shots_dropped))
         return encoded
@@ -205,6 +220,6 @@ class Encoder:
         drafts: list[Tokens] = [()] * len(requests)
         for at, tokens in zip(drafted, following, strict=True):
             if not requests[at].decoding.stop:
-                tokens += self._end_of_turn if sents[at].chat else self._frame.eos
+                tokens += (sents[at].chat and self._end_of_turn) or self._frame.eos
             drafts[at] = tokens if max(tokens, default=0) < self._frame.embeddings else ()
         return drafts

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, TextRequest
-from glotgate.models.local import architecture
+from glotgate.models.local import architecture, shipped
 from glotgate.models.local.jobs import Tokens
 from glotgate.models.local.loading import Loaded
 from glotgate.models.local.vocabulary import Vocabulary
@@ -34,7 +34,8 @@ class Frame:
         # An encoder may have a larger vocabulary than its decoder.
         encoder_rows = getattr(model.config, "vocab_size", 0) if self.seq2seq else 0
         self.embeddings = max(architecture.embedding_rows(model), encoder_rows)
-        self.eos = present(tokenizer.eos_token_id) or tuple(sorted(loaded.end_tokens))[:1]
+        self.end_tokens = shipped.end_tokens(model, tokenizer)
+        self.eos = present(tokenizer.eos_token_id) or tuple(sorted(self.end_tokens))[:1]
         self.decoder_start = (architecture.decoder_start(model),) if self.seq2seq else ()
         # Stands in for a context that has no tokens, since the first token cannot be scored.
         self._start = present(tokenizer.bos_token_id) or self.eos

@@ -25,7 +25,7 @@ class _GrowingRow:
 
 def _advance(rows: Sequence[_GrowingRow], logits: torch.Tensor) -> list[int]:
     """Give each row its next token."""
-    sampled = {at: (row.job, len(row.tokens)) for at, row in enumerate(rows) if row.job.temperature}
+    sampled = {at: (row.job, row.tokens) for at, row in enumerate(rows) if not row.job.is_greedy}
     chosen = next_tokens(logits, sampled)
     for row, token in zip(rows, chosen, strict=True):
         row.tokens.append(token)

@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import ModelInfo
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
+from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.loading import Loaded
 
 # They say how a file came to be saved, and play no part in what the model computes.
@@ -69,7 +70,7 @@ def memory_identity(model: PreTrainedModel) -> dict[str, str]:
     return identity
 
 
-def loaded_identity(loaded: Loaded) -> dict[str, str]:
+def _loaded_identity(loaded: Loaded) -> dict[str, str]:
     model, tokenizer = loaded.model, loaded.tokenizer
     identity = {
         "tokenizer": _tokenizer_fingerprint(tokenizer),
@@ -88,25 +89,29 @@ def loaded_identity(loaded: Loaded) -> dict[str, str]:
     return identity
 
 
-def describe(name: str, identity: Mapping[str, str], device: str, path: str) -> ModelInfo:
+def describe(
+    name: str, identity: Mapping[str, str], loaded: Loaded, encoder: Encoder, **runtime: str
+) -> ModelInfo:
+    """`identity` is that of its files, and `runtime` says where and how it runs."""
+    identity = dict(sorted({**_loaded_identity(loaded), **encoder.identity, **identity}.items()))
     libraries = [*LIBRARIES, *(["peft"] if "adapter" in identity else [])]
     if "quantization" in identity:
         package = identity["quantization"].removesuffix(DEQUANTISED).replace("-", "_")
         libraries += packages_distributions().get(package, [])
-    runtime = {"device": device, "path": path} | {each: version(each) for each in libraries}
-    key = fingerprint(identity, runtime, _own_code(), length=32)
-    return ModelInfo(name, identity, runtime, key, warnings=_warnings(name, identity))
-
-
-def _warnings(name: str, identity: Mapping[str, str]) -> tuple[str, ...]:
-    method, dequantised, _ = identity.get("quantization", "").partition(DEQUANTISED)
-    warning = (
-        f"{name} is stored as {method}, and was dequantised to {identity['dtype']}, since "
-        "transformers does not compute in that format here. This run tests the rounded weights, "
-        "but not the quantised arithmetic. To test both, serve the model on the hardware that you "
-        "ship for, and pass --endpoint."
+    runtime |= {each: version(each) for each in libraries}
+    generation = getattr(loaded.model, "generation_config", None)
+    decoding = _telling(json.loads(generation.to_json_string())) if generation else None
+    widened = f"{loaded.dequantised_from} weights were dequantised to {identity['dtype']}"
+    return ModelInfo(
+        name,
+        identity,
+        runtime,
+        fingerprint(identity, runtime, decoding, encoder.stops_on, _own_code(), length=32),
+        encoder.capabilities,
+        untested=(f"the quantised arithmetic ({widened})",) if loaded.dequantised_from else (),
+        tuned_for_chat=encoder.tuned_for_chat,
+        control_tokens=encoder.control_tokens,
     )
-    return (warning,) if dequantised else ()
 
 
 @cache
@@ -166,4 +171,7 @@ def _quantiser(loaded: Loaded) -> str | None:
     if loaded.dequantised_from:
         return loaded.dequantised_from + DEQUANTISED
     method = getattr(loaded.model, "quantization_method", None)
+    # torchao quantises a model in memory by changing the class of its tensors, and no more.
+    packages = (type(each).__module__.partition(".")[0] for each in loaded.model.parameters())
+    method = method or next((package for package in packages if package == "torchao"), None)
     return str(getattr(method, "value", method)) if method else None

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from torch import Tensor
 
 Tokens = tuple[int, ...]
 
@@ -31,6 +33,15 @@ class Rating(NamedTuple):
     rank: float
 
 
+class Shipped(NamedTuple):
+    """A model's own way of decoding."""
+
+    # transformers' `GenerationConfig`, with its defaults filled in.
+    config: Any
+    # The logits to choose from, given the output so far and the model's logits.
+    adjust: Callable[[Sequence[int], Tensor], Tensor]
+
+
 @dataclass(frozen=True)
 class GenerateJob:
     prompt: Tokens
@@ -45,6 +56,11 @@ class GenerateJob:
     decoder_opening: Tokens = ()
     # Rated as what follows the prompt. Only for a runner that `rates_while_generating`.
     reference: Tokens = ()
+    shipped: Shipped | None = None
+
+    @property
+    def is_greedy(self) -> bool:
+        return not self.temperature and self.shipped is None
 
 
 class Generated(NamedTuple):

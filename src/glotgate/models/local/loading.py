@@ -33,8 +33,6 @@ CPU_ENVIRONMENT = {
 class Loaded:
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
-    # The checkpoint's end-of-text ids.
-    end_tokens: frozenset[int]
     # The checkpoint's own quantisation, if it had to be undone to run on this device.
     dequantised_from: str | None = None
 
@@ -60,10 +58,6 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
         **trust,
     )
     _require_all_weights(base, model, report, spec)
-    end_tokens = end_tokens_of(model)
-    if adapter and _has_tokenizer(adapter):
-        # In a replaced vocabulary, the base's ids may be ordinary words.
-        end_tokens &= set(tokenizer.added_tokens_decoder)
     dequantised_from = _undone_quantisation(config, model)
     if adapter and adapts_whole:
         apply_adapter(model, adapter, len(tokenizer))
@@ -71,7 +65,7 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
         model = text_side(model.eval(), base.name)
     if adapter and not adapts_whole:
         apply_adapter(model, adapter, len(tokenizer))
-    return Loaded(model.eval().requires_grad_(False), tokenizer, end_tokens, dequantised_from)
+    return Loaded(model.eval().requires_grad_(False), tokenizer, dequantised_from)
 
 
 def _has_tokenizer(source: ModelFiles) -> bool:
@@ -165,14 +159,6 @@ def _require_all_weights(
             f"The weights of {source.name} do not match its config.json: {some_of(unused)} "
             "would go unused. Save the whole model again."
         )
-
-
-def end_tokens_of(model: PreTrainedModel) -> frozenset[int]:
-    configs = (getattr(model, "generation_config", None), model.config.get_text_config())
-    named = [getattr(config, "eos_token_id", None) for config in configs]
-    return frozenset(
-        token for ids in named for token in ([ids] if isinstance(ids, int) else ids or [])
-    )
 
 
 def _undone_quantisation(config: PreTrainedConfig, model: PreTrainedModel) -> str | None:

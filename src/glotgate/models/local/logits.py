@@ -21,19 +21,24 @@ LOGITS_AT_ONCE = 2**21
 NEAR_TIE = 1e-4
 
 
-def next_tokens(logits: torch.Tensor, sampled: Mapping[int, tuple[GenerateJob, int]]) -> list[int]:
-    """The likeliest token of each row, but a draw for the rows in `sampled`.
+def next_tokens(
+    logits: torch.Tensor, sampled: Mapping[int, tuple[GenerateJob, Sequence[int]]]
+) -> list[int]:
+    """The likeliest token of each row, but for those in `sampled`, with their jobs and outputs.
 
     A draw depends on the job's seed and the step alone, and so not on the batch.
     """
     if sampled:
         logits = logits.to(torch.float32, copy=True)
-    for row, (job, step) in sampled.items():
-        generator = torch.Generator(logits.device)
-        generator.manual_seed(int(fingerprint(job.seed, step, length=15), 16))
-        # The Gumbel-max trick: the largest noisy logit is a sample from the softmax.
-        noise = torch.empty_like(logits[row]).exponential_(generator=generator).log()
-        logits[row] = logits[row] / job.temperature - noise
+    for row, (job, output) in sampled.items():
+        if job.shipped:
+            logits[row] = job.shipped.adjust(output, logits[row])
+        if job.temperature:
+            generator = torch.Generator(logits.device)
+            generator.manual_seed(int(fingerprint(job.seed, len(output), length=15), 16))
+            # The Gumbel-max trick: the largest noisy logit is a sample from the softmax.
+            noise = torch.empty_like(logits[row]).exponential_(generator=generator).log()
+            logits[row] = logits[row] / job.temperature - noise
     best, tokens = logits.max(dim=-1)
     chosen: list[int] = tokens.masked_fill(~best.isfinite(), -1).tolist()
     if -1 in chosen:

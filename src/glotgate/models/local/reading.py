@@ -2,55 +2,65 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import dropwhile
 
 from glotgate.models.interface import Decoding
-from glotgate.models.local.jobs import Tokens
+from glotgate.models.local import template
+from glotgate.models.local.frame import Frame
 from glotgate.models.local.responses import has_response_template, parse_reply
 from glotgate.models.local.vocabulary import BROKEN, Vocabulary
-from glotgate.models.stopping import Reading, marks_among, read_answer
+from glotgate.models.stopping import Reading, read_answer
 
 LONGEST_PARTIAL_CHARACTER = 3
 
 
 class Decoder:
-    """Turns new tokens into text, for all requests that share their stop strings."""
+    """Turns new tokens into text, for all requests that share their stop strings.
 
-    def __init__(
-        self, vocabulary: Vocabulary, stop: Sequence[str], end_tokens: frozenset[int], lead: Tokens
-    ) -> None:
-        self.end_tokens = end_tokens
-        self._vocabulary = vocabulary
+    Special tokens are shown, since one that leaks into an answer is a fault of the model.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, stop: Sequence[str], frame: Frame) -> None:
+        self.end_tokens = frame.end_tokens
+        self._vocabulary, self._seq2seq = vocabulary, frame.seq2seq
         self._parses = has_response_template(vocabulary.tokenizer)
         # SentencePiece drops the space that opens a text, so new tokens are decoded after others.
-        self._lead, self._lead_length = lead, len(vocabulary.decode(lead))
-        marks = [*stop, *marks_among(set(vocabulary.added.values()))]
-        meaningful = {at for at, text in vocabulary.added.items() if any(text in m for m in marks)}
-        self._hidden = (vocabulary.special - meaningful) | end_tokens
+        self._lead = () if frame.seq2seq else vocabulary.anchor
+        self._lead_length = len(vocabulary.decode(self._lead))
+        self._start_of_reply = template.start_of_reply(vocabulary)
+        self._end_of_turn = vocabulary.added.get(template.end_of_turn(vocabulary))
         self._last_characters = {text[-1:] if text[-1:].isascii() else BROKEN for text in stop}
         self._last_characters |= {text[-1:] for text in stop}
         self.may_complete_stop = cache(self._may_complete_stop)
 
-    def read_reply(self, prompt: str, tokens: Sequence[int], decoding: Decoding) -> Reading | None:
-        """A chat's answer by the tokenizer's own parsing. None where it has none, or that fails."""
-        if not self._parses:
-            return None
-        generated = self._text(tokens, hidden=self.end_tokens)
-        if (reply := parse_reply(self._vocabulary.tokenizer, prompt, generated)) is None:
-            return None
-        if reply.thinking:
-            return Reading("", stopped=False, thinking=True)
-        content = reply.content
-        for token in self._hidden.intersection(tokens) & self._vocabulary.added.keys():
-            content = content.replace(self._vocabulary.added[token], "")
-        return read_answer("" if reply.thought else prompt, content, decoding)
+    def read_chat(self, prompt: str, tokens: Sequence[int], decoding: Decoding) -> Reading:
+        text = self.text(tokens)
+        if self._parses and (reply := parse_reply(self._vocabulary.tokenizer, prompt, text)):
+            if reply.thinking:
+                return Reading("", stopped=False, thinking=True)
+            prompt, text = "" if reply.thought else prompt, reply.content
+        if not prompt.endswith(self._start_of_reply):
+            text = text.removeprefix(self._start_of_reply)
+        if tokens and tokens[-1] in self.end_tokens and self._closes_turn(text):
+            text = text.rstrip().removesuffix(self._end_of_turn or "")
+        return read_answer(prompt, text, decoding)
+
+    def awaits_end(self, tokens: Sequence[int]) -> bool:
+        """Some models close their turn, and write their end token only after that."""
+        return self._closes_turn(self.text(tokens))
+
+    def _closes_turn(self, text: str) -> bool:
+        return self._end_of_turn is not None and text.rstrip().endswith(self._end_of_turn)
 
     def text(self, tokens: Sequence[int]) -> str:
-        return self._text(tokens, self._hidden)
-
-    def _text(self, tokens: Sequence[int], hidden: frozenset[int]) -> str:
-        size, added = self._vocabulary.size, self._vocabulary.added
+        vocabulary = self._vocabulary
+        size, added = vocabulary.size, vocabulary.added
         # Padded embeddings have rows that no token stands for.
-        shown = [each for each in tokens if each not in hidden and (each < size or each in added)]
+        shown = [t for t in tokens if t not in self.end_tokens and (t < size or t in added)]
+        if self._seq2seq:
+            # A decoder opens with BOS or a language's tag, and has no token for some characters.
+            written = dropwhile(vocabulary.special.__contains__, shown)
+            shown = [token for token in written if token != vocabulary.unknown]
         text = self._decode(shown)
         if text.endswith(BROKEN * 2):
             # With byte fallback, one unfinished character spoils all the whole ones before it.
@@ -84,10 +94,11 @@ class Reader:
         tokens, known = list(tokens), self._known_unstopped
         news = tokens[len(known) :] if tokens[: len(known)] == known else tokens
         if any(map(self._decoder.may_complete_stop, news)) and self.read(tokens).stopped:
-            return True
+            return not (self._chat and self._decoder.awaits_end(tokens))
         self._known_unstopped = tokens
         return False
 
     def read(self, tokens: Sequence[int]) -> Reading:
-        reply = self._chat and self._decoder.read_reply(self._prompt, tokens, self._decoding)
-        return reply or read_answer(self._prompt, self._decoder.text(tokens), self._decoding)
+        if self._chat:
+            return self._decoder.read_chat(self._prompt, tokens, self._decoding)
+        return read_answer(self._prompt, self._decoder.text(tokens), self._decoding)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ from jinja2 import Environment, TemplateError, meta
 
 from glotgate.errors import GlotgateError
 from glotgate.models import layout
+from glotgate.models.chat_tuning import tuned_for_chat
 from glotgate.models.interface import Prompt
 from glotgate.models.local.failures import first_line
 from glotgate.models.local.vocabulary import Vocabulary
@@ -77,6 +78,24 @@ def end_of_turn(vocabulary: Vocabulary) -> int | None:
     return first if first in vocabulary.added else None
 
 
+def start_of_reply(vocabulary: Vocabulary) -> str:
+    """The special token, if any, that the template leaves to the model to open its reply with."""
+    before, found, _ = _sample_chat(vocabulary).rpartition(_REPLY)
+    [tokens] = vocabulary.encode([before if found else ""])
+    return vocabulary.added.get(tokens[-1], "") if tokens else ""
+
+
+def is_tuned_for_chat(vocabulary: Vocabulary, end_tokens: Collection[int]) -> bool:
+    tokenizer = vocabulary.tokenizer
+    if not tokenizer.chat_template:
+        return False
+    # GLM's turn ends on the next one's role, whose token the template puts together.
+    _, found, after = _sample_chat(vocabulary, "user").rpartition(_REPLY)
+    written = f"{tokenizer.chat_template}{after if found else ''}"
+    ends = [vocabulary.added[token] for token in end_tokens if token in vocabulary.added]
+    return tuned_for_chat(written, ends, tokenizer.eos_token)
+
+
 def bos_origin(vocabulary: Vocabulary) -> str:
     """What opens a prompt with BOS. A prompt never gets more than one."""
     bos = vocabulary.tokenizer.bos_token
@@ -128,8 +147,9 @@ def _require_printed(vocabulary: Vocabulary, roles: list[str], values: Mapping[s
             )
 
 
-def _sample_chat(vocabulary: Vocabulary) -> str:
+def _sample_chat(vocabulary: Vocabulary, *later_roles: str) -> str:
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": _REPLY}]
+    messages += [{"role": role, "content": "Hi"} for role in later_roles]
     try:
         return _apply(vocabulary, messages, add_generation_prompt=False)
     except (TemplateError, TypeError, ValueError):

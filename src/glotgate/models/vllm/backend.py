@@ -1,6 +1,5 @@
 """Opening a checkpoint on vLLM, behind the `Backend` interface."""
 
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from glotgate.models.local.checkpoint import ModelFiles, find_checkpoint
 from glotgate.models.local.devices import chosen_dtype, device_label, device_names
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import explained, first_line, opening
-from glotgate.models.local.identity import describe, file_identity, loaded_identity
+from glotgate.models.local.identity import describe, file_identity
 from glotgate.models.local.jobs import RateJob, Runner
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm import lora
@@ -43,16 +42,16 @@ def open_vllm(spec: ModelSpec) -> "VllmBackend":
         devices = devices[: even_splits(skeleton.model.config, len(devices))[-1]]
         with explained(f"{spec.name} on vLLM"):
             engine = launch(checkpoint, skeleton.model, spec, devices)
-            identity = loaded_identity(skeleton) | hashing.result() | encoder.identity
     runner = _runner_with(checkpoint.adapter, engine) if checkpoint.adapter else VllmRunner(engine)
-    info = _describe(checkpoint.name, identity | {"backend": "vllm"}, engine, devices, libraries)
-    info = replace(
-        info,
-        size_bytes=checkpoint.size_bytes,
-        cache_key=fingerprint(info.cache_key, info.runtime, settings, _own_code(), length=32),
-        capabilities=encoder.capabilities,
-        tuned_for_chat=bool(skeleton.tokenizer.chat_template),
-    )
+    runtime = {"device": device_label(torch.device(devices[0])), "path": runner.path, **libraries}
+    if len(devices) > 1:
+        runtime["split over"] = f"{len(devices)} GPUs"
+    if kernels := engine.model_config.quantization:
+        runtime["kernels"] = str(kernels)
+    identity = hashing.result() | {"backend": "vllm"}
+    info = describe(checkpoint.name, identity, skeleton, encoder, **runtime)
+    key = fingerprint(info.cache_key, settings, _own_code(), length=32)
+    info = replace(info, size_bytes=checkpoint.size_bytes, cache_key=key)
     return VllmBackend(info, encoder, engine, runner, replace(spec, devices=devices))
 
 
@@ -102,23 +101,6 @@ def _runner_with(adapter: ModelFiles, engine: Any) -> VllmRunner:
     if adapted == bare and not lora.is_untrained(adapter):
         raise GlotgateError(f"{adapter.name} has no effect on vLLM. {lora.MERGE}")
     return runner
-
-
-def _describe(
-    name: str,
-    identity: Mapping[str, str],
-    engine: Any,
-    devices: Sequence[str],
-    libraries: Mapping[str, str],
-) -> ModelInfo:
-    device = device_label(torch.device(devices[0]))
-    info = describe(name, dict(sorted(identity.items())), device=device, path=VllmRunner.path)
-    runtime = {**info.runtime, **libraries}
-    if len(devices) > 1:
-        runtime["split over"] = f"{len(devices)} GPUs"
-    if kernels := engine.model_config.quantization:
-        runtime["kernels"] = str(kernels)
-    return replace(info, runtime=runtime)
 
 
 def _own_code() -> list[str]:

@@ -14,6 +14,8 @@ from glotgate.models.local.logits import NOT_FINITE
 
 # How many next tokens one request may ask the probability of.
 TOKENS_ASKED_AT_ONCE = 128
+# With the repetition penalty, all that vLLM itself reads of a generation config.
+SAMPLING_SETTINGS = ("temperature", "top_k", "top_p", "min_p")
 
 
 class _Call(NamedTuple):
@@ -156,6 +158,10 @@ def _reading(context: Tokens, lead: Tokens, **next_token: Any) -> _Call:
 def _writing(job: GenerateJob) -> _Call:
     # vLLM picks a token even from logits that are not numbers. Its log-probability shows that.
     sampling = {"max_tokens": job.max_new_tokens, "temperature": job.temperature, "logprobs": 0}
+    if job.shipped:
+        config = job.shipped.config
+        names = ("repetition_penalty", *(SAMPLING_SETTINGS if config.do_sample else ()))
+        sampling |= {name: value for name in names if (value := getattr(config, name)) is not None}
     return _Call(job.prompt, sampling | ({"seed": job.seed} if job.temperature else {}))
 
 

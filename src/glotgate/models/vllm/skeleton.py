@@ -13,9 +13,7 @@ from glotgate.models.local.devices import chosen_dtype
 from glotgate.models.local.failures import some_of
 from glotgate.models.local.loading import (
     Loaded,
-    _has_tokenizer,
     _require_all_weights,
-    end_tokens_of,
     model_class,
     tokenizer_of,
 )
@@ -38,12 +36,9 @@ def load_skeleton(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str
     config = config_of(base, spec)
     tokenizer = tokenizer_of(checkpoint, config, spec)
     model = _weightless(base, config, spec, chosen_dtype(spec.dtype, devices))
-    end_tokens = end_tokens_of(model)
-    if adapter and _has_tokenizer(adapter):
-        end_tokens &= set(tokenizer.added_tokens_decoder)
     if adapter:
         require_applicable(adapter, model, len(tokenizer))
-    return Loaded(model, tokenizer, end_tokens)
+    return Loaded(model, tokenizer)
 
 
 def _weightless(base: ModelFiles, config: Any, spec: ModelSpec, dtype: torch.dtype | None) -> Any:

@@ -70,7 +70,7 @@ def write_in_lockstep(
 
 
 def _write(rows: Sequence[_Row], logits: Tensor, settler: TieSettler) -> None:
-    sampled = {at: (row.job, len(row.output)) for at, row in enumerate(rows) if row.job.temperature}
+    sampled = {at: (row.job, row.output) for at, row in enumerate(rows) if not row.job.is_greedy}
     tokens = next_tokens(logits, sampled)
     ties = near_ties(logits, tokens) - sampled.keys() if settler.is_needed else set()
     for at, row in enumerate(rows):

@@ -130,19 +130,18 @@ class PackedRunner:
     def _chooser(
         self, logits: Tensor, spans: Sequence[Span], settled: Counter[int], budget: Budget
     ) -> Callable[[int, Row], int]:
-        steps = [(s.row.job, len(s.row.output) + read) for s in spans for read in range(s.reads)]
-        tokens = next_tokens(
-            logits, {at: step for at, step in enumerate(steps) if step[0].temperature}
-        )
+        reads = [(span, read) for span in spans for read in range(span.reads)]
+        sampled = {
+            at: (span.row.job, span.output_before(read))
+            for at, (span, read) in enumerate(reads)
+            if not span.row.job.is_greedy
+        }
+        tokens = next_tokens(logits, sampled)
         exact = self._model.dtype == torch.float32 and tokens
         ties = near_ties(logits, tokens) if exact else set()
 
         def chosen(read: int, row: Row) -> int:
-            if (
-                read not in ties
-                or row.job.temperature
-                or settled[row.index] == TIES_SETTLED_PER_ROW
-            ):
+            if read not in ties or read in sampled or settled[row.index] == TIES_SETTLED_PER_ROW:
                 return tokens[read]
             settled[row.index] += 1
             return self._next_token_alone((*row.job.prompt, *row.output), budget)

@@ -92,6 +92,11 @@ class Span(Stretch):
     # The reference's token that each read is to rate. Empty once the reference is rated.
     rated: Tokens = ()
 
+    def output_before(self, read: int) -> list[int]:
+        """What the row will have written by that read, if the guesses before it are right."""
+        guesses = self.tokens[len(self.tokens) - self.reads + 1 :]
+        return [*self.row.output, *guesses[:read]]
+
 
 class Scheduler:
     def __init__(self, group: Group, budget: Budget) -> None:

@@ -10,6 +10,10 @@ class RequestOutputKind(Enum):
 @dataclass(kw_only=True)
 class SamplingParams:
     temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
     seed: int | None = None
     ignore_eos: bool = False
     max_tokens: int = 16
