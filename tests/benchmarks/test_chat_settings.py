@@ -44,11 +44,10 @@ def test_a_run_outranks_its_suite_and_adds_to_its_template_values(suite):
 
 
 @pytest.mark.parametrize("line", ['system = "Help."', "template_kwargs = { think = false }"])
-def test_outside_chat_mode_they_are_refused_unless_the_command_line_decides(suite, line):
+def test_they_imply_a_chat_unless_the_command_line_says_otherwise(suite, line):
     ours, key = suite(TOPICS + line), line.split()[0]
-    with pytest.raises(GlotgateError, match=f"`{key}`, which acts only in chat mode"):
-        ours.overridden()
-    prompt = questions(ours.overridden(chat=True).cells[0])[0].prompt
+    prompt = questions(ours.cells[0])[0].prompt
+    assert prompt.chat
     assert prompt.system or prompt.template_kwargs
     plain = ours.overridden(chat=False)
     assert plain.cells == suite(TOPICS).cells

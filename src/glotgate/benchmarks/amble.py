@@ -39,6 +39,10 @@ CORRECTION = {
     "zho": "请改正下文中的OCR识别错误。\n原文：{}\n改正：",
     "eng": "Correct the OCR errors in the text.\nText: {}\nCorrected:",
 }
+CORRECTION_IN_CHAT = {
+    "zho": "请改正下文中的OCR识别错误，只回复改正后的文本。\n\n{}",
+    "eng": "Correct the OCR errors in this text. Reply with only the corrected text.\n\n{}",
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,9 @@ class Correction(Archival, TextBenchmark):
     skip_leading_space = True
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        template = CORRECTION[_prompt_language(cell)]
+        template = (CORRECTION_IN_CHAT if cell.settings.chat else CORRECTION)[
+            _prompt_language(cell)
+        ]
         items = []
         for key, row in self.records(files, cell, "ocr_text", "corrected_text").items():
             text = within_stops(row.text("ocr_text"), cell.settings.stop)

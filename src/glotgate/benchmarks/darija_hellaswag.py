@@ -25,6 +25,7 @@ class DarijaHellaSwag(ChoiceBenchmark):
     dataset = Dataset("darija_hellaswag", "MBZUAI-Paris/DarijaHellaSwag", "MIT", CREDIT)
     metrics = ("accuracy", "accuracy_norm")
     can_generate = False
+    continues_text = True
 
     def variants(self) -> list[Variant]:
         return [Variant(DARIJA, DARIJA)]

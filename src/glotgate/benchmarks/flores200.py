@@ -3,10 +3,11 @@
 Source: `facebook/flores`, which is gated, as `data/language/<language>/<split>-*.parquet`; or the
 makers' archive, as `<language>.<split>`. Scores `devtest`, 1,012 sentences; shots are the first of
 `dev`. CC BY-SA 4.0. English to and from every language is listed, and a suite may name any pair.
-Prompt: lm-evaluation-harness's AfroBench prompt 1. Metrics: chrF++; chrF and BLEU.
+Prompt: lm-evaluation-harness's AfroBench prompt 1; in a chat, this project's instruction.
+Metrics: chrF++; chrF and BLEU.
 
 Departures: the prompt does not end in a space, white space around a sentence is dropped, and
-generation stops at a line break. lm-eval reports plain chrF. There is no spBLEU.
+outside a chat a line break stops generation. lm-eval reports plain chrF. There is no spBLEU.
 """
 
 from pathlib import Path
@@ -17,7 +18,7 @@ from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_lines, read_rows
 from glotgate.errors import GlotgateError
 from glotgate.tasks.base import Cell, Item, Settings, Variant
-from glotgate.tasks.text import TextBenchmark
+from glotgate.tasks.text import TextBenchmark, translation_prompt
 
 FLORES = Dataset(
     "flores200",
@@ -33,8 +34,9 @@ FLORES = Dataset(
 )
 
 
-def prompt(text: str, source: str, target: str) -> str:
-    return f"{language(source).name}: {text} \n{language(target).name}:"
+def prompt(cell: Cell, text: str) -> str:
+    source, target = cell.variant.name.split("-")
+    return translation_prompt(cell, text, language(source).name, language(target).name)
 
 
 class Flores200(TextBenchmark):
@@ -56,10 +58,10 @@ class Flores200(TextBenchmark):
         return direction(*codes)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return _items(files, cell.variant, "devtest")
+        return _items(files, cell, "devtest")
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return _items(files, cell.variant, "dev")
+        return _items(files, cell, "dev")
 
 
 def direction(source: str, target: str) -> Variant:
@@ -92,13 +94,12 @@ def _path(files: DataFiles, split: str, code: str) -> Path:
     return files.path(FLORES, on_hub, f"{code}.{split}")
 
 
-def _items(files: DataFiles, variant: Variant, split: str) -> list[Item]:
-    source, target = variant.name.split("-")
+def _items(files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    source, target = cell.variant.name.split("-")
     items = []
     for key, (text, reference) in parallel(files, split, source, target).items():
-        shared = text if variant.language == source else reference
-        asked = prompt(text, source, target)
-        items.append(Item(key, key, asked, (reference,), text, shared_sentence=shared))
+        shared = text if cell.variant.language == source else reference
+        items.append(Item(key, key, prompt(cell, text), (reference,), text, shared_sentence=shared))
     return items
 
 

@@ -15,7 +15,7 @@ from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import read_rows
 from glotgate.errors import GlotgateError
 from glotgate.tasks.base import Cell, Item, Settings, Variant
-from glotgate.tasks.text import TextBenchmark
+from glotgate.tasks.text import TextBenchmark, translation_prompt
 
 # How it differs from FLORES-200. A language keeps the code that it has there.
 DROPPED = ("aka_Latn", "kon_Latn", "twi_Latn", "tzm_Tfng")
@@ -62,10 +62,6 @@ def varieties() -> dict[str, str]:
     return dict(sorted((kept | ADDED).items()))
 
 
-def prompt(text: str, source: str, target: str) -> str:
-    return f"{varieties()[source]}: {text} \n{varieties()[target]}:"
-
-
 class FloresPlus(TextBenchmark):
     id = "flores_plus"
     title = "FLORES+"
@@ -90,13 +86,14 @@ class FloresPlus(TextBenchmark):
         return _direction(*pair)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell.variant, "devtest")
+        return self._read(files, cell, "devtest")
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
         has_dev = WITHOUT_DEV.isdisjoint(cell.variant.name.split("-"))
-        return self._read(files, cell.variant, "dev" if has_dev else "devtest")
+        return self._read(files, cell, "dev" if has_dev else "devtest")
 
-    def _read(self, files: DataFiles, variant: Variant, split: str) -> list[Item]:
+    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+        variant = cell.variant
         source, target = variant.name.split("-")
         texts, references = read_each(partial(self._sentences, files, split), (source, target))
         if unmatched := texts.keys() ^ references.keys():
@@ -109,7 +106,9 @@ class FloresPlus(TextBenchmark):
             Item(
                 id=f"{split}-{at}",
                 cluster=f"{split}-{at}",
-                prompt=prompt(texts[at], source, target),
+                prompt=translation_prompt(
+                    cell, texts[at], varieties()[source], varieties()[target]
+                ),
                 references=(references[at],),
                 source=texts[at],
                 shared_sentence=tested[at],

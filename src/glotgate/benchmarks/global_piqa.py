@@ -71,6 +71,7 @@ class GlobalPiqa(ChoiceBenchmark):
     # A generated answer ends with its letter, so it needs room for what comes before.
     defaults = Settings(max_new_tokens=2048)
     metrics = ("accuracy_norm", "accuracy")
+    continues_text = True
 
     def variants(self) -> list[Variant]:
         return list(VARIETY_OF)

@@ -1,6 +1,7 @@
 """What IndicGenBench's tasks share (Singh et al., 2024; arXiv 2404.16816)."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
@@ -36,8 +37,18 @@ def answer_texts(row: DataRow, field: str) -> tuple[str, ...]:
     return tuple(filter(None, texts))
 
 
+def asking_briefly(cell: Cell, item: Item) -> Item:
+    """A chat model answers in sentences unless told not to, and the references are a few words."""
+    if not cell.settings.chat:
+        return item
+    asked = item.prompt.removesuffix("\nA:")
+    return replace(
+        item, prompt=f"{asked}\n\nReply with only the answer, in as few words as you can."
+    )
+
+
 class IndicGenBenchmark(TextBenchmark):
-    """One shot in the same language, greedy, and the first line that is not blank is scored."""
+    """One shot in the same language, greedy. Outside a chat, the first line of text is scored."""
 
     defaults = Settings(shots=1, stop=("\n",), max_new_tokens=256)
     skip_leading_space = True

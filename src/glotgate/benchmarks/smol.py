@@ -80,7 +80,7 @@ class SmolBenchmark(TextBenchmark):
     def _read(self, files: DataFiles, cell: Cell) -> list[Item]:
         source, target = cell.variant.name.split("-")
         items = [
-            Item(name, row_id, prompt(text, source, target), (reference,), text)
+            Item(name, row_id, prompt(cell, text), (reference,), text)
             for name, row_id, text, reference in self._pair(files, source, target)
             if text and reference
         ]

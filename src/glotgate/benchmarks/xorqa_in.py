@@ -2,7 +2,7 @@
 
 Source: `google/IndicGenBench_xorqa_in`, `xorqa_<language>_test.json`; shots from `train`. MIT.
 Prompt: the paper's. `hin_Deva` asks for the answer in Hindi (the paper's XorQA-IN-XX), and
-`hin_Deva-eng_Latn` for the answer in English (XorQA-IN-EN).
+`hin_Deva-eng_Latn` for the answer in English (XorQA-IN-EN). A chat is asked for a short answer.
 Metrics: token F1; exact match.
 
 Departures: the few rows that lack a passage, a question or an answer are left out.
@@ -10,7 +10,13 @@ Departures: the few rows that lack a passage, a question or an answer are left o
 
 from functools import partial
 
-from glotgate.benchmarks.indicgenbench import LANGUAGES, IndicGenBenchmark, answer_texts, dataset
+from glotgate.benchmarks.indicgenbench import (
+    LANGUAGES,
+    IndicGenBenchmark,
+    answer_texts,
+    asking_briefly,
+    dataset,
+)
 from glotgate.data.languages import ENGLISH, language
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import DataRow, read_rows
@@ -45,7 +51,8 @@ class XorqaIn(IndicGenBenchmark):
         path = files.path(self.dataset, f"xorqa_{LANGUAGES[cell.variant.language]}_{split}.json")
         output = cell.variant.output_language or cell.variant.language
         rows = read_rows(path, FIELDS)
-        return list(filter(None, files.odd_rows.skipping(rows, partial(_item, files, output))))
+        items = files.odd_rows.skipping(rows, partial(_item, files, output))
+        return [asking_briefly(cell, item) for item in items if item]
 
 
 def _item(files: DataFiles, output: str, row: DataRow) -> Item | None:

@@ -2,13 +2,19 @@
 
 Source: `google/IndicGenBench_xquad_in`, `xquad_<language>_test.json`, with English; shots from
 `train`. CC BY-SA 4.0.
-Prompt: the paper's.
+Prompt: the paper's. In a chat, a request for a short answer replaces its closing "A:".
 Metrics: token F1; exact match.
 """
 
 from dataclasses import replace
 
-from glotgate.benchmarks.indicgenbench import FILE_CODES, IndicGenBenchmark, answer_texts, dataset
+from glotgate.benchmarks.indicgenbench import (
+    FILE_CODES,
+    IndicGenBenchmark,
+    answer_texts,
+    asking_briefly,
+    dataset,
+)
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.tasks.base import Cell, Item, Variant
@@ -42,7 +48,7 @@ class XquadIn(IndicGenBenchmark):
         first: dict[str, str] = {}
         for item in sorted(items, key=lambda item: item.id):
             first.setdefault(item.cluster, item.id)
-        return [replace(item, cluster=first[item.cluster]) for item in items]
+        return [asking_briefly(cell, replace(item, cluster=first[item.cluster])) for item in items]
 
 
 def _item(row: DataRow) -> Item:

@@ -88,7 +88,6 @@ def release_suite(
 def _body(extends: str | None, codes: Sequence[str], rows: Sequence[str]) -> str:
     lines = [f"languages = {json.dumps(codes)}"] * bool(codes)
     lines += [f"extends = {json.dumps(extends)}"] * bool(extends)
-    lines += ["# In chat mode, your own benchmarks get prompts made for it.", "chat_prompts = true"]
     if rows:
         lines += ["run = [", *(f"    {{ {row} }}," for row in rows), "]"]
     return "\n".join(lines)

@@ -1,29 +1,53 @@
 """Changing a cell's settings, where its benchmark can take the change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
+from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
-from glotgate.suites.chat_settings import keys_held, with_chat_settings
-from glotgate.suites.own import OwnQuestions
-from glotgate.suites.suite_table import SettingsTable
+from glotgate.suites.suite_table import SettingsTable, SystemPrompt
 from glotgate.tasks.base import Cell
+
+# In a table of system prompts by language, this stands for the rest.
+_OTHER_LANGUAGES = "default"
+_CHAT_KEYS = ("system", "template_kwargs")
+_Table = TypeVar("_Table", bound=SettingsTable)
 
 
 def overridden(cell: Cell, table: SettingsTable) -> Cell:
-    settings = cell.settings
-    if table.chat_prompts is not None and isinstance(cell.benchmark, OwnQuestions):
-        settings = cell.benchmark.with_chat_prompts(settings, table.chat_prompts)
-    if _takes(cell, table, "chat"):
-        settings = with_chat_settings(settings, table, cell.variant.language)
     changes = {key: value for key, value in table.changes.items() if _takes(cell, table, key)}
+    cell = replace(cell, chosen=cell.chosen.union(changes))
+    if _takes(cell, table, "chat"):
+        changes |= _chat_changes(cell, table)
     usual = cell.benchmark.default_options
     if options := {key: value for key, value in table.options.items() if key in usual}:
         for key, value in options.items():
             _check_option(key, value, usual[key])
-        changes["options"] = {**settings.options, **options}
-    chosen = cell.chat_is_chosen or table.chat is not None
-    return replace(cell, settings=replace(settings, **changes), chat_is_chosen=chosen)
+        changes["options"] = {**cell.settings.options, **options}
+    return replace(cell, settings=replace(cell.settings, **changes))
+
+
+def by_language(table: _Table, cells: Sequence[Cell]) -> _Table:
+    """With codes for the languages that `system` names. Each must be that of some cell."""
+    if not isinstance(table.system, dict):
+        return table
+    present = dict.fromkeys(cell.variant.language for cell in cells)
+    prompts: dict[str, SystemPrompt] = {}
+    for name, prompt in table.system.items():
+        try:
+            code = name if name == _OTHER_LANGUAGES or name in present else resolve(name, present)
+        except GlotgateError as error:
+            raise GlotgateError(f"In `system`: {error}") from error
+        if code in prompts:
+            raise GlotgateError(f"`system` names {code} twice. Keep one.")
+        prompts[code] = prompt
+    return table.model_copy(update={"system": prompts})
+
+
+def chat_keys_held(cells: Iterable[Cell]) -> list[str]:
+    held = {key for cell in cells for key in _CHAT_KEYS if getattr(cell.settings, key)}
+    return sorted(held)
 
 
 def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:
@@ -33,8 +57,9 @@ def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:
         for key, value in table.changes.items()
         if value not in (0, "logprobs") and not any(_takes(cell, table, key) for cell in cells)
     ]
-    for_chat = [key for key in ("system", "template_kwargs") if getattr(table, key)]
-    unused += [key for key in for_chat if key not in keys_held(cells)]
+    unused += [
+        key for key in _CHAT_KEYS if getattr(table, key) and key not in chat_keys_held(cells)
+    ]
     if unused:
         names = ", ".join(dict.fromkeys(cell.benchmark.id for cell in cells))
         raise GlotgateError(f"The key `{unused[0]}` does not apply to {names}. Remove it.")
@@ -44,6 +69,29 @@ def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:
     for key in table.options:
         if key not in known:
             raise unknown("option", key, known or ["(there are none)"])
+
+
+def _chat_changes(cell: Cell, table: SettingsTable) -> dict[str, Any]:
+    """What only a chat can use implies one. Decoding follows the mode, unless it was chosen."""
+    system, values, chat = cell.settings.system, cell.settings.template_kwargs, table.chat
+    if chat is False:
+        system, values = None, {}
+    if "chat" not in cell.chosen and (table.system or table.template_kwargs):
+        chat = True
+    given = table.system
+    if isinstance(given, Mapping):
+        given = given.get(cell.variant.language, given.get(_OTHER_LANGUAGES))
+    if given is not None:
+        system = None if given is False else given
+    changes: dict[str, Any] = {
+        "system": system,
+        "template_kwargs": {**values, **table.template_kwargs},
+    }
+    if chat is not None:
+        usual = cell.benchmark.defaults_for(chat=chat)
+        following = {"chat", "stop", "max_new_tokens"} - cell.chosen
+        changes |= {key: getattr(usual, key) for key in following}
+    return changes
 
 
 def _takes(cell: Cell, table: SettingsTable, key: str) -> bool:

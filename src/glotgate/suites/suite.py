@@ -12,8 +12,7 @@ from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
 from glotgate.files import bundled
 from glotgate.suites.catalog import BENCHMARKS
-from glotgate.suites.chat_settings import by_language, keys_held, keys_ignored
-from glotgate.suites.overrides import overridden, require_effect
+from glotgate.suites.overrides import by_language, chat_keys_held, overridden, require_effect
 from glotgate.suites.suite_table import RunTable, SettingsTable, SuiteTable
 from glotgate.tasks.base import Benchmark, Cell, Variant
 
@@ -35,8 +34,6 @@ class Suite:
     notice: str | None = None
     # None leaves it to each benchmark.
     keeps_outputs: bool | None = None
-    # The keys that it sets in vain, unless `--chat` is given.
-    awaiting_chat: tuple[str, ...] = ()
     # What the command line's options have put out of effect.
     warnings: tuple[str, ...] = ()
 
@@ -74,16 +71,10 @@ class Suite:
         if shots is not None and shots < 0:
             raise GlotgateError(f"The number of shots cannot be {shots}. Use 0 or more.")
         table = SettingsTable(shots=shots, chat=chat, answers=answers)
-        if chat is None and self.awaiting_chat:
-            raise GlotgateError(
-                f"The suite {self.name} sets `{self.awaiting_chat[0]}`, which acts only in chat "
-                "mode. Add chat = true beside it, or pass --chat."
-            )
-        dropped = keys_held(self.cells) if chat is False else []
+        dropped = chat_keys_held(self.cells) if chat is False else []
         return replace(
             self,
             cells=tuple(overridden(cell, table) for cell in self.cells),
-            awaiting_chat=(),
             warnings=tuple(f"With --no-chat, the suite's `{key}` is not used." for key in dropped),
         )
 
@@ -134,8 +125,7 @@ class SuiteBuilder:
             base = replace(base, download_rest=table.download_rest)
         if table.store_outputs is not None:
             base = replace(base, keeps_outputs=table.store_outputs)
-        cells = _without(self._cells(table, base.cells), table)
-        return replace(base, cells=cells, awaiting_chat=tuple(keys_ignored(cells)))
+        return replace(base, cells=_without(self._cells(table, base.cells), table))
 
     def _cells(self, table: SuiteTable, inherited: Sequence[Cell]) -> tuple[Cell, ...]:
         """A run's settings outrank its suite's, and its cells replace inherited ones."""

@@ -19,7 +19,7 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 # False takes an inherited one away.
 SystemPrompt = str | Literal[False]
 # These keys are merged into a cell's settings. The others replace the field of their name.
-_MERGED = ("options", "system", "template_kwargs", "chat_prompts")
+_MERGED = ("options", "system", "template_kwargs")
 # These would change how a template is applied, and not what it is given.
 _NOT_FOR_TEMPLATES = (
     *("add_generation_prompt", "chat_template", "continue_final_message", "conversation"),
@@ -43,8 +43,6 @@ class SettingsTable(TomlTable):
     # One for all, or a table by language, in which `default` stands for the rest.
     system: SystemPrompt | dict[str, SystemPrompt] | None = None
     template_kwargs: dict[str, Any] = Field(default_factory=dict)
-    # Whether the user's own benchmarks are asked, in chat mode, with prompts made for it.
-    chat_prompts: StrictBool | None = None
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from glotgate.data.sources import DataFiles, Dataset
@@ -90,8 +90,8 @@ class Cell:
     label: str | None = None
     # Whether its suite runs the user's files in several languages, which each need their own.
     among_languages: bool = field(default=False, compare=False)
-    # Whether the user said if it is a chat. Otherwise the golden or the model decides.
-    chat_is_chosen: bool = field(default=False, compare=False)
+    # The fields of `settings` that its suite or the options set. The rest may suit the model.
+    chosen: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def name(self) -> str:
@@ -189,6 +189,8 @@ class Benchmark(ABC):
     writes_text: bool = False
     # Whether a good output is close to its source, as a correction is.
     output_resembles_source: bool = False
+    # Whether its choices are endings of its prompt, which are scored so even for a chat model.
+    continues_text: bool = False
     # Whether it runs on the user's files in any language, beyond those that `variants` lists.
     any_language: bool = False
     # Said with every score.
@@ -209,6 +211,11 @@ class Benchmark(ABC):
     def default_options(self) -> Mapping[str, str | int | float | bool]:
         """Every option that a suite may set, with its usual value."""
         return self.defaults.options
+
+    def defaults_for(self, *, chat: bool) -> Settings:
+        """A chat's reply is read to its end, so no line break stops it."""
+        stop = tuple(each for each in self.defaults.stop if each.strip() or not chat)
+        return replace(self.defaults, chat=chat, stop=stop)
 
     def takes(self, setting: str, settings: Settings) -> bool:
         """Whether the field of `Settings` so named has any effect on a cell with these."""

@@ -109,7 +109,7 @@ class JudgedBenchmark(TextBenchmark):
         judge = self._judge(cell, models)
         answers = self.generate(cell, questions, models.candidate)
         pairs = [
-            (question.item, self.extract(answer.output))
+            (question.item, answer.output.strip())
             for question, answer in zip(questions, answers, strict=True)
         ]
         # An empty answer loses unjudged. Otherwise a collapsed model could pass for a bad judge.

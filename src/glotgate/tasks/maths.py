@@ -6,7 +6,7 @@ from typing import NamedTuple
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import DataRow
 from glotgate.errors import quoted
-from glotgate.tasks.base import Item, Settings
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.text import TextBenchmark
 
 
@@ -29,6 +29,14 @@ class MathsBenchmark(TextBenchmark):
 
     metrics = ("number_match",)
     defaults = Settings(stop=(ENGLISH_LABELS.question, *END_OF_TURN), max_new_tokens=256)
+
+    def defaults_for(self, *, chat: bool) -> Settings:
+        """A chat model reasons at length, and may open by repeating the question."""
+        return Settings(chat=True, max_new_tokens=1024) if chat else self.defaults
+
+    def extract(self, cell: Cell, item: Item, output: str) -> str:
+        """An opening line such as "The answer is:" shows which number is meant."""
+        return output.strip()
 
 
 def problem(

@@ -20,6 +20,7 @@ from glotgate.models.interface import (
     TextRequest,
     Translation,
 )
+from glotgate.tasks import preamble
 from glotgate.tasks.base import (
     Benchmark,
     Cell,
@@ -57,18 +58,24 @@ class TextBenchmark(Benchmark):
         encoder = settings.options.get("encoder", self.encoder)
         return str(encoder) if encoder else None
 
-    def extract(self, output: str) -> str:
-        """The part of an output that is scored."""
+    def extract(self, cell: Cell, item: Item, output: str) -> str:
+        """The part of an output that is scored. The output itself is stored whole."""
+        if cell.settings.chat:
+            return preamble.without_preamble(output, item.references)
         return output.strip()
 
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
-        if metric not in TEXT_METRICS:
+        name = metric.removeprefix(OF_INPUT)
+        if name not in TEXT_METRICS:
             return None
-        counting = counter(metric, _language(cell), cell.settings.normalize)
-        return Recounter(
-            counting.signature,
-            lambda item, output: counting.count(self.extract(output), item.references),
-        )
+        language = cell.variant.output_language or cell.variant.language
+        counting = counter(name, language, cell.settings.normalize)
+
+        def count(item: Item, output: str) -> Counts:
+            text = self.extract(cell, item, output) if name == metric else item.source
+            return counting.count(text, item.references)
+
+        return Recounter(_signed(cell, counting.signature), count)
 
     def likelihood_request(self, cell: Cell, question: Question) -> LikelihoodRequest:
         request = text_request(cell, question, False)
@@ -76,14 +83,18 @@ class TextBenchmark(Benchmark):
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         answers = self.generate(cell, questions, models.candidate)
-        texts = [self.extract(answer.output) for answer in answers]
-        items = [question.item for question in questions]
+        outputs = [
+            (asked.item, each.output) for asked, each in zip(questions, answers, strict=True)
+        ]
         scored = {
-            name: _count(name, cell, items, texts) for name in self.metrics if name != BERTSCORE
+            name: (counting.signature, [counting.count(*pair) for pair in outputs])
+            for name in self.metrics
+            if (counting := self.recounter(cell, name))
         }
         if encoder := self.encoder_of(cell.settings):
-            model = models.encoder(encoder)
-            scored[BERTSCORE] = _bertscore(model, items, texts, cell.settings.normalize)
+            texts = [(item, self.extract(cell, item, output)) for item, output in outputs]
+            signature, counts = _bertscore(models.encoder(encoder), texts, cell.settings.normalize)
+            scored[BERTSCORE] = _signed(cell, signature), counts
         responses = [
             text_response(answer, {name: counts[at] for name, (_, counts) in scored.items()})
             for at, answer in enumerate(answers)
@@ -100,6 +111,14 @@ class TextBenchmark(Benchmark):
                 for request, question in zip(requests, questions, strict=True)
             ]
         return model.ask(requests)
+
+
+def translation_prompt(cell: Cell, text: str, source: str, target: str) -> str:
+    """`source` and `target` are names. Outside a chat, it is AfroBench's prompt 1 in lm-eval."""
+    if not cell.settings.chat:
+        return f"{source}: {text} \n{target}:"
+    instruction = f"Translate this text from {source} into {target}."
+    return f"{instruction} Reply with only the translation.\n\n{text}"
 
 
 def text_request(cell: Cell, question: Question, skip_leading_space: bool) -> TextRequest:
@@ -143,22 +162,12 @@ def _without_closing_spaces(prompt: Prompt) -> Prompt:
     return replace(prompt, text=prompt.text.rstrip(" "), shots=shots)
 
 
-def _language(cell: Cell) -> str:
-    return cell.variant.output_language or cell.variant.language
-
-
-def _count(
-    name: str, cell: Cell, items: Sequence[Item], texts: Sequence[str]
-) -> tuple[str, list[Counts]]:
-    metric = counter(name.removeprefix(OF_INPUT), _language(cell), cell.settings.normalize)
-    if name.startswith(OF_INPUT):
-        texts = [item.source for item in items]
-    pairs = zip(texts, items, strict=True)
-    return metric.signature, [metric.count(text, item.references) for text, item in pairs]
+def _signed(cell: Cell, signature: str) -> str:
+    return signature.replace("|", f"|{preamble.SIGNATURE}|", 1) if cell.settings.chat else signature
 
 
 def _bertscore(
-    encoder: Model, items: Sequence[Item], texts: Sequence[str], normalize: Normalization
+    encoder: Model, texts: Sequence[tuple[Item, str]], normalize: Normalization
 ) -> tuple[str, list[Counts]]:
     """The best F1 over an item's references. An empty output scores 0."""
 
@@ -167,11 +176,11 @@ def _bertscore(
 
     asked = [
         (at, SimilarityRequest(prepared(text), prepared(reference), BERTSCORE_LAYER))
-        for at, (text, item) in enumerate(zip(texts, items, strict=True))
+        for at, (item, text) in enumerate(texts)
         for reference in item.references
         if text.strip() and reference.strip()
     ]
-    scores: list[list[float]] = [[] for _ in items]
+    scores: list[list[float]] = [[] for _ in texts]
     answers = encoder.ask([request for _, request in asked]) if asked else []
     for (at, _), similarity in zip(asked, answers, strict=True):
         scores[at].append(similarity.f1)
