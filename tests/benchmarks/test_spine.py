@@ -131,6 +131,13 @@ def test_normalised_accuracy_divides_by_length_and_ties_go_to_the_first():
     assert result.responses.chance == 50
 
 
+@pytest.mark.parametrize(("metric", "chance"), [("accuracy", 90), ("macro_f1", 47.37)])
+def test_chance_is_what_one_answer_to_everything_scores(metric, chance):
+    items = [item(str(at), "never" if at else "yes") for at in range(10)]
+    result = run(cell_with(ChoiceBenchmark, items, (), {"metrics": (metric,)}), ScriptedModel())
+    assert result.responses.chance == pytest.approx(chance, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("logprobs", "said"),
     [((-2.0, -2.0), "tie on every item"), ((math.nan, -1.0), "NaN"), ((-math.inf, -1.0), "NaN")],

@@ -22,6 +22,7 @@ from glotgate.tasks.base import (
     Responses,
     Settings,
 )
+from glotgate.tasks.likelihood import require_finite
 from glotgate.tasks.text import text_request, text_response
 
 LETTERS = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
@@ -145,14 +146,19 @@ class ChoiceBenchmark(Benchmark):
         return "|".join(parts)
 
     def _chance(self, cell: Cell, items: Sequence[Item]) -> float:
-        """The primary metric on the counts that a uniform guess is expected to get."""
-        primary = self.metrics[0]
-        guesses = (
-            [count / len(item.choices) for count in self._count(primary, cell, item, choice)]
+        """The best that a model scores without reading: by one answer to all, or by guessing."""
+        primary = METRICS[self.metrics[0]]
+        counts = [
+            np.array([self._count(primary.name, cell, item, at) for at in range(len(item.choices))])
             for item in items
-            for choice in range(len(item.choices))
-        )
-        return METRICS[primary].score([sum(column) for column in zip(*guesses, strict=True)])
+        ]
+        # An item with fewer choices gets its last.
+        constant = [
+            np.sum([each[min(at, len(each) - 1)] for each in counts], axis=0)
+            for at in range(max(map(len, counts)))
+        ]
+        guessed = np.sum([each.mean(axis=0) for each in counts], axis=0)
+        return max(primary.score(totals.tolist()) for totals in (guessed, *constant))
 
 
 def with_decoding(settings: Settings) -> Settings:
@@ -175,11 +181,7 @@ def _log_loss(item: Item, logprobs: Sequence[float]) -> float:
 
 def _require_sound(cell: Cell, answers: Sequence[ChoiceAnswer]) -> None:
     """A broken model would otherwise score at chance, which looks like a result."""
-    if not all(math.isfinite(logprob) for answer in answers for logprob in answer.logprobs):
-        raise GlotgateError(
-            f"{cell.id}: the model gave log-probabilities that are NaN or infinite. "
-            "Check its weights, or try --dtype float32."
-        )
+    require_finite(cell, (logprob for answer in answers for logprob in answer.logprobs))
     if all(len(set(answer.logprobs)) == 1 for answer in answers):
         raise GlotgateError(
             f"{cell.id}: all choices tie on every item, so the model is not telling them apart. "

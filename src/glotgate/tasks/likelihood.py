@@ -5,7 +5,7 @@ Bits are divided by UTF-8 bytes, not tokens, so that scores compare across token
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError
@@ -57,11 +57,7 @@ def with_likelihood_counts(
     known = [each.likelihood for each in responses.each if each.likelihood]
     if not known:
         return responses
-    if not all(math.isfinite(sum(each.bits)) for each in known):
-        raise GlotgateError(
-            f"{cell.id}: the model gave log-probabilities that are NaN or infinite. "
-            "Check its weights, or try --dtype float32."
-        )
+    require_finite(cell, (sum(each.bits) for each in known))
     ranked = all(each.log_rank is not None for each in known)
     names = LIKELIHOOD_METRICS if ranked else (BITS_PER_BYTE,)
 
@@ -76,6 +72,14 @@ def with_likelihood_counts(
         each=[counted(question.item, response) for question, response in pairs],
         signatures={**responses.signatures, **signatures},
     )
+
+
+def require_finite(cell: Cell, logprobs: Iterable[float]) -> None:
+    if not all(map(math.isfinite, logprobs)):
+        raise GlotgateError(
+            f"{cell.id}: the model gave log-probabilities that are NaN or infinite. "
+            "Check its weights, or try --dtype float32."
+        )
 
 
 def _count(metric: str, item: Item, likelihood: Likelihood | None) -> Counts:
