@@ -85,7 +85,7 @@ def test_sib200_reads_every_language_and_the_largest_class_scores_a_quarter(file
     for folder in folders:
         run = evaluate(cell_of("sib200", folder.name, shots=5), files, models_of(ScriptedModel()))
         assert (run.total_items, scores(run)["accuracy"]) == (204, 25)
-        assert run.responses.chance == pytest.approx(100 / 7)
+        assert run.responses.chance == 25
 
 
 def test_a_file_sorted_by_label_still_gives_a_limit_and_shots_every_label(files):

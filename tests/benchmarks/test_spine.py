@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -57,7 +58,33 @@ def test_limits_nest_and_ignore_the_files_order(order, limit):
 
     assert len(taken(order, limit)) == limit
     assert taken(order, limit) == taken(range(30), limit) < taken(order, limit + 1)
-    assert len({int(name) // 2 for name in taken(order, limit)}) == math.ceil(limit / 2)
+    assert len({int(name) // 2 for name in taken(order, limit)}) == min(limit, 15)
+
+
+def test_a_limit_gives_each_group_its_share_and_the_smallest_an_item():
+    groups = ["large"] * 150 + ["small"] * 49 + ["lone"]
+    items = [replace(item(str(at)), group=group) for at, group in enumerate(groups)]
+    assert Counter(each.group for each in limited(items, 21)) == {
+        "large": 15,
+        "small": 5,
+        "lone": 1,
+    }
+
+
+@pytest.mark.parametrize(("of_suite", "of_run"), [(3, None), (None, 3), (5, 3)])
+def test_a_golden_that_was_recorded_with_a_limit_keeps_its_items(of_suite, of_run):
+    items = [item(str(at), cluster=str(at // 3)) for at in range(30)]
+    cell = cell_with(ChoiceBenchmark, items, limit=of_suite)
+    result = run(cell, ScriptedModel(), limit=of_run, recorded=["3", "4", "5"])
+    assert [each.item.id for each in result.questions] == ["3", "4", "5"]
+
+
+def test_a_reference_is_read_past_its_thinking_as_an_output_is():
+    answer = "<think>Let me see.</think>\n\nyes"
+    cell = cell_with(TextBenchmark, [item("a", answer)], [item("s", answer)], shots=1)
+    result = run(cell, ScriptedModel(lambda request: answer))
+    assert scores(result) == {"chrf": 100}
+    assert result.questions[0].prompt.shots[0].answer == "yes"
 
 
 def test_a_suites_limit_sizes_the_cell_and_the_option_only_narrows_it():

@@ -2,7 +2,8 @@
 
 Source: `CohereLabs/Global-MMLU` and `CohereLabs/Global-MMLU-Lite`, as
 `<language>/test-00000-of-00001.parquet`; shots from `dev`. Lite has 400 questions, half of them
-culturally sensitive, in 23 languages; its Welsh has no `dev`. Apache-2.0.
+culturally sensitive, in 23 languages; its Welsh has no `dev`, so other test rows are its shots.
+Apache-2.0.
 Prompt: lm-evaluation-harness's `global_mmlu`, with the letters A to D scored.
 Metric: accuracy over all questions, and reported for the culturally sensitive and agnostic parts.
 
@@ -10,15 +11,14 @@ Departures: lm-eval takes shots from the item's subject or category. Here they a
 every item, and take one subject after another.
 """
 
-from collections import defaultdict
 from dataclasses import replace
-from itertools import zip_longest
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
 from glotgate.tasks.base import Cell, Item, Variant
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
+from glotgate.tasks.selection import in_turn
 
 # fmt: off
 FOLDERS = {
@@ -40,6 +40,7 @@ LITE_FOLDERS = {
     "tgk_Cyrl": "tg", "yor_Latn": "yo", "zho_Hans": "zh",
 }
 # fmt: on
+WITHOUT_DEV = "cym_Latn"
 CREDIT = "Singh et al., 2024"
 OPTIONS = {"A": "option_a", "B": "option_b", "C": "option_c", "D": "option_d"}
 FIELDS = ("sample_id", "question", *OPTIONS.values(), "answer", "cultural_sensitivity_label")
@@ -61,11 +62,10 @@ class GlobalMmlu(ChoiceBenchmark):
         return self._read(files, cell, "test")
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        by_subject = defaultdict(list)
-        for example in self._read(files, cell, "dev"):
-            # Without a group, so that both parts get the same shots and can be compared.
-            by_subject[example.id.partition("/")[0]].append(replace(example, group=None))
-        return [each for turn in zip_longest(*by_subject.values()) for each in turn if each]
+        split = "test" if cell.variant.language == WITHOUT_DEV else "dev"
+        # Without a group, so that both parts get the same shots and can be compared.
+        examples = [replace(each, group=None) for each in self._read(files, cell, split)]
+        return in_turn(examples, lambda each: each.id.partition("/")[0])
 
     def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         folder = self.folders[cell.variant.language]

@@ -1,22 +1,20 @@
 """From a cell to its questions, and from those to the model's responses."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from types import MappingProxyType
 from typing import NamedTuple
 
 from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
-from glotgate.models.interface import Models, Prompt, Shot
+from glotgate.models.interface import Decoding, Models, Prompt, Shot
+from glotgate.models.stopping import read_answer
 from glotgate.tasks.base import Cell, CellRun, Item, Question, Responses, Settings
 from glotgate.tasks.choice import with_decoding
 from glotgate.tasks.likelihood import likelihoods_alone, with_likelihood_counts
 from glotgate.tasks.selection import ShotPool, limited
 from glotgate.tasks.wrong_script import marked, script_warning, sound_first
-
-NO_DRAFTS: Mapping[str, str] = MappingProxyType({})
 
 
 class _Material(NamedTuple):
@@ -31,15 +29,16 @@ def evaluate(
     files: DataFiles,
     models: Models,
     limit: int | None = None,
-    drafts: Mapping[str, str] = NO_DRAFTS,
+    drafts: Mapping[str, str] | None = None,
     *,
+    recorded: Collection[str] = (),
     only_likelihood: bool = False,
 ) -> CellRun:
-    """Run one cell. `drafts` holds the golden's outputs, by item id."""
+    """Run one cell. `drafts` holds the golden's outputs by item id, and `recorded` its ids."""
     if cell.settings.answers == "generated":
         cell = replace(cell, settings=with_decoding(cell.settings))
-    material = _material(cell, files)
-    questions = _questions(cell, material, limit, drafts)
+    material = _material(cell, files, recorded)
+    questions = _questions(cell, material, limited(material.items, limit, recorded), drafts or {})
     respond = likelihoods_alone if only_likelihood else cell.benchmark.respond
     responses = with_likelihood_counts(cell, questions, respond(cell, questions, models))
     return CellRun(
@@ -56,18 +55,30 @@ def evaluate(
 
 
 def questions_of(
-    cell: Cell, files: DataFiles, limit: int | None = None, drafts: Mapping[str, str] = NO_DRAFTS
+    cell: Cell, files: DataFiles, limit: int | None = None, *, recorded: Collection[str] = ()
 ) -> list[Question]:
     """What `evaluate` would ask. It reads, and so downloads, every file that the cell needs."""
-    return _questions(cell, _material(cell, files), limit, drafts)
+    material = _material(cell, files, recorded)
+    return _questions(cell, material, limited(material.items, limit, recorded), {})
 
 
-def _material(cell: Cell, files: DataFiles) -> _Material:
+def _material(cell: Cell, files: DataFiles, recorded: Collection[str]) -> _Material:
     def read(own: DataFiles) -> _Material:
-        items, examples = read_each(lambda part: marked(cell, part(cell, own)), (_items, _examples))
-        return _Material(items, sound_first(examples), own)
+        items, examples = read_each(lambda part: part(cell, own), (_items, _examples))
+        items = limited(items, cell.settings.limit, recorded)
+        return _Material(_prepared(cell, items), sound_first(_prepared(cell, examples)), own)
 
     return files.for_cell(cell.id, cell.benchmark.dataset, read)
+
+
+def _prepared(cell: Cell, items: list[Item]) -> list[Item]:
+    return marked(cell, list(map(_past_thinking, items)) if cell.benchmark.writes_text else items)
+
+
+def _past_thinking(item: Item) -> Item:
+    """A reference is read as an output is, or the very same answer would score nothing."""
+    answers = tuple(read_answer("", text, Decoding()).answer or text for text in item.references)
+    return item if answers == item.references else replace(item, references=answers)
 
 
 def _examples(cell: Cell, files: DataFiles) -> list[Item]:
@@ -84,13 +95,13 @@ def _items(cell: Cell, files: DataFiles) -> list[Item]:
             f"{cell.id} has {count} items with the id {commonest!r}. "
             "Remove the repeated rows, or give each its own id."
         )
-    return limited(items, cell.settings.limit)
+    return items
 
 
 def _questions(
-    cell: Cell, material: _Material, limit: int | None, drafts: Mapping[str, str]
+    cell: Cell, material: _Material, items: list[Item], drafts: Mapping[str, str]
 ) -> list[Question]:
-    settings, items = cell.settings, limited(material.items, limit)
+    settings = cell.settings
     pool = ShotPool(material.examples, settings.shots)
     try:
         prompts = [_prompt(item, pool.shots_for(item), settings) for item in items]

@@ -1,9 +1,10 @@
 """Which items a limited run takes, and which shots each item gets."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice, zip_longest
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from glotgate.errors import GlotgateError
@@ -12,25 +13,39 @@ from glotgate.models.interface import Shot
 from glotgate.tasks.base import Item
 
 
-def limited(items: Sequence[Item], limit: int | None) -> list[Item]:
-    """The first items in the order of their clusters' hashes, kept in the file's order.
+def limited(items: Sequence[Item], limit: int | None, recorded: Collection[str] = ()) -> list[Item]:
+    """A sample in the file's order, spread over the clusters, with each group's share of it.
 
-    So a file sorted by label is sampled fairly, every language gets the same items, and a smaller
-    limit takes a subset of a larger one.
+    Clusters go by their hashes, so a sorted file is sampled fairly, every language gets the same
+    items, and a smaller limit takes a subset of a larger one. A golden's `recorded` ids come first.
     """
     if limit is None or limit >= len(items):
         return list(items)
-    ranked = sorted(items, key=lambda item: (fingerprint(item.cluster), item.id))
-    taken = {item.id for item in ranked[:limit]}
+    hashed = sorted(items, key=lambda item: (fingerprint(item.cluster), item.id))
+    spread = in_turn(hashed, lambda item: item.cluster)
+    sizes, seen = Counter(item.group for item in items), Counter[str | None]()
+    ranks, first = {}, set(recorded)
+    for item in spread:
+        ranks[item.id] = item.id not in first, seen[item.group] / sizes[item.group]
+        seen[item.group] += 1
+    taken = set(sorted(ranks, key=ranks.__getitem__)[:limit])
     return [item for item in items if item.id in taken]
 
 
-def across_labels(items: Sequence[Item]) -> list[Item]:
-    """One item of each answer in turn, so that the first few cover the labels."""
-    by_answer = defaultdict(list)
+def in_turn(items: Sequence[Item], kind_of: Callable[[Item], str]) -> list[Item]:
+    """The first item of each kind, then the second of each, and so on."""
+    places: dict[str, tuple[int, int]] = {}
+    placed = []
     for item in items:
-        by_answer[item.references[0]].append(item)
-    return [item for turn in zip_longest(*by_answer.values()) for item in turn if item]
+        turn, order = places.get(kind := kind_of(item), (0, len(places)))
+        places[kind] = turn + 1, order
+        placed.append((places[kind], item))
+    return [item for _, item in sorted(placed, key=itemgetter(0))]
+
+
+def across_labels(items: Sequence[Item]) -> list[Item]:
+    """So that the first few cover the labels."""
+    return in_turn(items, lambda item: item.references[0])
 
 
 class ShotPool:

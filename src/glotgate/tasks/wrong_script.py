@@ -1,10 +1,14 @@
 """Published rows that are not in their language's script, such as romanised Odia."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from glotgate.data.scripts import in_another_script
 from glotgate.tasks.base import Cell, Item
+
+# Hashtags, handles, addresses and markup, which translators rightly leave as they are.
+_IN_NO_LANGUAGE = re.compile(r"(?:[#@]|https?://)[!-~]+|<[ -;=?-~]*>")
 
 
 def marked(cell: Cell, items: Sequence[Item]) -> list[Item]:
@@ -39,4 +43,4 @@ def _is_wrong(cell: Cell, item: Item) -> bool:
     variant = cell.variant
     texts = [item.source] if variant.source_language in (None, variant.language) else []
     texts += item.references if variant.output_language == variant.language else ()
-    return in_another_script(texts, variant.language)
+    return in_another_script([_IN_NO_LANGUAGE.sub("", text) for text in texts], variant.language)
