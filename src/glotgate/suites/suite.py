@@ -34,6 +34,8 @@ class Suite:
     notice: str | None = None
     # None leaves it to each benchmark.
     keeps_outputs: bool | None = None
+    # Whether `--lang` adds languages to it, where it narrows any other suite.
+    adds_languages: bool = False
     # What the command line's options have put out of effect.
     warnings: tuple[str, ...] = ()
 
@@ -59,6 +61,9 @@ class Suite:
     def narrowed(self, languages: Sequence[str]) -> "Suite":
         """The cells in these languages, as users type them. All of them, if none is given."""
         typed = [each.strip() for text in languages for each in text.split(",") if each.strip()]
+        if self.adds_languages:
+            own = dict.fromkeys(cell.variant.language for cell in self.cells)
+            return replace(self, cells=tuple(_retargeted(self.cells, [*own, *typed])))
         return replace(self, cells=tuple(_in_languages(self.cells, typed)))
 
     def overridden(
@@ -113,7 +118,8 @@ class SuiteBuilder:
         if name in extended_by or name not in self.tables:
             if name not in _built_in_tables():
                 raise GlotgateError(f"The suite {name} extends itself.")
-            return SuiteBuilder(BENCHMARKS, _built_in_tables(), self.root).build(name)
+            suite = SuiteBuilder(BENCHMARKS, _built_in_tables(), self.root).build(name)
+            return replace(suite, adds_languages=name == "preflight" and not extended_by)
         table = self.tables[name]
         base = self.build(table.extends, (*extended_by, name)) if table.extends else Suite("", ())
         base = replace(base, name=name)
