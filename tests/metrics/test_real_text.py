@@ -8,7 +8,7 @@ import pytest
 from sacrebleu import TER
 
 from glotgate.data.tables import read_lines
-from glotgate.metrics.numbers import last_number
+from glotgate.metrics.final_number import final_number
 from tests.metrics.support import DISTANCES, SIMILARITIES, corpus_score
 
 
@@ -38,11 +38,11 @@ def test_flores_scores_itself_perfectly_and_half_of_itself_between(shared_data):
 def test_mgsm_answers_and_worked_solutions_are_read(shared_data):
     with (shared_data / "mgsm" / "mgsm_en.tsv").open(encoding="utf-8") as file:
         answers = [row[1] for row in csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE)]
-    assert [last_number(text) for text in answers] == [
+    assert [final_number(text) for text in answers] == [
         int(text.replace(",", "")) for text in answers
     ]
 
     exemplars = json.loads((shared_data / "mgsm" / "exemplars.json").read_text(encoding="utf-8"))
     for language, solutions in exemplars["MGSM_EXEMPLARS"].items():
-        found = [last_number(solution["a"]) for solution in solutions.values()]
+        found = [final_number(solution["a"]) for solution in solutions.values()]
         assert found == exemplars["EXEMPLAR_NUMBER_ANSWERS"], language

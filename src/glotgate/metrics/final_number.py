@@ -1,14 +1,20 @@
-"""Which of a solution's numbers is its answer: the marked one, or else the last."""
+"""Reading a solution's answer: its marked number, or else its last.
+
+The number may be in any script's digits, with any country's separators.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 import regex
 
-from glotgate.metrics import announcing, numbers
-from glotgate.metrics.base import Counter, Normalization
+from glotgate.errors import GlotgateError
+from glotgate.metrics import announcing
+from glotgate.metrics.base import Counter, Counts, Normalization
+from glotgate.metrics.classification import hit
+from glotgate.metrics.words import UNSPACED
 
 # Every repeat is bounded or possessive, so that reading stays linear.
 _LATEX_SPACING = (
@@ -44,19 +50,64 @@ _HEDGE = regex.compile(r"[^\d\n]{1,12}(?=\d)")
 _SHORT_ENDING = regex.compile(r"[^\w\n]*+(?:[\w\p{M}]++[^\w\n.。।]*+){0,2}(?:[.。।\n]|\Z)")
 _STEP_NUMBER = regex.compile(r"[.)] +[*\p{L}]")
 
+# Languages in which 2.125 can be a whole number, and 2,125 a little over two.
+_DECIMAL_COMMA = re.compile(
+    "afr|als|ary|aeb|arq|ast|azj|bel|bos|bul|cat|ces|dan|deu|ekk|ell|est|eus|fin|fra|fuv|glg|hrv|"
+    "hun|hye|ind|isl|ita|jav|kab|kat|kaz|kea|kin|kir|lao|lin|lit|ltz|lua|lvs|mkd|nld|nno|nob|pol|"
+    "por|ron|run|rus|sag|slk|slv|spa|srp|sun|swe|tat|tgk|tuk|tur|tzm|ukr|uzn|vie|wol"
+)
+_PLAIN_FORMS = (
+    (regex.compile(r"\p{Cf}"), ""),
+    (regex.compile(r"[\p{Zs}٬'’]"), " "),
+    (regex.compile(r"[٫．]"), "."),
+    (regex.compile(r"[−–－]"), "-"),
+)
+# `re`, not `regex`: its digits are exactly those that Decimal can read.
+_NUMBER_PARTS = re.compile(
+    r"""
+      (?P<ethiopic> [፩-፼]+ )
+    | (?P<fraction> \d{1,9} / \d{1,9} ) (?! [.,/]?\d )
+    | (?P<whole>
+          \d{1,3} (?P<mark> [,.\ ] ) \d{3} (?: (?P=mark) \d{3} )*  # 2,125  2.125  2 125
+        | \d{1,2} (?: ,\d\d ){1,8} ,\d{3}                          # 2,76,000
+      ) (?!\d) (?: (?!(?P=mark)) [.,] (?P<decimals> \d+ ) )?
+    | (?P<plain>
+          (?<!\d[.,]) \d+ [.,] \d+ (?! [.,]?\d )  # 1.8  1,8  but no date or list
+        | (?<![^\s$(=*{-]) \.\d+                  # .5  but not Rs.5
+        | \d+
+      )
+    """,
+    re.VERBOSE,
+)
+# After a word or a number it is a hyphen or a subtraction: "ezingu-18", "20-18".
+_MINUS = regex.compile(rf"(?:^|[^\p{{L}}\p{{M}}\d)%-]|(?!\d){UNSPACED})-\\?\p{{Sc}}?\Z")
+_MINUS_REACH = len("x-\\$")
+
 
 def final_number(text: str, language: str | None = None) -> Decimal | None:
-    return numbers.last_number(_answer_in(text), language)
+    """The language settles only whether `2,125` or `2.125` is the whole number."""
+    return next(iter(_readings(_answer_in(text), _uses_decimal_comma(language))), None)
 
 
 def number_match_counter(language: str | None, normalize: Normalization) -> Counter:
-    last = numbers.number_match_counter(language, normalize)
-    return Counter(
-        last.signature.replace("pick:last", "pick:marked"),
-        lambda output, references: last.count(
-            _answer_in(output), [_answer_in(reference) for reference in references]
-        ),
-    )
+    decimal_comma = _uses_decimal_comma(language)
+
+    def answers(text: str) -> list[Decimal]:
+        return _readings(_answer_in(text), decimal_comma)
+
+    def count(output: str, references: Sequence[str]) -> Counts:
+        wanted = {number for text in references for number in answers(text)}
+        if not wanted:
+            raise GlotgateError(
+                "number_match needs a number in the reference. Add one, or use another metric."
+            )
+        return hit(not wanted.isdisjoint(answers(output)))
+
+    return Counter(f"pick:marked|decimal:{'comma' if decimal_comma else 'point'}", count)
+
+
+def _uses_decimal_comma(language: str | None) -> bool:
+    return language is not None and bool(_DECIMAL_COMMA.fullmatch(language.split("_")[0]))
 
 
 def _answer_in(text: str) -> str:
@@ -102,9 +153,7 @@ def _announced(text: str) -> Iterator[str]:
 
 def _latex_fraction(found: re.Match[str]) -> str:
     parts = (part.strip("{} ") for part in found.group(2, 3))
-    above, below = (
-        numbers.last_number(each) if _NUMBER.fullmatch(each) else None for each in parts
-    )
+    above, below = (final_number(each) if _NUMBER.fullmatch(each) else None for each in parts)
     return _decimal(found[1], above, below)
 
 
@@ -124,3 +173,48 @@ def _decimal(whole: str | None, above: Decimal | None, below: Decimal | None) ->
     written = f"{int(whole or 0) + above / below:f}"
     # More than three decimals, so that no language takes the point for a thousands mark.
     return f"{written}000" if "." in written else written
+
+
+def _readings(text: str, decimal_comma: bool) -> list[Decimal]:
+    """What the last number can mean, likeliest first."""
+    for pattern, plain in _PLAIN_FORMS:
+        text = pattern.sub(plain, text)
+    found = list(_NUMBER_PARTS.finditer(text))
+    if not found:
+        return []
+    last = found[-1]
+    negative = _MINUS.search(text[: last.start()][-_MINUS_REACH:])
+    return [value.copy_negate() if negative else value for value in _values(last, decimal_comma)]
+
+
+def _values(number: re.Match[str], decimal_comma: bool) -> list[Decimal]:
+    if number["ethiopic"]:
+        return [Decimal(_ethiopic(number["ethiopic"]))]
+    if number["fraction"]:
+        above, below = map(Decimal, number["fraction"].split("/"))
+        return [above / below] if below else []
+    if number["plain"]:
+        return [Decimal(number["plain"].replace(",", "."))]
+    groups = re.split("[,. ]", number["whole"])
+    grouped = Decimal(f"{''.join(groups)}.{number['decimals'] or ''}")
+    if len(groups) > 2 or number["decimals"] or number["mark"] == " ":
+        return [grouped]
+    fractional = Decimal(".".join(groups))
+    if fractional < 1:
+        return [fractional]
+    english, other = (grouped, fractional) if number["mark"] == "," else (fractional, grouped)
+    # Models and data sets often keep the English marks in other languages, but not the reverse.
+    return [other, english] if decimal_comma else [english]
+
+
+def _ethiopic(numeral: str) -> int:
+    """Signs for ones and tens add up; ፻ (100) and ፼ (10,000) multiply what stands before them."""
+    myriads = hundreds = rest = 0
+    for sign in numeral:
+        if sign == "፼":
+            myriads, hundreds, rest = (myriads + hundreds + rest or 1) * 10_000, 0, 0
+        elif sign == "፻":
+            hundreds, rest = (rest or 1) * 100, 0
+        else:
+            rest += int(unicodedata.numeric(sign))
+    return myriads + hundreds + rest

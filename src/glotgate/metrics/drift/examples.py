@@ -39,7 +39,7 @@ class Examples:
         return len(set(read)) >= _VARIED * len(read)
 
     def counts_of(self, runs: Runs, without: Iterable[str]) -> Ints:
-        """How often each of the runs occurs in the texts, bar some."""
+        """How often each of the runs occurs in the texts, with some left out."""
         counts: Ints = self._counts[runs.buckets]
         if words := [word for text in set(without) for word in self._words.get(text, ())]:
             buckets, times = np.unique(runs_of(words).buckets, return_counts=True)

@@ -1,16 +1,16 @@
-"""Decide whether an output is in its cell's language. `docs/wrong-language.md` gives the method."""
+"""Decide whether an output is in its cell's language."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from glotgate.metrics.drift.bars import Bar, learn_bar
 from glotgate.metrics.drift.examples import Examples, spread_over, strangeness
 from glotgate.metrics.drift.ngrams import Ints, Runs, runs_of, words_of
 from glotgate.metrics.drift.profiles import CLOSE, Profiles, shipped_profiles
+from glotgate.metrics.drift.thresholds import learn_threshold
 
 OTHER = "other"
 # Raise it with any change in this package that can change an answer.
@@ -85,21 +85,18 @@ class LanguageGuard:
         self._transliterates = telling and (source_language or "")[:3] == language[:3]
         self._sources = Examples(sources if telling else [])
 
-        def bar(
-            measure: Callable[[_Passage], float], share: float, floor: float, gap: float
-        ) -> Bar:
-            sizes = [sample.runs.size for sample in samples]
-            return learn_bar(list(map(measure, samples)), sizes, share, floor, gap)
-
-        self._rival_bar = self._source_bar = self._strange_bar = None
-        if self._profiled:
-            self._rival_bar = bar(lambda each: self._rival(each)[1], share=0.93, floor=0, gap=0)
-        elif samples:
-            self._rival_bar = bar(lambda each: self._rival(each)[1], share=0.97, floor=0, gap=1.5)
+        sizes = [sample.runs.size for sample in samples]
+        self._rival_threshold = self._source_threshold = self._strange_threshold = None
+        if self._profiled or samples:
+            share, gap = (0.93, 0) if self._profiled else (0.97, 1.5)
+            leads = [self._rival(sample)[1] for sample in samples]
+            self._rival_threshold = learn_threshold(leads, sizes, share, floor=0, gap=gap)
         if telling and self._well_known:
-            self._source_bar = bar(self._source_lead, share=0.97, floor=_CLEAR_LEAD, gap=1.5)
+            leads = [self._source_lead(sample) for sample in samples]
+            self._source_threshold = learn_threshold(leads, sizes, 0.97, floor=_CLEAR_LEAD, gap=1.5)
         if self._well_known and not self._borrowed:
-            self._strange_bar = bar(_strangeness, share=0.98, floor=-math.inf, gap=0.75)
+            usual = [_strangeness(sample) for sample in samples]
+            self._strange_threshold = learn_threshold(usual, sizes, 0.98, floor=-math.inf, gap=0.75)
 
     def drifted_to(self, output: str, references: Sequence[str], source: str) -> str | None:
         """The code of the language that an output is in, if that is clearly not the cell's.
@@ -113,11 +110,12 @@ class LanguageGuard:
             return None
         size = passage.runs.size
         rival, lead = self._rival(passage)
-        outdone = self._rival_bar is not None and lead > self._rival_bar.height(size)
+        outdone = self._rival_threshold is not None and lead > self._rival_threshold.for_size(size)
         named = rival if outdone and self._deserves(rival, passage) else None
-        if self._source_bar:
+        if self._source_threshold:
             source_lead = self._source_lead(passage)
-            if source_lead > self._source_bar.height(size) and (not named or source_lead >= lead):
+            stands_out = source_lead > self._source_threshold.for_size(size)
+            if stands_out and (not named or source_lead >= lead):
                 return self._source_language
         if named:
             return named
@@ -176,12 +174,12 @@ class LanguageGuard:
         return self._sources.score(runs, in_sources) - self._examples.score(runs, passage.counts)
 
     def _is_strange(self, passage: _Passage) -> bool:
-        if self._strange_bar is None:
+        if self._strange_threshold is None:
             return False
         at_home = _AT_HOME_CLOSE if self._close else _AT_HOME
         if self._profiled and self._profiles.fit(self._language, passage.runs) >= at_home:
             return False
-        return _strangeness(passage) > self._strange_bar.height(passage.runs.size)
+        return _strangeness(passage) > self._strange_threshold.for_size(passage.runs.size)
 
     def _is_strange_alone(self, passage: _Passage) -> bool:
         """Without words left untranslated, which make a translation worse, not another language."""

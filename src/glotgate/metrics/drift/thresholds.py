@@ -8,26 +8,26 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Bar:
+class Threshold:
     """Measures are averages over a text, so a shorter text has to stand out further."""
 
     floor: float
     usual: float = -math.inf
     spread: float = 0.0
-    # A text longer than the references gets no lower bar: its style may differ throughout.
+    # A text longer than the references gets no lower threshold: its style may differ throughout.
     longest: float = 1.0
 
-    def height(self, size: int) -> float:
+    def for_size(self, size: int) -> float:
         return max(self.floor, self.usual + self.spread / math.sqrt(min(size, self.longest)))
 
 
-def learn_bar(
+def learn_threshold(
     measures: Sequence[float], sizes: Sequence[int], share: float, floor: float, gap: float
-) -> Bar:
-    """A bar that `share` of the references stay under, at least `gap` above their median."""
+) -> Threshold:
+    """One that `share` of the references stay under, at least `gap` above their median."""
     if not measures:
-        return Bar(floor)
+        return Threshold(floor)
     usual, longest = float(np.median(measures)), float(np.quantile(sizes, 0.75))
     excess = (np.array(measures) - usual) * np.sqrt(np.minimum(sizes, longest))
     spread = float(np.quantile(excess, share, method="higher"))
-    return Bar(max(floor, usual + gap), usual, spread, longest)
+    return Threshold(max(floor, usual + gap), usual, spread, longest)
