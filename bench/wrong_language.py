@@ -1,6 +1,6 @@
 """How well a drift into another language is seen: python -m bench.wrong_language DATA
 
-DATA holds FLORES-200, WMT21, AfriMGSM and Darija's corpora, as `docs/wrong-language.md` lists.
+DATA holds FLORES-200, WMT21, AfriMGSM and Darija's corpora, as `docs/measurements.md` lists.
 The traditional Chinese is converted, by `pip install opencc-python-reimplemented==0.1.7`.
 """
 

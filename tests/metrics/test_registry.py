@@ -53,7 +53,7 @@ def possible_counts(name):
 
 def test_direction_and_scale():
     lower = {name for name, metric in METRICS.items() if not metric.higher_is_better}
-    rates = {"unparsed", "loss_rate", "inconsistent", "unparsed_verdicts"}
+    rates = {"unparsed", "not_asked", "loss_rate", "inconsistent", "unparsed_verdicts"}
     assert lower == UNBOUNDED | rates
     plain = {name for name, metric in METRICS.items() if not metric.percent}
     assert plain == UNBOUNDED - {"ter", "cer", "input_cer"}

@@ -22,6 +22,8 @@ class Metric:
     pooled_as: str | None = None
     # Every item moves a little whenever the model changes.
     graded: bool = False
+    # Its own default margin, where sound models differ by several points. It then enters no pool.
+    margin: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reading a solution's answer: its marked number, or else its last.
 
-The number may be in any script's digits, with any country's separators.
+The number may be in any script's digits, with any country's separators. math-verify is not used,
+since it reads neither: 0.9.0 misread 50 of the 81 spellings in the tests.
 """
 
 import re
