@@ -47,7 +47,7 @@ def test_the_same_shots_are_dropped_up_to_the_windows_last_position(both):
     ("recited", "output", "written"),
     [
         (["a", "b", "Ċ", "c"], "ab", 3),
-        (["a", "<|end|>", "c"], "a", 2),
+        (["a", "<|end|>", "c", "</s>"], "a<|end|>c", 4),
         (["a", "</s>", "c"], "a", 2),
         (["<think>", "x", "Ċ", "y", "</think>", "a", "</s>"], "a", 7),
     ],
