@@ -36,6 +36,25 @@ def test_thinking_that_never_closes_is_no_answer(opening):
     assert read_answer("Q:", f"{opening}it is 18\n\n", ONE_LINE) == ("", False, True)
 
 
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<x:think>", "</x:think>"),
+        ("<Thought>", "</Thought>"),
+        ("<reasoning>", "</reasoning>"),
+        ("◁think▷", "◁/think▷"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ],
+)
+def test_a_thought_in_tags_that_no_table_holds_is_not_the_answer(opening, closing):
+    assert read_answer("Q:", f"{opening}17\n{closing}\n18\n", ONE_LINE) == ("18", True, False)
+    assert read_answer(f"Q:{opening}\n", f"17\n{closing}18", ONE_LINE).answer == "18"
+    assert read_answer("Q:", f"{opening}17\n", ONE_LINE) == ("", False, True)
+    assert past_thinking(f"Q:{opening}") == closing
+    assert past_thinking(f"Q:{opening}{closing}") == ""
+
+
 def test_a_template_may_open_the_block_itself():
     prompt = "assistant:\n<think>\n"
     assert read_answer(prompt, "it is 17\n</think>\n18", ONE_LINE).answer == "18"
@@ -86,7 +105,8 @@ def test_a_thought_with_no_end_in_sight_is_no_answer(generated):
 
 
 @pytest.mark.parametrize(
-    "text", ["analysis of blood", " thought\nmore", "thought\n", "finally", " a<|end|>b", ""]
+    "text",
+    ["analysis of blood", " thought\nmore", "thought\n", "finally", " a<|end|>b", "<b>a", ""],
 )
 def test_ordinary_words_are_not_taken_for_markers(text):
     assert without_thinking(text) == text

@@ -19,7 +19,6 @@ from glotgate.cli.workload import Work, seconds_for, work_of
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.backends import open_on_devices, placements
 from glotgate.models.interface import Backend, ModelInfo, Prompt, Request
-from glotgate.models.local import template
 from glotgate.models.local.backend import LocalBackend, open_local
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.spec import ModelSpec
@@ -94,7 +93,7 @@ def _description(info: ModelInfo, encoder: Encoder, plan: Plan, replicas: int) -
     chats = sum(cell.settings.chat for cell in plan.cells)
     yield f"Template: used in {chats} of {count(len(plan.cells), 'cell')}"
     try:
-        yield f"  {template.render(vocabulary, Prompt('Hello', chat=True))!r}"
+        yield f"  {vocabulary.template.render(Prompt('Hello', chat=True))!r}"
     except GlotgateError as error:
         yield f"  {error}"
 

@@ -42,6 +42,19 @@ MARKERS = (
 )
 # The blocks that a template may open, and leave to the model to close.
 THINKING_TAGS = {each.opening: each.closing for each in MARKERS if not each.header}
+# The template settings that turn thinking off, in the families that have one.
+THINKING_OFF: dict[str, bool | int] = {
+    "enable_thinking": False,
+    "thinking": False,
+    "thinking_budget": 0,
+}
+# Any other tag that names a thought, such as <seed:think> or <|begin_of_thought|>.
+_OTHER_TAG = re.compile(
+    r"([<◁]\|?)(?![\w:.-]{0,40}(?<![a-z])end(?![a-z]))"
+    r"([\w:.-]{0,40}(?:think|thought|reasoning)[\w:.-]{0,60}\|?[>▷])",
+    re.IGNORECASE,
+)
+_ENDS = {"begin": "end", "start": "end", "BEGIN": "END", "START": "END"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -72,6 +85,16 @@ def past_thinking(prompt: str) -> str:
     return next((m.closing for m in MARKERS if m.header and prompt.endswith(m.header)), "")
 
 
+def empty_thought_for(template: str, reply_header: str) -> str:
+    """An empty thought in the tags that a template's source knows, unless the header holds one."""
+    others = (_opened_at(tag[0], 0) for tag in _OTHER_TAG.finditer(template))
+    for markers in filter(None, [*MARKERS, *others]):
+        if not markers.header and markers.closing in template:
+            thought = markers.empty or markers.opening + markers.closing
+            return "" if markers.closing in reply_header else thought
+    return ""
+
+
 def marks_among(tokens: Collection[str]) -> list[str]:
     """The texts that reading looks for, from a model with these special tokens."""
     marks = [*THINKING_TAGS, *THINKING_TAGS.values()]
@@ -85,7 +108,8 @@ def marks_among(tokens: Collection[str]) -> list[str]:
 def _left_open(prompt: str) -> Markers | None:
     """Some chat templates open the block themselves."""
     ending = prompt.rstrip()
-    return next((markers for markers in MARKERS if ending.endswith(markers.opening)), None)
+    markers = _opened_at(ending, max(0, *map(ending.rfind, "<[◁")))
+    return markers if markers and ending.endswith(markers.opening) else None
 
 
 def _after_thinking(left_open: Markers | None, text: str) -> str | None:
@@ -112,7 +136,11 @@ def _after_stripped_thinking(text: str) -> str | None:
 
 
 def _opened_at(text: str, at: int) -> Markers | None:
-    return next((markers for markers in MARKERS if text.startswith(markers.opening, at)), None)
+    known = next((markers for markers in MARKERS if text.startswith(markers.opening, at)), None)
+    if known or not (tag := _OTHER_TAG.match(text, at)):
+        return known
+    closing = re.sub("|".join(_ENDS), lambda word: _ENDS[word[0]], tag[0])
+    return Markers(tag[0], closing if closing != tag[0] else f"{tag[1]}/{tag[2]}")
 
 
 def _past_space(text: str, at: int) -> int:

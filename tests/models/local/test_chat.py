@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from glotgate.errors import GlotgateError
+from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, Prompt, Shot, Turn
-from tests.models.local.helpers import ask, assert_rated_as, encoder_of, reciting, writing
+from tests.models.local.helpers import ask, assert_rated_as, encoder_of, opened, reciting, writing
 from tests.models.local.solo import solo_logprob, solo_ratings
-from tests.support.tiny import CHAT_TEMPLATE, tiny_model, tiny_tokenizer
+from tests.support.tiny import CHAT_TEMPLATE, save_checkpoint, tiny_model, tiny_tokenizer
 
 TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<|end|>{% endfor %}"
 OPENS_THINKING = TURNS + (
@@ -16,6 +17,8 @@ OPENS_THINKING = TURNS + (
     "{% if add_generation_prompt %}assistant:<think>{{ '\\n' }}"
     "{% if not enable_thinking %}{{ '\\n</think>\\n\\n' }}{% endif %}{% endif %}"
 )
+OPENS_ITS_OWN = TURNS.replace("m.content", "m.content.split('</think>')[-1]") + "assistant:"
+HAS_A_SWITCH = TURNS + "assistant:{{ '<think></think>' if enable_thinking is false }}"
 HARMONY = (
     "{% for m in messages %}<|start|>{{ m.role }}<|message|>{{ m.content }}"
     "{{ '</s>' if m.role == 'assistant' else '<|end|>' }}{% endfor %}"
@@ -71,7 +74,7 @@ def test_template_kwargs_reach_the_template():
         (
             "{{ raise_exception('No system role') if messages[0].role == 'system' }}",
             {"system": "Hi"},
-            "with a system prompt: No system role",
+            "with a system prompt: “No system role",
         ),
         (OPENS_THINKING, {"template_kwargs": (("thinking", False),)}, "reads: enable_thinking"),
         (TURNS, {"template_kwargs": (("m", 1),)}, "never reads"),
@@ -96,11 +99,14 @@ def test_a_setting_that_would_have_no_effect_is_refused(template, parts, message
         (chat_tokenizer(OPENS_THINKING, ["<think>", "</think>"]), "<think>\n\n</think>\n\n"),
         (chat_tokenizer(HARMONY, HARMONY_TOKENS), "assistant<|channel|>final<|message|>"),
         (chat_tokenizer(TURNS + "assistant:<ponder>", [], PONDERING), "<ponder></ponder>"),
+        (chat_tokenizer(OPENS_ITS_OWN), "assistant:<think>\n\n</think>\n\n"),
+        (chat_tokenizer(HAS_A_SWITCH), "assistant:<think></think>"),
+        (chat_tokenizer(TURNS + "assistant:<x:think>"), "assistant:<x:think></x:think>"),
     ],
-    ids=["think", "harmony", "response template"],
+    ids=["think", "harmony", "response template", "its own", "a switch", "another tag"],
 )
-def test_nothing_is_scored_inside_a_thinking_block(backend_of, tokenizer, ending):
-    backend = backend_of(tokenizer=tokenizer)
+def test_nothing_is_scored_where_a_model_would_think(tmp_path, tokenizer, ending):
+    backend = opened(save_checkpoint(tmp_path, tokenizer=tokenizer))
     request = replace(writing("Q", chat=True), reference="AB")
     scored, rated, written = ask(
         backend,
@@ -147,6 +153,20 @@ def test_an_output_ends_at_the_first_stop_after_its_thinking(tokenizer, generate
     assert finished.index(True) == len(tokens) - 1
     assert reader.read(tokens) == ("C", True, False)
     assert reader.read(tokenizer.encode(generated.partition("no")[0])) == ("", False, True)
+
+
+@pytest.mark.parametrize("template", [HAS_A_SWITCH, OPENS_THINKING])
+def test_a_suite_that_turns_thinking_on_is_still_scored_at_the_answer(template):
+    prompt = Prompt("Q", chat=True, template_kwargs=(("enable_thinking", True),))
+    [scored] = encoder_of(chat_tokenizer(template)).score_jobs([ChoiceRequest(prompt, ("A",))])
+    assert scored.prompt.rstrip().endswith("</think>")
+    assert scored.prompt.count("<think>") == 1
+
+
+@pytest.mark.parametrize("template", [TURNS, OPENS_ITS_OWN + "</think>", CHAT_TEMPLATE])
+def test_nothing_is_added_for_a_model_that_would_not_think(template):
+    from_source = ChatTemplate.of_source(template, {"eos_token": "</s>"})
+    assert from_source.render(Prompt("Q", chat=True), scoring=True) == sent(template)
 
 
 def test_a_response_template_plays_no_part_in_a_plain_prompt():

@@ -64,7 +64,7 @@ def test_chat_choices_follow_the_header_with_no_space(backend_of):
     ("template", "message"),
     [
         (None, "no chat template. Pass --no-chat"),
-        ("{{ raise_exception('Roles must alternate') }}", "template failed: Roles must alternate"),
+        ("{{ raise_exception('Roles must alternate') }}", "template failed: “Roles must"),
     ],
 )
 def test_a_missing_or_broken_template_stops_only_chat_prompts(template, message):

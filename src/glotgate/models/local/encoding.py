@@ -1,6 +1,7 @@
 """From requests to jobs that fit the model's window."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from glotgate.errors import GlotgateError
@@ -13,14 +14,13 @@ from glotgate.models.interface import (
     Prompt,
     TextRequest,
 )
-from glotgate.models.local import shipped, template
-from glotgate.models.local.frame import Encoded, Frame, present
+from glotgate.models.local import shipped
+from glotgate.models.local.input_limits import Encoded, InputLimits
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob, Tokens
 from glotgate.models.local.loading import Loaded
+from glotgate.models.local.model_input import InputBuilder, ModelInput
 from glotgate.models.local.rating import RatedText, Speller, in_windows
 from glotgate.models.local.reading import Decoder, Reader
-from glotgate.models.local.responses import past_any_thinking
-from glotgate.models.local.sending import Sender, Sent
 from glotgate.models.local.translators import convention_of
 from glotgate.models.local.vocabulary import Vocabulary
 
@@ -39,93 +39,79 @@ class Encoder:
         two_sides = convention is not None and convention.tokenises_targets_apart
         self._output = output = Vocabulary(tokenizer, targets=True) if two_sides else vocabulary
         self.speller = Speller(output)
-        self._frame = frame = Frame(loaded, vocabulary)
-        self._sender = Sender(vocabulary, frame, convention)
+        self._limits = limits = InputLimits(loaded, vocabulary)
+        self._builder = InputBuilder(vocabulary, limits, convention)
         self._model = loaded.model
-        self._end_of_turn = present(template.end_of_turn(vocabulary))
-        self.tuned_for_chat = template.is_tuned_for_chat(vocabulary, frame.end_tokens)
-        self._decoder = cache(lambda stop: Decoder(output, stop, frame))
+        self.stops_on = vocabulary.names(limits.end_tokens)
+        self.tuned_for_chat = vocabulary.template.is_tuned_for_chat(
+            vocabulary.names(limits.end_tokens & vocabulary.added.keys()), tokenizer.eos_token
+        )
+        self.control_tokens = tuple(vocabulary.names(output.special & vocabulary.added.keys()))
+        self._decoder = cache(lambda stop: Decoder(output, stop, limits))
 
     @property
     def identity(self) -> dict[str, str]:
-        model, tokenizer, frame = self._model, self.vocabulary.tokenizer, self._frame
+        model, tokenizer, limits = self._model, self.vocabulary.tokenizer, self._limits
         # Templates print these by name.
         named = (tokenizer.bos_token, tokenizer.eos_token)
         chat = fingerprint(tokenizer.chat_template, named) if tokenizer.chat_template else "none"
         # All that any of its files names as an end, whether or not it stops there.
         in_config = shipped.named_end_tokens(model.config.get_text_config(), model, tokenizer)
-        ends = self._names({*frame.end_tokens, *in_config, *frame.eos, *self._end_of_turn})
-        bos = template.bos_origin(self.vocabulary)
-        return {"template": chat, "bos": bos, "end_tokens": " ".join(ends) or "none"}
-
-    @property
-    def stops_on(self) -> list[str]:
-        return self._names(self._frame.end_tokens)
-
-    @property
-    def control_tokens(self) -> tuple[str, ...]:
-        return tuple(self._names(self._output.special & self.vocabulary.added.keys()))
-
-    def _names(self, tokens: Iterable[int]) -> list[str]:
-        return [self.vocabulary.added.get(at, str(at)) for at in sorted(tokens)]
+        ends = {*limits.end_tokens, *in_config, *limits.eos, *self.vocabulary.end_of_turn}
+        named_ends = " ".join(self.vocabulary.names(ends)) or "none"
+        return {"template": chat, "bos": self.vocabulary.bos_origin, "end_tokens": named_ends}
 
     @property
     def capabilities(self) -> frozenset[Capability]:
         choices = {Capability.CHOICES, Capability.CHAT_CHOICES}
-        bare = set() if self._frame.seq2seq else {Capability.BARE_LIKELIHOOD}
-        return ANY_MODEL | bare | (choices if self._sender.takes_prompts else set())
+        bare = set() if self._limits.seq2seq else {Capability.BARE_LIKELIHOOD}
+        return ANY_MODEL | bare | (choices if self._builder.takes_prompts else set())
 
     def score_jobs(self, requests: Sequence[ChoiceRequest]) -> list[Encoded[ScoreJob]]:
-        return self._frame.fitted(requests, self._encode_choices)
+        return self._limits.fitted(requests, self._encode_choices)
 
     def generate_jobs(self, requests: Sequence[TextRequest]) -> list[Encoded[GenerateJob]]:
-        return self._frame.fitted(requests, self._encode_texts)
+        return self._limits.fitted(requests, self._encode_texts)
 
     def rated_texts(self, requests: Sequence[LikelihoodRequest]) -> list[RatedText]:
-        bare = [not each.prompt and not self._sender.translates(each) for each in requests]
+        bare = [not each.prompt and not self._builder.translates(each) for each in requests]
         texts = [each.text for each, is_bare in zip(requests, bare, strict=True) if is_bare]
         answers = [each for each, is_bare in zip(requests, bare, strict=True) if not is_bare]
         alone = iter(self._by_themselves(texts))
-        prompted = iter(self._frame.fitted(answers, self._encode_answers))
+        prompted = iter(self._limits.fitted(answers, self._encode_answers))
         return [next(alone) if is_bare else next(prompted).job for is_bare in bare]
 
     def references(
         self, requests: Sequence[TextRequest], encoded: Sequence[Encoded[GenerateJob]]
     ) -> dict[int, RatedText]:
         """By position, each reference that fits after the prompt that its request is sent."""
-        texts = {
-            at: text for at, each in enumerate(requests) if (text := each.reference) is not None
-        }
-        sents = [
-            Sent(
-                encoded[at].prompt,
-                encoded[at].job.prompt,
-                self._sender.is_chat(requests[at]),
-                encoded[at].job.decoder_opening,
+        asked = {
+            at: LikelihoodRequest(
+                request.reference,
+                replace(request.prompt, shots=request.prompt.shots[encoded[at].shots_dropped :]),
+                request.translation,
             )
-            for at in texts
-        ]
-        rated = zip(texts, self._answers_after(sents, list(texts.values())), strict=True)
-        return {at: each.job for at, each in rated if self._frame.fits(each.length)}
+            for at, request in enumerate(requests)
+            if request.reference is not None
+        }
+        rated = zip(asked, self._encode_answers(list(asked.values())), strict=True)
+        return {at: each.job for at, each in rated if self._limits.fits(each.length)}
 
     def reader(self, request: TextRequest, prompt: str) -> Reader:
         decoding = request.decoding
         return Reader(
-            self._decoder(decoding.stop), prompt, decoding, chat=self._sender.is_chat(request)
+            self._decoder(decoding.stop), prompt, decoding, chat=self._builder.is_chat(request)
         )
 
     def _encode_choices(self, requests: Sequence[ChoiceRequest]) -> list[Encoded[ScoreJob]]:
-        frame = self._frame
-        prompts = [
-            self._to_the_answer(self._sender.render(each.prompt), each.prompt.chat)
-            for each in requests
-        ]
+        limits = self._limits
+        prompts = [self._builder.render(each.prompt, scoring=True) for each in requests]
         contexts = [prompt.rstrip() for prompt in prompts]
         endings = [
             [prompt[len(context) :] + ending for ending in layout.continuations(request)]
             for request, prompt, context in zip(requests, prompts, contexts, strict=True)
         ]
-        if frame.seq2seq:
+        if limits.seq2seq:
             choices = [tuple(self.vocabulary.encode(request.choices)) for request in requests]
             splits = list(zip(self.vocabulary.encode(prompts), choices, strict=True))
         else:
@@ -134,16 +120,18 @@ class Encoder:
         for prompt, (context, continuations) in zip(prompts, splits, strict=True):
             if not continuations or not all(continuations):
                 raise GlotgateError("A choice is empty once tokenised, so it cannot be scored.")
-            job = ScoreJob(frame.framed(context), tuple(map(frame.known, continuations)))
-            length = frame.length(job.context, max(map(len, continuations)) - 1)
+            job = ScoreJob(
+                limits.with_special_tokens(context), tuple(map(limits.known, continuations))
+            )
+            length = limits.length(job.context, max(map(len, continuations)) - 1)
             encoded.append(Encoded(job, prompt, length))
         return encoded
 
     def _encode_texts(self, requests: Sequence[TextRequest]) -> list[Encoded[GenerateJob]]:
-        sents = self._sender.send(requests)
+        inputs = self._builder.build(requests, scoring=False)
         encoded = []
         for request, sent, draft in zip(
-            requests, sents, self._drafts(requests, sents), strict=True
+            requests, inputs, self._drafts(requests, inputs), strict=True
         ):
             decoding = request.decoding
             job = GenerateJob(
@@ -156,70 +144,61 @@ class Encoder:
                 sent.decoder_opening,
             )
             if decoding.as_shipped:
-                job = shipped.as_shipped(job, self._model, self._frame.decoder_start)
-            length = self._frame.length(sent.tokens, job.max_new_tokens, sent.decoder_opening)
+                job = shipped.as_shipped(job, self._model, self._limits.decoder_start)
+            length = self._limits.length(sent.tokens, job.max_new_tokens, sent.decoder_opening)
             encoded.append(Encoded(job, sent.text, length, sent.shots_dropped))
         return encoded
 
     def _encode_answers(self, requests: Sequence[LikelihoodRequest]) -> list[Encoded[RatedText]]:
-        return self._answers_after(self._sender.send(requests), [each.text for each in requests])
-
-    def _answers_after(
-        self, sents: Sequence[Sent], texts: Sequence[str]
-    ) -> list[Encoded[RatedText]]:
-        frame = self._frame
-        sents = [self._out_of_thinking(sent) for sent in sents]
+        limits, texts = self._limits, [each.text for each in requests]
+        inputs = self._builder.build(requests, scoring=True)
         answers = self._output.as_text(
-            ["" if frame.seq2seq else sent.text for sent in sents],
+            ["" if limits.seq2seq else sent.text for sent in inputs],
             [
                 text
-                if frame.seq2seq or not text
+                if limits.seq2seq or not text
                 else layout.as_answer(Prompt("", chat=sent.chat), text)
-                for sent, text in zip(sents, texts, strict=True)
+                for sent, text in zip(inputs, texts, strict=True)
             ],
         )
         # BART's decoder writes BOS before its answer, where others begin from it.
-        writes_bos = frame.seq2seq and self.vocabulary.opening != frame.decoder_start
-        usual = frame.decoder_start + self.vocabulary.opening if writes_bos else ()
+        writes_bos = limits.seq2seq and self.vocabulary.opening != limits.decoder_start
+        usual = limits.decoder_start + self.vocabulary.opening if writes_bos else ()
         encoded = []
-        for sent, text, tokens in zip(sents, texts, answers, strict=True):
-            job = RateJob(sent.tokens, frame.known(tokens), sent.decoder_opening or usual)
-            length = frame.length(job.context, len(tokens) - 1, job.decoder_opening)
+        for sent, text, tokens in zip(inputs, texts, answers, strict=True):
+            job = RateJob(sent.tokens, limits.known(tokens), sent.decoder_opening or usual)
+            length = limits.length(job.context, len(tokens) - 1, job.decoder_opening)
             encoded.append(Encoded(RatedText(text, (job,) if tokens else ()), sent.text, length))
         return encoded
 
     def _by_themselves(self, texts: Sequence[str]) -> list[RatedText]:
-        frame = self._frame
-        if texts and frame.seq2seq:
+        limits = self._limits
+        if texts and limits.seq2seq:
             raise GlotgateError(
                 "An encoder-decoder gives the likelihood of an answer only, and not of a text by "
                 "itself. Leave this cell out."
             )
         encoded = self.vocabulary.as_text([""] * len(texts), texts)
         return [
-            RatedText(text, tuple(in_windows(frame.framed(()), frame.known(tokens), frame.window)))
+            RatedText(
+                text,
+                tuple(
+                    in_windows(limits.with_special_tokens(()), limits.known(tokens), limits.window)
+                ),
+            )
             for text, tokens in zip(texts, encoded, strict=True)
         ]
 
-    def _to_the_answer(self, prompt: str, chat: bool) -> str:
-        """What is scored must come where an answer does, and never inside a thinking block."""
-        if self._frame.seq2seq or not chat:
-            return prompt
-        return prompt + past_any_thinking(self.vocabulary.tokenizer, prompt)
-
-    def _out_of_thinking(self, sent: Sent) -> Sent:
-        if (text := self._to_the_answer(sent.text, sent.chat)) == sent.text:
-            return sent
-        return sent._replace(text=text, tokens=self._frame.framed(*self.vocabulary.encode([text])))
-
-    def _drafts(self, requests: Sequence[TextRequest], sents: Sequence[Sent]) -> list[Tokens]:
+    def _drafts(
+        self, requests: Sequence[TextRequest], inputs: Sequence[ModelInput]
+    ) -> list[Tokens]:
         """Each draft and its ending, in the tokens that they would have after the prompt."""
         drafted = [at for at, request in enumerate(requests) if request.draft is not None]
         texts = [f"{requests[at].draft}{''.join(requests[at].decoding.stop[:1])}" for at in drafted]
-        following = self.vocabulary.following([sents[at].text for at in drafted], texts)
+        following = self.vocabulary.following([inputs[at].text for at in drafted], texts)
         drafts: list[Tokens] = [()] * len(requests)
         for at, tokens in zip(drafted, following, strict=True):
             if not requests[at].decoding.stop:
-                tokens += (sents[at].chat and self._end_of_turn) or self._frame.eos
-            drafts[at] = tokens if max(tokens, default=0) < self._frame.embeddings else ()
+                tokens += (inputs[at].chat and self.vocabulary.end_of_turn) or self._limits.eos
+            drafts[at] = tokens if max(tokens, default=0) < self._limits.embeddings else ()
         return drafts

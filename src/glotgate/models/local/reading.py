@@ -5,9 +5,8 @@ from functools import cache
 from itertools import dropwhile
 
 from glotgate.models.interface import Decoding
-from glotgate.models.local import template
-from glotgate.models.local.frame import Frame
-from glotgate.models.local.responses import has_response_template, parse_reply
+from glotgate.models.local.input_limits import InputLimits
+from glotgate.models.local.response_template import has_response_template, parse_reply
 from glotgate.models.local.vocabulary import BROKEN, Vocabulary
 from glotgate.models.stopping import Reading, read_answer
 
@@ -20,15 +19,15 @@ class Decoder:
     Special tokens are shown, since one that leaks into an answer is a fault of the model.
     """
 
-    def __init__(self, vocabulary: Vocabulary, stop: Sequence[str], frame: Frame) -> None:
-        self.end_tokens = frame.end_tokens
-        self._vocabulary, self._seq2seq = vocabulary, frame.seq2seq
+    def __init__(self, vocabulary: Vocabulary, stop: Sequence[str], limits: InputLimits) -> None:
+        self.end_tokens = limits.end_tokens
+        self._vocabulary, self._seq2seq = vocabulary, limits.seq2seq
         self._parses = has_response_template(vocabulary.tokenizer)
         # SentencePiece drops the space that opens a text, so new tokens are decoded after others.
-        self._lead = () if frame.seq2seq else vocabulary.anchor
+        self._lead = () if limits.seq2seq else vocabulary.anchor
         self._lead_length = len(vocabulary.decode(self._lead))
-        self._start_of_reply = template.start_of_reply(vocabulary)
-        self._end_of_turn = vocabulary.added.get(template.end_of_turn(vocabulary))
+        self._start_of_reply = vocabulary.start_of_reply
+        self._end_of_turn = "".join(vocabulary.names(vocabulary.end_of_turn))
         self._last_characters = {text[-1:] if text[-1:].isascii() else BROKEN for text in stop}
         self._last_characters |= {text[-1:] for text in stop}
         self.may_complete_stop = cache(self._may_complete_stop)
@@ -42,7 +41,7 @@ class Decoder:
         if not prompt.endswith(self._start_of_reply):
             text = text.removeprefix(self._start_of_reply)
         if tokens and tokens[-1] in self.end_tokens and self._closes_turn(text):
-            text = text.rstrip().removesuffix(self._end_of_turn or "")
+            text = text.rstrip().removesuffix(self._end_of_turn)
         return read_answer(prompt, text, decoding)
 
     def awaits_end(self, tokens: Sequence[int]) -> bool:
@@ -50,7 +49,7 @@ class Decoder:
         return self._closes_turn(self.text(tokens))
 
     def _closes_turn(self, text: str) -> bool:
-        return self._end_of_turn is not None and text.rstrip().endswith(self._end_of_turn)
+        return bool(self._end_of_turn) and text.rstrip().endswith(self._end_of_turn)
 
     def text(self, tokens: Sequence[int]) -> str:
         vocabulary = self._vocabulary

@@ -1,9 +1,10 @@
 """Text to token ids and back, with no special token added unasked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
+from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.local.jobs import Tokens
 
 # Tokenizers hold far more than the ids for each text of a call, so calls are kept small.
@@ -33,6 +34,21 @@ class Vocabulary:
         # What the tokenizer puts around a text when it is left to itself, such as BOS and EOS.
         self.opening: Tokens = framed[:start]
         self.closing: Tokens = framed[start + len(self.anchor) :]
+        self.template = ChatTemplate.of_tokenizer(tokenizer)
+        before, after = self.template.around_reply()
+        opened, closed = self.encode([before, after.strip()])
+        # The added tokens, if any, that the template puts on each side of the assistant's words.
+        self.start_of_reply = self.added.get(opened[-1], "") if opened else ""
+        # SentencePiece may put a space before this one.
+        first = next((token for token in closed if self.decode([token]).strip()), None)
+        self.end_of_turn: Tokens = (first,) if first is not None and first in self.added else ()
+        bos = tokenizer.bos_token
+        adds = {"tokenizer": self.opening, "template": bos and before.startswith(bos)}
+        # What opens a prompt with BOS. A prompt never gets more than one.
+        self.bos_origin = " and ".join(origin for origin, does in adds.items() if does) or "none"
+
+    def names(self, tokens: Iterable[int]) -> list[str]:
+        return [self.added.get(token, str(token)) for token in sorted(tokens)]
 
     def encode(self, texts: Sequence[str], *, literally: bool = False) -> list[Tokens]:
         """Taken `literally`, the name of a special token is text like any other."""

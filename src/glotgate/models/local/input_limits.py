@@ -25,7 +25,7 @@ class Encoded(Generic[JobT]):
     shots_dropped: int = 0
 
 
-class Frame:
+class InputLimits:
     def __init__(self, loaded: Loaded, vocabulary: Vocabulary) -> None:
         model, tokenizer = loaded.model, loaded.tokenizer
         self._vocabulary = vocabulary
@@ -40,10 +40,10 @@ class Frame:
         # Stands in for a context that has no tokens, since the first token cannot be scored.
         self._start = present(tokenizer.bos_token_id) or self.eos
 
-    def framed(self, tokens: Tokens) -> Tokens:
+    def with_special_tokens(self, tokens: Tokens) -> Tokens:
         closing = self._vocabulary.closing if self.seq2seq else ()
-        if framed := self._vocabulary.opened(tokens) + closing or self._start:
-            return self.known(framed)
+        if whole := self._vocabulary.opened(tokens) + closing or self._start:
+            return self.known(whole)
         raise GlotgateError(
             "The model has neither a BOS nor an EOS token, so nothing can come before a text's "
             "first token. Name one in its tokenizer, or leave this cell out."

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from glotgate.errors import GlotgateError
 from glotgate.models.local.failures import first_line
-from glotgate.models.stopping import past_thinking
 
 ANSWER = "content"
 NOT_THINKING = (ANSWER, "tool_calls")
@@ -39,10 +38,10 @@ def parse_reply(tokenizer: Any, prompt: str, generated: str) -> ParsedReply | No
     return ParsedReply(content.lstrip() if thought else content, thought, thinking)
 
 
-def past_any_thinking(tokenizer: Any, prompt: str) -> str:
-    """Like `past_thinking`, but also for markers that only this tokenizer knows."""
-    if (known := past_thinking(prompt)) or not has_response_template(tokenizer):
-        return known
+def closing_of_thought(tokenizer: Any, prompt: str) -> str:
+    """What ends a thought that the prompt leaves open, in markers that only the tokenizer knows."""
+    if not has_response_template(tokenizer):
+        return ""
     field = _open_thought(_parser(tokenizer, prompt).initial_events)
     if field is None:
         return ""

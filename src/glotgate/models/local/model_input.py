@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import LikelihoodRequest, Prompt, TextRequest, Translation
-from glotgate.models.local import template
-from glotgate.models.local.frame import Frame
+from glotgate.models.local.input_limits import InputLimits
 from glotgate.models.local.jobs import Tokens
 from glotgate.models.local.language_tags import LanguageTags
+from glotgate.models.local.response_template import closing_of_thought
 from glotgate.models.local.translators import Convention, Part
 from glotgate.models.local.vocabulary import Vocabulary
 
 
-class Sent(NamedTuple):
+class ModelInput(NamedTuple):
     text: str
     tokens: Tokens
     chat: bool = False
@@ -21,11 +21,13 @@ class Sent(NamedTuple):
     shots_dropped: int = 0
 
 
-class Sender:
-    def __init__(self, vocabulary: Vocabulary, frame: Frame, convention: Convention | None) -> None:
-        self._vocabulary, self._frame = vocabulary, frame
+class InputBuilder:
+    def __init__(
+        self, vocabulary: Vocabulary, limits: InputLimits, convention: Convention | None
+    ) -> None:
+        self._vocabulary, self._limits = vocabulary, limits
         self._tags = LanguageTags(convention, vocabulary.tokenizer) if convention else None
-        self.takes_prompts = convention is None or not frame.seq2seq
+        self.takes_prompts = convention is None or not limits.seq2seq
 
     def translates(self, request: TextRequest | LikelihoodRequest) -> bool:
         """Whether the request is to be sent as a bare job, without its prompt."""
@@ -37,29 +39,36 @@ class Sender:
             return self._tags.convention.message is not None
         return request.prompt is not None and request.prompt.chat
 
-    def render(self, prompt: Prompt | None) -> str:
+    def render(self, prompt: Prompt | None, *, scoring: bool) -> str:
         if prompt is None or not self.takes_prompts:
             raise GlotgateError(
                 "This model takes a bare sentence in place of a prompt, so it can only translate. "
                 "Use a suite of translation benchmarks."
             )
-        return template.render(self._vocabulary, prompt)
+        scoring = scoring and prompt.chat and not self._limits.seq2seq
+        text = self._vocabulary.template.render(prompt, scoring=scoring)
+        return text + closing_of_thought(self._vocabulary.tokenizer, text) if scoring else text
 
-    def send(self, requests: Sequence[TextRequest | LikelihoodRequest]) -> list[Sent]:
-        sents = {
+    def build(
+        self, requests: Sequence[TextRequest | LikelihoodRequest], *, scoring: bool
+    ) -> list[ModelInput]:
+        inputs = {
             at: self._to_translate(self._tags, each.translation, each.prompt or Prompt(""))
             for at, each in enumerate(requests)
             if self._tags and each.translation
         }
         texts = {
-            at: self.render(each.prompt) for at, each in enumerate(requests) if at not in sents
+            at: self.render(each.prompt, scoring=scoring)
+            for at, each in enumerate(requests)
+            if at not in inputs
         }
         for at, tokens in zip(texts, self._vocabulary.encode(list(texts.values())), strict=True):
-            sents[at] = Sent(texts[at], self._frame.framed(tokens), self.is_chat(requests[at]))
-        return [sents[at] for at in range(len(requests))]
+            whole = self._limits.with_special_tokens(tokens)
+            inputs[at] = ModelInput(texts[at], whole, self.is_chat(requests[at]))
+        return [inputs[at] for at in range(len(requests))]
 
-    def _to_translate(self, tags: LanguageTags, job: Translation, unused: Prompt) -> Sent:
-        convention, frame = tags.convention, self._frame
+    def _to_translate(self, tags: LanguageTags, job: Translation, unused: Prompt) -> ModelInput:
+        convention, limits = tags.convention, self._limits
         if unused.has_chat_parts:
             raise GlotgateError(
                 f"{convention.name} is sent the sentence alone, and would never see a system "
@@ -68,19 +77,19 @@ class Sender:
         source, target = tags.of(job)
         if convention.message:
             message = convention.message(job.text, source, target)
-            text = template.apply(self._vocabulary, [message])
-            tokens = frame.framed(*self._vocabulary.encode([text]))
-            return Sent(text, tokens, chat=True, shots_dropped=len(unused.shots))
+            text = self._vocabulary.template.apply([message])
+            tokens = limits.with_special_tokens(*self._vocabulary.encode([text]))
+            return ModelInput(text, tokens, chat=True, shots_dropped=len(unused.shots))
         text = f"{target} {job.text}" if convention.tag_in_text and target else job.text
         parts = {
             Part.TEXT: self._vocabulary.encode([text])[0],
             Part.SOURCE: tags.token(source),
             Part.TARGET: tags.token(target),
-            Part.EOS: frame.eos,
-            Part.START: frame.decoder_start,
+            Part.EOS: limits.eos,
+            Part.START: limits.decoder_start,
         }
         tokens, opening = (
-            frame.known(tuple(token for part in side for token in parts[part]))
+            limits.known(tuple(token for part in side for token in parts[part]))
             for side in (convention.encoder, convention.decoder)
         )
-        return Sent(text, tokens, decoder_opening=opening, shots_dropped=len(unused.shots))
+        return ModelInput(text, tokens, decoder_opening=opening, shots_dropped=len(unused.shots))
