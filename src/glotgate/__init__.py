@@ -7,7 +7,7 @@ from glotgate.errors import GlotgateError
 
 if TYPE_CHECKING:
     from glotgate.pipeline.api import Decision, Evaluation, evaluate, gate
-    from glotgate.suites.definitions import benchmark, metric
+    from glotgate.suites.own_python import benchmark, metric
     from glotgate.training.callback import GateCallback
 
 __all__ = [
@@ -22,7 +22,7 @@ __all__ = [
 ]
 _HOMES = {
     **dict.fromkeys(("Decision", "Evaluation", "evaluate", "gate"), "glotgate.pipeline.api"),
-    **dict.fromkeys(("benchmark", "metric"), "glotgate.suites.definitions"),
+    **dict.fromkeys(("benchmark", "metric"), "glotgate.suites.own_python"),
     "GateCallback": "glotgate.training.callback",
 }
 

@@ -3,23 +3,22 @@
 import inspect
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field, ValidationError
 
 from glotgate.data.tables import read_text
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.registry import register
-from glotgate.suites.catalog import BENCHMARKS, BY_NAME_ONLY
-from glotgate.suites.defined import defined_benchmark
-from glotgate.suites.definitions import BenchmarkDefinition, definitions_in
+from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.own import own_benchmark
+from glotgate.suites.own_python import FunctionTable, UserBenchmark, definitions_in
 from glotgate.suites.own_table import OwnTable
-from glotgate.suites.suite import Suite, SuiteBuilder, built_in
+from glotgate.suites.suite import Suite, SuiteBuilder
 from glotgate.suites.suite_table import SuiteTable, Texts
 from glotgate.tasks.base import Benchmark
 from glotgate.toml_table import TomlTable
@@ -27,6 +26,7 @@ from glotgate.verdict.policy import PolicyTable
 
 # A name becomes part of a folder's name and of a pytest id.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
+_Table = TypeVar("_Table", bound=TomlTable)
 
 
 class _ProjectTable(TomlTable):
@@ -47,7 +47,7 @@ class Project:
 
     @property
     def benchmarks(self) -> Mapping[str, Benchmark]:
-        """Built in, then the user's own."""
+        """A project's own definition takes its name, even from one that is built in."""
         return self._builder.benchmarks
 
     def is_own(self, benchmark: str) -> bool:
@@ -64,37 +64,44 @@ class Project:
 def load_project(path: Path | None) -> Project:
     """Every table is checked, in use or not, so that a mistake shows on the day it is made."""
     root = path.absolute().parent if path else Path.cwd()
-    values = _read(path) if path else {}
+    values = _migrated(_read(path)) if path else {}
     # First, since the other tables may name the modules' metrics.
-    modules = _validated(path, {"modules": values.get("modules", ())}).modules
+    modules = _validated(_ProjectTable, path, {"modules": values.get("modules", ())}).modules
     with _blaming(path, "modules"):
-        defined = _run_modules([root / each for each in modules])
-    table, benchmarks = _validated(path, values), dict(BENCHMARKS)
-
-    def add(name: str, benchmark: Benchmark) -> None:
-        _check_name(name, [id_ for id_, each in benchmarks.items() if each not in BY_NAME_ONLY])
-        benchmarks[name] = benchmark
-
-    for definition in defined:
-        with _blaming(path, f"modules, {definition.name}"):
-            add(definition.name, defined_benchmark(definition))
-    for name, own in table.benchmarks.items():
+        functions = _run_modules([root / each for each in modules])
+    table, own = _validated(_ProjectTable, path, values), dict[str, Benchmark]()
+    for function in functions:
+        name = function.rows.__name__
+        keys = _validated(FunctionTable, f"{path}, modules, {name}", function.keys)
+        with _blaming(path, f"modules, {name}"):
+            own[_checked(name, own)] = own_benchmark(name, keys, root)
+    for name, described in table.benchmarks.items():
         with _blaming(path, f"benchmarks.{name}"):
-            add(name, own_benchmark(name, own, root))
-    builder = SuiteBuilder(benchmarks, table.suites, root)
+            own[_checked(name, own)] = own_benchmark(name, described, root)
+    builder = SuiteBuilder({**BENCHMARKS, **own}, table.suites, root)
     for name in table.suites:
         with _blaming(path, f"suites.{name}"):
-            _check_name(name, taken=[*built_in(), "full"])
-            builder.build(name)
+            builder.build(_checked(name, table.suites.keys() - {name}))
     with _blaming(path, "default_suite"):
         if table.default_suite not in builder.names:
             raise unknown("suite", table.default_suite, builder.names)
     with _blaming(path, "policy"):
-        table.policy.check_names(benchmarks, builder.names)
+        table.policy.check_names(builder.benchmarks, builder.names)
     return Project(root, table.default_suite, table.policy, builder)
 
 
-def _run_modules(paths: list[Path]) -> list[BenchmarkDefinition]:
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """Without `chat_prompts`, which `init` once wrote. A chat now always has prompts for it."""
+    suites = values.get("suites")
+    for suite in suites.values() if isinstance(suites, dict) else ():
+        runs = suite.get("run") if isinstance(suite, dict) else None
+        for table in (suite, *(runs if isinstance(runs, list) else ())):
+            if isinstance(table, dict):
+                table.pop("chat_prompts", None)
+    return values
+
+
+def _run_modules(paths: list[Path]) -> list[UserBenchmark]:
     """Register their metrics, and return their benchmarks."""
     found = [definitions_in(path) for path in paths]
     versions: dict[str, object] = {}
@@ -116,15 +123,15 @@ def _read(path: Path) -> dict[str, Any]:
         raise GlotgateError(f"{path} is nested too deeply.") from error
 
 
-def _validated(path: Path | None, values: Mapping[str, Any]) -> _ProjectTable:
+def _validated(table: type[_Table], place: object, values: Mapping[str, Any]) -> _Table:
     try:
-        return _ProjectTable.model_validate(values)
+        return table.model_validate(values)
     except ValidationError as error:
-        problems = [_problem(path, each) for each in error.errors()]
+        problems = [_problem(place, each) for each in error.errors()]
         raise GlotgateError("\n".join(problems[:5])) from error
 
 
-def _problem(path: Path | None, error: Mapping[str, Any]) -> str:
+def _problem(place: object, error: Mapping[str, Any]) -> str:
     key = "".join(f"[{at + 1}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
     message = {
         "missing": "This key is needed",
@@ -132,14 +139,15 @@ def _problem(path: Path | None, error: Mapping[str, Any]) -> str:
         "tuple_type": "This should be a list. Write a list of tables as [[NAME]]",
     }.get(error["type"], error["msg"].removeprefix("Value error, "))
     closing = "" if message.endswith((".", "?")) else "."
-    return f"{path}{key.replace('.', ', ', 1)}: {message}{closing}"
+    return f"{place}{key.replace('.', ', ', 1)}: {message}{closing}"
 
 
-def _check_name(name: str, taken: list[str]) -> None:
+def _checked(name: str, taken: Iterable[str]) -> str:
     if not _NAME.fullmatch(name):
         raise GlotgateError("Use only letters, digits, _ and - in its name.")
     if name.casefold() in map(str.casefold, taken):
         raise GlotgateError("That name is taken. Choose another.")
+    return name
 
 
 @contextmanager

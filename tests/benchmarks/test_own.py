@@ -155,7 +155,7 @@ def test_a_bad_row_is_reported_with_its_file_line_and_field(cells, keys, rows, s
     [
         ('kind = "choice"', "needs the key `choices`"),
         ('kind = "qa"\nlabels = ["a", "b"]', "only for"),
-        (f'{LABELLED}\npositive = "spm"', "Did you mean Spam"),
+        (f'{LABELLED}\npositive = "spm"', "one of `labels`"),
         (f'{LABELLED}\nmetrics = ["f1"]', "needs the key `positive`"),
         ('kind = "qa"\nmetrics = "chrff"', "Did you mean chrf"),
         ('kind = "qa"\nprompt = "{input} {Answer}"', "gives the answer away"),
@@ -180,14 +180,13 @@ def test_two_regions_of_one_language_cannot_share_a_cell(cells):
 @pytest.mark.parametrize(
     ("suite", "prompt", "output"),
     [
-        ("chat = true", "Q: Who?\nA:", "Ade"),
-        ("chat = true\nchat_prompts = true", "Who?", "Ade\nBola"),
-        ('chat = true\nchat_prompts = true\nstop = "\\n"', "Who?", "Ade"),
-        ("chat_prompts = true", "Q: Who?\nA:", "Ade"),
+        ("chat = true", "Who?", "Ade\nBola"),
+        ('chat = true\nstop = "\\n"', "Who?", "Ade"),
+        ("", "Q: Who?\nA:", "Ade"),
     ],
-    ids=["as released", "for chat", "with a stop", "outside chat"],
+    ids=["in a chat", "with a stop", "outside a chat"],
 )
-def test_chat_prompts_allow_answers_of_several_lines(cells, suite, prompt, output):
+def test_a_chat_allows_answers_of_several_lines(cells, suite, prompt, output):
     (cell,) = cells('kind = "qa"', 'input,answer\nWho?,"Ade\nBola"', suite)
     result = run(cell, ScriptedModel(lambda request: "Ade\nBola"))
     assert (result.responses.each[0].prompt, result.responses.each[0].output) == (prompt, output)
@@ -204,9 +203,7 @@ def test_chat_prompts_allow_answers_of_several_lines(cells, suite, prompt, outpu
     ],
 )
 def test_each_kind_has_a_prompt_for_chat(cells, keys, shown):
-    (cell,) = cells(
-        keys, "input,x,y,z,answer\nEh?,ham,egg,,ham", "chat = true\nchat_prompts = true"
-    )
+    (cell,) = cells(keys, "input,x,y,z,answer\nEh?,ham,egg,,ham", "chat = true")
     (item,) = items(cell)
     assert all(part in item.prompt for part in (shown, "Eh?", "Reply with only"))
 

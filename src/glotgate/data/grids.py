@@ -6,6 +6,7 @@ row and the sheet are those in which the names are found.
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice, zip_longest
@@ -20,20 +21,7 @@ MAX_BYTES = 2**30
 # How far down a header may be, under titles and notes.
 HEADER_ROWS = 30
 # A spreadsheet saves these to CSV as if they were text.
-_ERRORS = frozenset(
-    (
-        "#N/A",
-        "#NAME?",
-        "#REF!",
-        "#VALUE!",
-        "#DIV/0!",
-        "#NUM!",
-        "#NULL!",
-        "#SPILL!",
-        "#CALC!",
-        "#ERROR!",
-    )
-)
+_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)")
 
 Numbered = tuple[int, Sequence[Any]]
 
@@ -67,14 +55,16 @@ def read_delimited(path: Path, text: str, required: Sequence[str], *, own: bool)
     """With `own`, the file is a user's, and so may have been typed or saved from a spreadsheet."""
     csv.field_size_limit(MAX_BYTES)
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-    headers = {each: _header(_records(text, each, strict=False), required) for each in separators}
+    headers = {
+        each: _header(_records(path, text, each, strict=False), required) for each in separators
+    }
     separator = max(headers, key=lambda each: (headers[each].matches, len(headers[each].names)))
     header = headers[separator]
     require_fields(path, required, header.names)
     if separator == "\t":
         records = _tab_records(path, text, header, own=own)
     else:
-        records = _quoted_records(path, text, separator)
+        records = list(_records(path, text, separator))
     body = (each for each in records if each[0] > header.line)
     if own:
         body = ((line, list(map(_marking_errors, cells))) for line, cells in body)
@@ -118,25 +108,20 @@ def rows_under(
     return rows
 
 
-class QuotingError(Exception):
-    def __init__(self, line: int, unclosed: bool):
+class QuotingError(GlotgateError):
+    def __init__(self, path: Path, line: int, unclosed: bool):
         problem = "is never closed" if unclosed else "ends before its value does"
-        super().__init__(f'line {line}: a quotation mark {problem}. In quotes, write " as "".')
+        super().__init__(
+            f'{path}, line {line}: a quotation mark {problem}. In quotes, write " as "".'
+        )
         self.unclosed = unclosed
-
-
-def _quoted_records(path: Path, text: str, separator: str) -> list[Numbered]:
-    try:
-        return list(_records(text, separator, strict=True))
-    except QuotingError as error:
-        raise GlotgateError(f"{path}, {error}") from error
 
 
 def _tab_records(path: Path, text: str, header: HeaderRow, *, own: bool) -> list[Numbered]:
     """Tab-separated files are often written with no quoting, and a sentence may open a quote."""
     width = len(header.names)
     try:
-        records = list(_records(text, "\t", strict=True))
+        records = list(_records(path, text, "\t"))
         if not (own and quotes_are_text(path, text, header.line, width)):
             return records
     except QuotingError as error:
@@ -144,15 +129,15 @@ def _tab_records(path: Path, text: str, header: HeaderRow, *, own: bool) -> list
         ragged = any(line.count("\t") != width - 1 for line in lines if line)
         by_program = own and (lines[0].startswith('"') or has_doubled_marks(text))
         if (error.unclosed and ragged) or by_program:
-            raise GlotgateError(f"{path}, {error}") from error
+            raise
     return list(enumerate((line.split("\t") for line in text.split("\n")), start=1))
 
 
 def _marking_errors(cell: str) -> object:
-    return error_value(cell) if cell in _ERRORS else cell
+    return error_value(cell) if _ERROR.fullmatch(cell) else cell
 
 
-def _records(text: str, separator: str, *, strict: bool) -> Iterator[Numbered]:
+def _records(path: Path, text: str, separator: str, *, strict: bool = True) -> Iterator[Numbered]:
     """Each record, with the line that it starts on."""
     # `a, "b, c"` is common in typed CSV. Published TSV files keep their leading spaces.
     reader = csv.reader(
@@ -164,7 +149,7 @@ def _records(text: str, separator: str, *, strict: bool) -> Iterator[Numbered]:
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise QuotingError(line, unclosed="end of data" in str(error)) from error
+        raise QuotingError(path, line, unclosed="end of data" in str(error)) from error
 
 
 def _header(records: Iterable[Numbered], required: Sequence[str]) -> HeaderRow:

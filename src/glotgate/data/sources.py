@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from glotgate.data import hub
 from glotgate.data.missing import MissingFilesError
@@ -35,6 +35,9 @@ class RecordedCell(Protocol):
 
     @property
     def revisions(self) -> Mapping[str, str]: ...
+
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
 
 
 class DataFiles:

@@ -6,19 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from glotgate.data import grids
-from glotgate.data.rows import DataRow, field_key, row_of
+from glotgate.data.rows import DataRow as DataRow
+from glotgate.data.rows import field_key, row_of
 from glotgate.data.workbooks import visible_sheets
 from glotgate.errors import GlotgateError
-
-__all__ = [
-    "SUFFIXES",
-    "DataRow",
-    "read_line_rows",
-    "read_lines",
-    "read_own_rows",
-    "read_rows",
-    "read_text",
-]
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet")
 

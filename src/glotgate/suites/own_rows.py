@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 from glotgate.data.conversations import Conversation, conversation_of
 from glotgate.data.languages import code_of, is_tag, resolve
@@ -14,27 +13,22 @@ from glotgate.data.typed_rows import folded, one_spelling, unique_ids
 from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Turn
-from glotgate.suites.own_prompts import SUPPLIED
 from glotgate.suites.own_table import OwnTable
+from glotgate.tasks.base import Item
 from glotgate.tasks.item_ids import distinct
 
-
-class NamedRow(NamedTuple):
-    row: DataRow
-    id: str
-    cluster: str
-    group: str | None
-    history: tuple[Turn, ...]
+# What a prompt may name besides columns.
+_SUPPLIED = {"input", "context", "choices", "labels", "source_language", "target_language"}
 
 
 class OwnRows:
     def __init__(self, table: OwnTable, root: Path):
         self._table, self._root = table, root
         # Each language as it was typed, by its code.
-        self.languages = _by_code(table.language)
+        self._languages = _by_code(table.language)
 
-    def read(self, file: str, code: str) -> list[NamedRow]:
-        """A conversation's question and reply are put in the columns for input and answer."""
+    def read(self, file: str, code: str) -> list[tuple[DataRow, Item]]:
+        """The items have no text yet. A conversation fills its row's input and answer."""
         table, rows = self._table, self._rows(file, code)
         histories: list[tuple[Turn, ...]] = [()] * len(rows)
         if column := table.messages:
@@ -55,10 +49,13 @@ class OwnRows:
         groups: Sequence[str | None] = [None] * len(rows)
         if table.group:
             groups = one_spelling([row.name(table.group) for row in rows])
-        return list(map(NamedRow, rows, ids, clusters, groups, histories))
+        return [
+            (row, Item(ids[at], clusters[at], "", (), "", group=groups[at], history=histories[at]))
+            for at, row in enumerate(rows)
+        ]
 
     def _rows(self, file: str, code: str) -> list[DataRow]:
-        table, names = self._table, (self.languages[code], code)
+        table, names = self._table, (self._languages[code], code)
         paths = [self._root / file.replace("{language}", name) for name in names]
         path = next(filter(Path.exists, paths), paths[0])
         if table.reads_lines:
@@ -76,14 +73,14 @@ class OwnRows:
         yield from table.choices
         yield from filter(None, (table.context, table.id, table.cluster, table.group))
         yield from filter(None, [table.language_column])
-        yield from (name for name in table.prompt_fields if name not in SUPPLIED)
+        yield from (name for name in table.prompt_fields if name not in _SUPPLIED)
 
     def _language_of(self, row: DataRow, column: str) -> str:
         typed = row.text(column).strip()
         try:
-            return resolve(typed, self.languages)
+            return resolve(typed, self._languages)
         except GlotgateError as error:
-            listed = ", ".join(self.languages.values())
+            listed = ", ".join(self._languages.values())
             raise row.error(column, f"{quoted(typed)} is not one of {listed}") from error
 
     def _filled(self, row: DataRow, talk: Conversation, column: str) -> DataRow:

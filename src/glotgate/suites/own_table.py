@@ -11,10 +11,9 @@ from glotgate.data.typed_rows import folded
 from glotgate.errors import unknown
 from glotgate.metrics.registry import TEXT_METRICS
 from glotgate.suites.suite_table import Texts
-from glotgate.tasks.choice import BINARY_METRICS
+from glotgate.tasks.base import Settings
+from glotgate.tasks.choice import BINARY_METRICS, BY_LABEL, SHARES_RIGHT
 from glotgate.toml_table import TomlTable
-
-Kind = Literal["choice", "classification", "translation", "qa", "correction", "text"]
 
 _NEEDED = {"choice": "choices", "classification": "labels", "translation": "source_language"}
 _ONLY_FOR = {
@@ -24,6 +23,9 @@ _ONLY_FOR = {
     "positive": "classification",
     "source_language": "translation",
 }
+# Plain text is neither asked nor answered.
+_NOT_FOR_TEXT = ("answer", "context", "examples", "messages", "metrics", "prompt")
+_COLUMN_KEYS = ("input", "id", "cluster", "group", "language_column")
 _DEFAULT_METRICS = {
     "choice": ("accuracy",),
     "classification": ("accuracy", "macro_f1"),
@@ -31,31 +33,54 @@ _DEFAULT_METRICS = {
     "qa": ("token_f1", "exact_match"),
     "correction": ("levenshtein", "cer", "input_levenshtein", "input_cer"),
 }
-# Plain text is neither asked nor answered.
-_NOT_FOR_TEXT = ("answer", "context", "examples", "messages", "metrics", "prompt")
-_COLUMN_KEYS = ("input", "id", "cluster", "group", "language_column")
-_ALLOWED_METRICS = {
-    "choice": ("accuracy",),
-    "classification": ("accuracy", "accuracy_norm", "macro_f1", "weighted_f1", *BINARY_METRICS),
+_CHOICE_METRICS = {
+    "choice": SHARES_RIGHT,
+    "classification": (*SHARES_RIGHT, *BY_LABEL, *BINARY_METRICS),
 }
+# Where generation stops outside a chat, and its budget.
+_DECODING = {"translation": ("\n", 256), "qa": ("\n", 256), "correction": ("\n\n", 1024)}
 
 
-class OwnTable(TomlTable):
-    kind: Kind
+class OwnKeys(TomlTable):
+    """What a table has in common with a benchmark written in Python."""
+
+    kind: Literal["choice", "classification", "translation", "qa", "correction", "text"]
+    language: Texts = Field(min_length=1)
+    source_language: str | None = None
+    metrics: Texts = ()
+    positive: Texts = Field(default=(), max_length=1)
+    confidential: bool = False
+
+    @property
+    def generates(self) -> bool:
+        return self.kind in _DECODING
+
+    def stop_in(self, settings: Settings) -> tuple[str, ...]:
+        return settings.stop
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> Self:
+        allowed = _CHOICE_METRICS.get(self.kind, (*TEXT_METRICS, "input_levenshtein", "input_cer"))
+        for metric in self.metrics:
+            if metric not in allowed:
+                raise ValueError(str(unknown(f"{self.kind} metric", metric, allowed)))
+            if metric in BINARY_METRICS and not self.positive:
+                raise ValueError(f"The metric {metric} needs the key `positive`.")
+        if self.metrics and self.metrics[0].startswith("input_"):
+            raise ValueError("The first metric is gated, so it must score the model's output.")
+        return self
+
+
+class OwnTable(OwnKeys):
     # Beside glotgate.toml. `{language}` stands for each language, as typed or as its code.
     file: str
-    language: Texts = Field(min_length=1)
     # Where shots come from, if not from `file`.
     examples: str | None = None
-    source_language: str | None = None
     # `{name}` stands for a column; `{choices}` and `{labels}` for the lists.
     prompt: str | None = None
     labels: Texts = ()
-    positive: Texts = Field(default=(), max_length=1)
     # What an answer of 0 or 1 means, where answers are the numbers of choices.
     numbered_from: Literal[0, 1] | None = None
-    metrics: Texts = ()
-    confidential: bool = False
 
     # The names of columns.
     input: str = "input"
@@ -72,11 +97,13 @@ class OwnTable(TomlTable):
     @property
     def chosen_metrics(self) -> tuple[str, ...]:
         binary = ("f1", "precision", "recall") if self.positive else ()
-        return self.metrics or (*_DEFAULT_METRICS[self.kind], *binary)
+        return self.metrics or (*_DEFAULT_METRICS.get(self.kind, ()), *binary)
 
     @property
-    def generates(self) -> bool:
-        return self.kind in ("translation", "qa", "correction")
+    def defaults(self) -> Settings:
+        stop, budget = _DECODING.get(self.kind, (None, None))
+        stops = (stop,) if stop and not self.messages else ()
+        return Settings(chat=bool(self.messages), stop=stops, max_new_tokens=budget)
 
     @property
     def reads_lines(self) -> bool:
@@ -89,46 +116,30 @@ class OwnTable(TomlTable):
     def prompt_fields(self) -> list[str]:
         return [name for _, name, _, _ in Formatter().parse(self.prompt or "") if name is not None]
 
+    def stop_in(self, settings: Settings) -> tuple[str, ...]:
+        """A conversation has none, but outside a chat nothing else would end its answer."""
+        needs_one = self.messages and self.generates and not settings.chat
+        return settings.stop or (_DECODING[self.kind][:1] if needs_one else ())
+
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         if (needed := _NEEDED.get(self.kind)) and not getattr(self, needed):
             raise ValueError(f"A {self.kind} benchmark needs the key `{needed}`.")
-        for key, kind in _ONLY_FOR.items():
-            if key in self.model_fields_set and self.kind != kind:
-                raise ValueError(f'The key `{key}` is only for kind = "{kind}".')
-        if len(self.answer) > 1 and self.kind in _ALLOWED_METRICS:
+        for key in sorted(self.model_fields_set):
+            if _ONLY_FOR.get(key, self.kind) != self.kind:
+                raise ValueError(f'The key `{key}` is only for kind = "{_ONLY_FOR[key]}".')
+            if self.kind == "text" and key in _NOT_FOR_TEXT:
+                raise ValueError(f'The key `{key}` is not for kind = "text".')
+        if len(self.answer) > 1 and not self.generates:
             raise ValueError(f"A {self.kind} benchmark has one `answer` column.")
         if len(self.language) > 1 and not ("{language}" in self.file or self.language_column):
             raise ValueError("Several languages need {language} in `file`, or a `language_column`.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_unused_keys(self) -> Self:
-        for key in _NOT_FOR_TEXT if self.kind == "text" else ():
-            if key in self.model_fields_set:
-                raise ValueError(f'The key `{key}` is not for kind = "text".')
         if self.messages and "input" in self.model_fields_set:
             raise ValueError("With `messages`, the input is the user's last one. Remove `input`.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_labels(self) -> Self:
         if self.labels and len(set(map(folded, self.labels))) < max(len(self.labels), 2):
             raise ValueError("`labels` needs at least two, all different.")
         if self.positive and self.positive[0] not in self.labels:
-            raise ValueError(str(unknown("positive label", self.positive[0], self.labels)))
-        return self
-
-    @model_validator(mode="after")
-    def _check_metrics(self) -> Self:
-        allowed = _ALLOWED_METRICS.get(self.kind, (*TEXT_METRICS, "input_levenshtein", "input_cer"))
-        for metric in self.metrics:
-            if metric not in allowed:
-                raise ValueError(str(unknown(f"{self.kind} metric", metric, allowed)))
-            if metric in BINARY_METRICS and not self.positive:
-                raise ValueError(f"The metric {metric} needs the key `positive`.")
-        if self.metrics and self.metrics[0].startswith("input_"):
-            raise ValueError("The first metric is gated, so it must score the model's output.")
+            raise ValueError("`positive` must be one of `labels`, and be spelt as it is there.")
         return self
 
     @model_validator(mode="after")
@@ -141,12 +152,8 @@ class OwnTable(TomlTable):
             raise ValueError("`prompt` has a lone brace. Write it twice to keep it.") from error
         if fields.isdisjoint({"input", folded(self.input)}):
             raise ValueError(f"`prompt` must show the input, as {{{self.input}}}.")
-        if given_away := fields.intersection(
-            map(folded, (*self.answer, self.messages or self.answer[0]))
-        ):
-            raise ValueError(f"`prompt` gives the answer away. Remove {{{given_away.pop()}}}.")
-        if self.kind == "choice" and not (
-            "choices" in fields or fields.issuperset(map(folded, self.choices))
-        ):
+        if leaks := fields.intersection(map(folded, filter(None, (*self.answer, self.messages)))):
+            raise ValueError(f"`prompt` gives the answer away. Remove {{{leaks.pop()}}}.")
+        if "choices" not in fields and not fields.issuperset(map(folded, self.choices)):
             raise ValueError("`prompt` must show the choices, as {choices}.")
         return self

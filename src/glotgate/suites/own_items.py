@@ -1,0 +1,143 @@
+"""Turning the rows of a user's file into items: each one's prompt and answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import Formatter
+
+from glotgate.data.languages import code_of, language
+from glotgate.data.rows import DataRow, field_key
+from glotgate.data.typed_rows import folded, label_of, references_of, tidy, within_stops
+from glotgate.errors import GlotgateError, quoted
+from glotgate.suites.own_rows import OwnRows
+from glotgate.suites.own_table import OwnTable
+from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.choice import LETTERS
+from glotgate.tasks.selection import across_labels
+
+# Goldens depend on every character of these prompts. The first are for a model that continues text.
+_PLAIN = {
+    "choice": "Question: {input}\n{choices}\nAnswer:",
+    "classification": "Labels: {labels}\nText: {input}\nLabel:",
+    "translation": "{source_language}: {input}\n{target_language}:",
+    "qa": "Q: {input}\nA:",
+    "correction": "Correct the errors in the text.\nText: {input}\nCorrected:",
+}
+_CHAT = {
+    "choice": "{input}\n\n{choices}\n\nReply with only the letter of the right option.",
+    "classification": (
+        "Give this text one of these labels: {labels}. Reply with only the label.\n\n{input}"
+    ),
+    "translation": (
+        "Translate this text from {source_language} into {target_language}. "
+        "Reply with only the translation.\n\n{input}"
+    ),
+    "qa": "{input}",
+    "correction": "Correct the errors in this text. Reply with only the corrected text.\n\n{input}",
+}
+# A conversation has its own instructions, so it is sent as it is. Only choices are added.
+_CONVERSATION = {**dict.fromkeys(_CHAT, "{input}"), "choice": _CHAT["choice"]}
+
+
+class TableItems:
+    def __init__(self, table: OwnTable, root: Path):
+        self._table, self._rows = table, OwnRows(table, root)
+
+    def items(self, cell: Cell) -> list[Item]:
+        items = self._read(self._table.file, cell)
+        if not cell.settings.chat and any(item.history for item in items):
+            raise GlotgateError(
+                f"{cell.id} has conversations of several messages, which need chat mode. "
+                "Run it without --no-chat or chat = false."
+            )
+        return items
+
+    def examples(self, cell: Cell) -> list[Item]:
+        table = self._table
+        read = self._read(table.examples or table.file, cell)
+        items = [replace(item, group=None, prompt=_with_history(item)) for item in read]
+        if table.examples:
+            # Both files may count their ids from 1. Shared text or a named cluster still counts.
+            named = table.cluster or table.context
+            items = [replace(each, id="", cluster=each.cluster if named else "") for each in items]
+        return across_labels(items) if table.labels else items
+
+    def _read(self, file: str, cell: Cell) -> list[Item]:
+        code = cell.variant.output_language or cell.variant.language
+        return [self._completed(item, row, cell) for row, item in self._rows.read(file, code)]
+
+    def _completed(self, item: Item, row: DataRow, cell: Cell) -> Item:
+        table, stop = self._table, self._table.stop_in(cell.settings)
+        rewritten = table.kind in ("translation", "correction")
+        item = replace(item, source=within_stops(row.text(table.input), stop if rewritten else ()))
+        if table.kind == "text":
+            return replace(item, references=(item.source,))
+        options = self._options(row) if table.kind == "choice" else []
+        item = replace(item, prompt=self._prompt(row, cell, item.source, options))
+        if options:
+            letters = LETTERS[: len(options)]
+            return replace(item, references=self._right_letters(row, options), choices=letters)
+        if table.labels:
+            label = label_of(row, table.answer[0], {label: label for label in table.labels})
+            return replace(item, references=(label,), choices=table.labels)
+        texts = [text for field in table.answer for text in references_of(row, field)]
+        if not (references := [within_stops(text, stop) for text in texts if text.strip()]):
+            raise row.error(table.answer[0], "is empty")
+        return replace(item, references=tuple(references))
+
+    def _prompt(self, row: DataRow, cell: Cell, source: str, options: Sequence[str]) -> str:
+        table, tested = self._table, cell.variant.output_language or cell.variant.language
+        usual = _PLAIN if not cell.settings.chat else _CONVERSATION if table.messages else _CHAT
+        template = table.prompt or ("{context}\n\n" if table.context else "") + usual[table.kind]
+        supplied = {
+            "choices": "\n".join(f"{LETTERS[at]}. {option}" for at, option in enumerate(options)),
+            "labels": ", ".join(table.labels),
+            "input": source,
+            field_key(table.input): source,
+            "context": table.context and tidy(row.text(table.context)),
+            field_key("source_language"): language(code_of(table.source_language or tested)).name,
+            field_key("target_language"): language(tested).name,
+        }
+        # Not `str.format`, since a column's name may hold a dot or a space.
+        return "".join(
+            text + ("" if name is None else supplied.get(field_key(name)) or tidy(row.text(name)))
+            for text, name, _, _ in Formatter().parse(template)
+        )
+
+    def _options(self, row: DataRow) -> list[str]:
+        columns = self._table.choices
+        texts = row.texts(columns[0]) if len(columns) == 1 else map(row.optional_text, columns)
+        options = list(map(tidy, texts))
+        while options and not options[-1]:
+            options.pop()
+        if "" in options:
+            raise row.error(columns[options.index("") % len(columns)], "a choice is empty")
+        if not 2 <= len(options) <= len(LETTERS):
+            raise row.error(columns[0], f"there are {len(options)} choices, not 2 to 26")
+        return options
+
+    def _right_letters(self, row: DataRow, options: Sequence[str]) -> tuple[str, ...]:
+        field, first = self._table.answer[0], self._table.numbered_from
+        letters = LETTERS[: len(options)]
+        if first is not None:
+            if not 0 <= (at := row.integer(field) - first) < len(options):
+                raise row.error(
+                    field, f"{at + first} is not from {first} to {len(options) - 1 + first}"
+                )
+            return (letters[at],)
+        typed = folded(row.text(field))
+        by_letter = tuple(each for each in letters if folded(each) == typed.strip("().:"))
+        by_text = tuple(letters[at] for at, each in enumerate(options) if folded(each) == typed)
+        if by_letter and by_text and by_letter != by_text:
+            raise row.error(field, f"{quoted(typed)} is one choice's letter and another's text")
+        if not (by_letter or by_text):
+            hint = ". If answers are numbers, set `numbered_from`" if typed.isdigit() else ""
+            raise row.error(field, f"{quoted(typed)} is no choice's letter or text{hint}")
+        return by_letter or by_text
+
+
+def _with_history(example: Item) -> str:
+    """A shot is one question and its answer, so its earlier turns are quoted in the question."""
+    turns = [turn for turn in example.history if turn.role != "system"]
+    lines = [f"{turn.role.capitalize()}: {turn.content}" for turn in turns]
+    return "\n".join([*lines, f"User: {example.prompt}"]) if turns else example.prompt
