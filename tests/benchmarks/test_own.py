@@ -9,32 +9,11 @@ import pytest
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.models.layout import as_messages
-from glotgate.settings import load_project
 from glotgate.tasks.running import questions_of
 from tests.benchmarks.cells import run_perfectly, scores
+from tests.benchmarks.own import CHOICE, LABELLED, TALKS, items, lines_of, talk
 from tests.benchmarks.running import run
 from tests.support.scripted import ScriptedModel
-
-CHOICE = 'kind = "choice"\nchoices = ["x", "y", "z"]'
-LABELLED = 'kind = "classification"\nlabels = ["Spam", "ham"]'
-
-
-@pytest.fixture
-def cells(tmp_path):
-    def build(keys, rows, suite="", file="rows.csv", language='"Yoruba"'):
-        (tmp_path / file.replace("{language}", "yo")).write_text(rows, encoding="utf-8")
-        (tmp_path / "glotgate.toml").write_text(
-            f'[benchmarks.mine]\nfile = "{file}"\nlanguage = {language}\n{keys}\n'
-            f'[suites.ours]\nbenchmarks = "mine"\n{suite}',
-            encoding="utf-8",
-        )
-        return load_project(tmp_path / "glotgate.toml").suite("ours").cells
-
-    return build
-
-
-def items(cell):
-    return [question.item for question in questions_of(cell, DataFiles())]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +52,8 @@ def items(cell):
     ],
     ids=["choice", "classification", "translation", "qa", "correction"],
 )
-def test_each_kind(cells, keys, rows, prompt, perfect):
-    (cell,) = cells(keys, rows)
+def test_each_kind(own_cells, keys, rows, prompt, perfect):
+    (cell,) = own_cells(keys, rows)
     run = run_perfectly(cell, DataFiles())
     assert cell.variant.language == "yor_Latn"
     assert run.responses.each[0].prompt == prompt
@@ -85,51 +64,53 @@ def test_each_kind(cells, keys, rows, prompt, perfect):
     ("keys", "answer"),
     [("", "(C)"), ("", "Iná"), ("numbered_from = 0", 2), ("numbered_from = 1", 3)],
 )
-def test_an_answer_is_a_letter_a_text_or_a_number(cells, keys, answer):
-    (cell,) = cells(f"{CHOICE}\n{keys}", f"input,x,y,z,answer\nWhich?,ewé,omi,iná,{answer}")
+def test_an_answer_is_a_letter_a_text_or_a_number(own_cells, keys, answer):
+    (cell,) = own_cells(f"{CHOICE}\n{keys}", f"input,x,y,z,answer\nWhich?,ewé,omi,iná,{answer}")
     assert items(cell)[0].references == ("C",)
 
 
-def test_choices_and_references_may_be_lists(cells):
+def test_choices_and_references_may_be_lists(own_cells):
     row = '{"input": "Which?", "options": ["ewé", 2], "answer": 2, "all": ["a", "b"]}'
-    (cell,) = cells('kind = "choice"\nchoices = "options"', row, file="rows.jsonl")
+    (cell,) = own_cells('kind = "choice"\nchoices = "options"', row, file="rows.jsonl")
     assert items(cell)[0].references == ("B",)
-    (cell,) = cells('kind = "qa"\nanswer = "all"', row, file="rows.jsonl")
+    (cell,) = own_cells('kind = "qa"\nanswer = "all"', row, file="rows.jsonl")
     assert items(cell)[0].references == ("a", "b")
 
 
-def test_ids_survive_reordering_and_hold_no_text(cells):
+def test_ids_survive_reordering_and_hold_no_text(own_cells):
     def ids(rows):
-        return {item.source: item.id for item in items(*cells(LABELLED, f"input,answer\n{rows}"))}
+        return {
+            item.source: item.id for item in items(*own_cells(LABELLED, f"input,answer\n{rows}"))
+        }
 
     assert ids("secret,ham\nother,spam") == ids("other,spam\nsecret,ham")
     assert "secret" not in ids("secret,ham")["secret"]
-    first, again = items(*cells(LABELLED, "input,answer\nsame,ham\nsame,ham"))
+    first, again = items(*own_cells(LABELLED, "input,answer\nsame,ham\nsame,ham"))
     assert (first.id == again.id, first.cluster == again.cluster) == (False, True)
 
 
-def test_shots_from_a_sorted_file_cover_the_labels_and_leave_the_item_out(cells):
+def test_shots_from_a_sorted_file_cover_the_labels_and_leave_the_item_out(own_cells):
     rows = "input,answer\n" + "".join(f"t{n},{'ham' if n < 5 else 'spam'}\n" for n in range(8))
-    for question in questions_of(*cells(LABELLED, rows, "shots = 3"), DataFiles()):
+    for question in questions_of(*own_cells(LABELLED, rows, "shots = 3"), DataFiles()):
         assert {shot.answer for shot in question.prompt.shots} == {"Spam", "ham"}
         assert question.prompt.text not in [shot.question for shot in question.prompt.shots]
 
 
-def test_a_file_of_examples_may_reuse_ids(cells, tmp_path):
+def test_a_file_of_examples_may_reuse_ids(own_cells, tmp_path):
     (tmp_path / "shots.csv").write_text("id,input,answer\n1,shown,ham")
     keys = f'{LABELLED}\nid = "id"\nexamples = "shots.csv"'
     (question,) = questions_of(
-        *cells(keys, "id,input,answer\n1,asked,ham", "shots = 1"), DataFiles()
+        *own_cells(keys, "id,input,answer\n1,asked,ham", "shots = 1"), DataFiles()
     )
     assert "shown" in question.prompt.shots[0].question
 
 
-def test_languages_come_from_a_column_or_from_the_files_name(cells, tmp_path):
+def test_languages_come_from_a_column_or_from_the_files_name(own_cells, tmp_path):
     rows, both = "input,answer,lang\none,ham,yo\ntwo,ham,Hausa", '["yo", "ha"]'
-    split = cells(f'{LABELLED}\nlanguage_column = "lang"', rows, language=both)
+    split = own_cells(f'{LABELLED}\nlanguage_column = "lang"', rows, language=both)
     assert [[item.source for item in items(cell)] for cell in split] == [["one"], ["two"]]
     (tmp_path / "hau_Latn.csv").write_text("input,answer\nthree,ham")
-    named = cells(LABELLED, rows, file="{language}.csv", language=both)
+    named = own_cells(LABELLED, rows, file="{language}.csv", language=both)
     assert [len(items(cell)) for cell in named] == [2, 1]
 
 
@@ -141,13 +122,13 @@ def test_languages_come_from_a_column_or_from_the_files_name(cells, tmp_path):
         (CHOICE, "input,x,y,z,answer\nq,u,v,w,1", "line 2, field 'answer'.*numbered_from"),
         (CHOICE, "input,x,y,z,answer\nq,B,A,w,A", "one choice's letter and another's text"),
         (CHOICE, "input,x,y,z,answer\nq,u,,w,A", "line 2, field 'y': a choice is empty"),
-        (f"{CHOICE}\nnumbered_from = 1", "input,x,y,z,answer\nq,u,v,w,0", "0 is not from 1 to 3"),
+        (f"{CHOICE}\nnumbered_from = 1", "input,x,y,z,answer\nq,u,v,w,0", "“0” is not from 1 to 3"),
         ('kind = "qa"', "input,answer\nq, ", "line 2, field 'answer': is empty"),
     ],
 )
-def test_a_bad_row_is_reported_with_its_file_line_and_field(cells, keys, rows, said):
+def test_a_bad_row_is_reported_with_its_file_line_and_field(own_cells, keys, rows, said):
     with pytest.raises(GlotgateError, match=rf"rows\.csv, .*{said}"):
-        items(*cells(keys, rows))
+        items(*own_cells(keys, rows))
 
 
 @pytest.mark.parametrize(
@@ -167,14 +148,14 @@ def test_a_bad_row_is_reported_with_its_file_line_and_field(cells, keys, rows, s
         (f'{CHOICE}\nprompt = "{{input}}"', "must show the choices"),
     ],
 )
-def test_a_table_that_would_give_a_meaningless_score_is_refused(cells, keys, said):
+def test_a_table_that_would_give_a_meaningless_score_is_refused(own_cells, keys, said):
     with pytest.raises(GlotgateError, match=rf"glotgate\.toml, benchmarks\.mine: .*{said}"):
-        cells(keys, "")
+        own_cells(keys, "")
 
 
-def test_two_regions_of_one_language_cannot_share_a_cell(cells):
+def test_two_regions_of_one_language_cannot_share_a_cell(own_cells):
     with pytest.raises(GlotgateError, match="pt-BR and pt-PT are both por_Latn"):
-        cells('kind = "qa"', "", file="{language}.csv", language='["pt-BR", "pt-PT"]')
+        own_cells('kind = "qa"', "", file="{language}.csv", language='["pt-BR", "pt-PT"]')
 
 
 @pytest.mark.parametrize(
@@ -186,8 +167,8 @@ def test_two_regions_of_one_language_cannot_share_a_cell(cells):
     ],
     ids=["in a chat", "with a stop", "outside a chat"],
 )
-def test_a_chat_allows_answers_of_several_lines(cells, suite, prompt, output):
-    (cell,) = cells('kind = "qa"', 'input,answer\nWho?,"Ade\nBola"', suite)
+def test_a_chat_allows_answers_of_several_lines(own_cells, suite, prompt, output):
+    (cell,) = own_cells('kind = "qa"', 'input,answer\nWho?,"Ade\nBola"', suite)
     result = run(cell, ScriptedModel(lambda request: "Ade\nBola"))
     assert (result.responses.each[0].prompt, result.responses.each[0].output) == (prompt, output)
     assert items(cell)[0].references == ("Ade\nBola" if "\n" in output else "Ade Bola",)
@@ -202,23 +183,10 @@ def test_a_chat_allows_answers_of_several_lines(cells, suite, prompt, output):
         ('kind = "correction"', "Correct the errors"),
     ],
 )
-def test_each_kind_has_a_prompt_for_chat(cells, keys, shown):
-    (cell,) = cells(keys, "input,x,y,z,answer\nEh?,ham,egg,,ham", "chat = true")
+def test_each_kind_has_a_prompt_for_chat(own_cells, keys, shown):
+    (cell,) = own_cells(keys, "input,x,y,z,answer\nEh?,ham,egg,,ham", "chat = true")
     (item,) = items(cell)
     assert all(part in item.prompt for part in (shown, "Eh?", "Reply with only"))
-
-
-TALKS = 'kind = "qa"\nmessages = "messages"'
-
-
-def talk(*texts, system=None):
-    roles = ["user", "assistant"] * len(texts)
-    messages = [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
-    return [{"role": "system", "content": system}] * bool(system) + messages
-
-
-def lines_of(*talks, **others):
-    return "\n".join(json.dumps({"messages": each, **others}) for each in talks)
 
 
 def as_csv(cell):
@@ -235,21 +203,23 @@ def as_csv(cell):
     ],
     ids=["jsonl", "csv", "csv from pandas"],
 )
-def test_a_conversation_is_sent_as_it_is(cells, file, write):
+def test_a_conversation_is_sent_as_it_is(own_cells, file, write):
     messages = talk("Hi", "Hello", [{"type": "text", "text": "Who?"}], "Ade\nBola", system="Help.")
-    (question,) = questions_of(*cells(TALKS, write(messages), file=file), DataFiles())
+    (question,) = questions_of(*own_cells(TALKS, write(messages), file=file), DataFiles())
     assert as_messages(question.prompt) == talk("Hi", "Hello", "Who?", system="Help.")
     assert question.item.references == ("Ade\nBola",)
 
 
-def test_an_answer_column_outranks_the_last_reply(cells):
+def test_an_answer_column_outranks_the_last_reply(own_cells):
     rows = lines_of(talk("Who?", "Ade"), talk("Who else?"), answer="Bola")
-    assert {item.references for item in items(*cells(TALKS, rows, file="r.jsonl"))} == {("Bola",)}
+    assert {item.references for item in items(*own_cells(TALKS, rows, file="r.jsonl"))} == {
+        ("Bola",)
+    }
 
 
-def test_a_row_that_continues_another_is_never_its_shot(cells):
+def test_a_row_that_continues_another_is_never_its_shot(own_cells):
     rows = lines_of(talk("Who?", "Ade", "Why?", "Fun"), talk("Who?", "Ade"), talk("How?", "Rain"))
-    asked = questions_of(*cells(TALKS, rows, "shots = 1", file="r.jsonl"), DataFiles())
+    asked = questions_of(*own_cells(TALKS, rows, "shots = 1", file="r.jsonl"), DataFiles())
     shots = [question.prompt.shots[0].question for question in asked]
     assert shots == ["How?", "How?", "User: Who?\nAssistant: Ade\nUser: Why?"]
 
@@ -267,13 +237,13 @@ def test_a_row_that_continues_another_is_never_its_shot(cells):
         (talk("Hi", "Hello", "Who?", "Ade"), "chat = false", "need chat mode"),
     ],
 )
-def test_a_conversation_that_cannot_be_asked_is_refused(cells, messages, suite, said):
+def test_a_conversation_that_cannot_be_asked_is_refused(own_cells, messages, suite, said):
     with pytest.raises(GlotgateError, match=said):
-        items(*cells(TALKS, lines_of(messages), suite, file="rows.jsonl"))
+        items(*own_cells(TALKS, lines_of(messages), suite, file="rows.jsonl"))
 
 
-def test_groups_are_one_in_any_letter_case_and_a_listed_answer_is_several(cells):
+def test_groups_are_one_in_any_letter_case_and_a_listed_answer_is_several(own_cells):
     rows = "input,answer,topic\nA?,\"['Abuja', 'FCT']\",bills. \nB?,b,Bills\nC?,c,Bills\nD?,d,Cards"
-    (cell,) = cells('kind = "qa"\ngroup = "topic"', rows)
+    (cell,) = own_cells('kind = "qa"\ngroup = "topic"', rows)
     assert [item.group for item in items(cell)] == ["Bills", "Bills", "Bills", "Cards"]
     assert items(cell)[0].references == ("Abuja", "FCT")

@@ -16,7 +16,7 @@ from glotgate.suites.catalog import BENCHMARKS
     ("code", "spellings"),
     {
         "yor_Latn": ["yor_Latn", "YOR-latn", "yor", "yo", "Yoruba", " yorùbá "],
-        "ary_Arab": ["Darija", "moroccan arabic", "ar-MA"],
+        "ary_Arab": ["Darija", "ary", "moroccan arabic", "ar-MA"],
         "swh_Latn": ["swa", "sw", "swh"],
         "zho_Hans": ["zh", "ZH-cn"],
         "hin_Deva": ["hi", "hin", "Hindi"],

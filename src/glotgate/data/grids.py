@@ -7,9 +7,10 @@ row and the sheet are those in which the names are found.
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,14 +24,18 @@ HEADER_ROWS = 30
 # A spreadsheet saves these to CSV as if they were text.
 _ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)")
 
-Numbered = tuple[int, Sequence[Any]]
+
+class Record(NamedTuple):
+    line: int
+    # By column. A sheet's empty cells are left out.
+    cells: Mapping[int, Any]
 
 
 class HeaderRow(NamedTuple):
     # How many of the required fields it names.
     matches: int
     line: int
-    names: Sequence[Any]
+    names: Mapping[int, Any]
 
 
 def refuse_oversize(path: Path, size: int) -> None:
@@ -44,10 +49,9 @@ def require_fields(path: Path, required: Sequence[str], present: Collection[Any]
         if field_key(field) not in by_key:
             near = get_close_matches(field_key(field), by_key, n=1)
             found = ", ".join(sorted(name[:40] for name in by_key.values())[:20]) or "none"
-            if by_key and by_key.keys().isdisjoint(map(field_key, required)):
-                # The file may have no header, and these may be a record's own text.
-                near, found = [], quoted(found, len(found))
-            hint = f"Is it {by_key[near[0]]!r}?" if near else f"Its fields are: {found}."
+            # The file may have no header, and these may be a record's own text.
+            nearest, found = quoted(by_key[near[0]]) if near else "", quoted(found, len(found))
+            hint = f"Is it {nearest}?" if near else f"Its fields are: {found}."
             raise GlotgateError(f"{path} has no field {field!r}. {hint}")
 
 
@@ -60,52 +64,66 @@ def read_delimited(path: Path, text: str, required: Sequence[str], *, own: bool)
     }
     separator = max(headers, key=lambda each: (headers[each].matches, len(headers[each].names)))
     header = headers[separator]
-    require_fields(path, required, header.names)
+    require_fields(path, required, header.names.values())
     if separator == "\t":
         records = _tab_records(path, text, header, own=own)
     else:
         records = list(_records(path, text, separator))
-    body = (each for each in records if each[0] > header.line)
+    body = [each for each in records if each.line > header.line]
     if own:
-        body = ((line, list(map(_marking_errors, cells))) for line, cells in body)
-    return rows_under(path, header.names, body)
+        body = [Record(line, _marking_errors(cells)) for line, cells in body]
+    return rows_under(path, header.names, body, required)
 
 
 def read_sheets(
-    path: Path, sheets: Mapping[str, list[Numbered]], required: Sequence[str]
+    path: Path, sheets: Mapping[str, list[Record]], required: Sequence[str]
 ) -> list[DataRow]:
     headers = {name: _header(records, required) for name, records in sheets.items()}
     best = max(headers, key=lambda name: (headers[name].matches, bool(headers[name].names)))
     header = headers[best]
-    require_fields(path, required, header.names)
+    require_fields(path, required, header.names.values())
     fitting = [name for name in headers if required and headers[name].matches == header.matches]
     if len(fitting) > 1:
-        raise GlotgateError(f"{path}: the sheets {fitting} all have the fields. Keep only one.")
-    return rows_under(path, header.names, sheets[best][header.line :], unit="row")
+        named = quoted(", ".join(fitting), 200)
+        raise GlotgateError(f"{path}: the sheets {named} all have the fields. Keep only one.")
+    body = [each for each in sheets[best] if each.line > header.line]
+    return rows_under(path, header.names, body, required, unit="row")
 
 
 def rows_under(
-    path: Path, names: Sequence[Any], records: Iterable[Numbered], unit: str = "line"
+    path: Path,
+    names: Mapping[int, Any],
+    records: Sequence[Record],
+    required: Sequence[str],
+    unit: str = "line",
 ) -> list[DataRow]:
-    keys = ["" if _blank(name) else field_key(name) for name in names]
-    named = [key for key in keys if key]
-    if len(set(named)) < len(named):
-        twice = next(key for key in named if named.count(key) > 1)
-        raise GlotgateError(f"{path} has two columns named {twice!r}. Rename or remove one.")
-    rows = []
+    keys = {at: field_key(name) for at, name in names.items() if not _blank(name)}
+    if twice := [key for key, count in Counter(keys.values()).items() if count > 1]:
+        raise GlotgateError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+    empty, last, rows = dict.fromkeys(map(field_key, required)), max(keys, default=0), []
+    usual_width = max([len(names), min((len(cells) for _, cells in records if cells), default=0)])
     for line, cells in records:
-        fields = {key: cell for key, cell in zip_longest(keys, cells) if key}
-        if not all(map(_blank, cells[len(keys) :])):
+        fields = {keys[at]: cell for at, cell in cells.items() if at in keys}
+        reach = max((at for at, cell in cells.items() if not _blank(cell)), default=-1)
+        # A stray separator pushes values past the last name, or into an optional last column.
+        pushed = reach == last and keys[last] not in empty and len(cells) > usual_width
+        if unit == "line" and (reach > last or pushed):
             flaw = (
-                f"{len(cells)} values under {len(keys)} columns. "
-                "Put a value that holds the separator in double quotes"
+                f"{len(cells)} values under {last + 1} columns. Put a value that holds the "
+                "separator in double quotes, and give every column a name"
             )
-            rows.append(DataRow(path, line, fields, unit, flaw))
+            rows.append(DataRow(path, line, empty | fields, unit, flaw))
             continue
-        repeats_header = all(field_key(cell) == key for key, cell in fields.items())
-        if not repeats_header and not all(map(_blank, fields.values())):
-            rows.append(DataRow(path, line, fields, unit))
+        is_header = len(fields) == len(keys) and all(
+            field_key(cell) == key for key, cell in fields.items()
+        )
+        if not is_header and not all(map(_blank, fields.values())):
+            rows.append(DataRow(path, line, empty | fields, unit))
     return rows
+
+
+def split_at_tabs(lines: Iterable[str]) -> list[Record]:
+    return [Record(at, dict(enumerate(line.split("\t")))) for at, line in enumerate(lines, start=1)]
 
 
 class QuotingError(GlotgateError):
@@ -117,7 +135,7 @@ class QuotingError(GlotgateError):
         self.unclosed = unclosed
 
 
-def _tab_records(path: Path, text: str, header: HeaderRow, *, own: bool) -> list[Numbered]:
+def _tab_records(path: Path, text: str, header: HeaderRow, *, own: bool) -> list[Record]:
     """Tab-separated files are often written with no quoting, and a sentence may open a quote."""
     width = len(header.names)
     try:
@@ -130,14 +148,14 @@ def _tab_records(path: Path, text: str, header: HeaderRow, *, own: bool) -> list
         by_program = own and (lines[0].startswith('"') or has_doubled_marks(text))
         if (error.unclosed and ragged) or by_program:
             raise
-    return list(enumerate((line.split("\t") for line in text.split("\n")), start=1))
+    return split_at_tabs(text.split("\n"))
 
 
-def _marking_errors(cell: str) -> object:
-    return error_value(cell) if _ERROR.fullmatch(cell) else cell
+def _marking_errors(cells: Mapping[int, str]) -> dict[int, object]:
+    return {at: error_value(cell) if _ERROR.fullmatch(cell) else cell for at, cell in cells.items()}
 
 
-def _records(path: Path, text: str, separator: str, *, strict: bool = True) -> Iterator[Numbered]:
+def _records(path: Path, text: str, separator: str, *, strict: bool = True) -> Iterator[Record]:
     """Each record, with the line that it starts on."""
     # `a, "b, c"` is common in typed CSV. Published TSV files keep their leading spaces.
     reader = csv.reader(
@@ -146,20 +164,20 @@ def _records(path: Path, text: str, separator: str, *, strict: bool = True) -> I
     line = 1
     try:
         for cells in reader:
-            yield line, cells
+            yield Record(line, dict(enumerate(cells)))
             line = reader.line_num + 1
     except csv.Error as error:
         raise QuotingError(path, line, unclosed="end of data" in str(error)) from error
 
 
-def _header(records: Iterable[Numbered], required: Sequence[str]) -> HeaderRow:
+def _header(records: Iterable[Record], required: Sequence[str]) -> HeaderRow:
     wanted = set(map(field_key, required))
     candidates = (
-        HeaderRow(len(wanted.intersection(map(field_key, cells))), line, cells)
+        HeaderRow(len(wanted.intersection(map(field_key, cells.values()))), line, cells)
         for line, cells in islice(records, HEADER_ROWS)
-        if not all(map(_blank, cells))
+        if not all(map(_blank, cells.values()))
     )
-    return max(candidates, key=lambda header: header.matches, default=HeaderRow(0, 0, ()))
+    return max(candidates, key=lambda header: header.matches, default=HeaderRow(0, 0, {}))
 
 
 def _blank(cell: object) -> bool:

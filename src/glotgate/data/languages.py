@@ -73,6 +73,10 @@ def resolve(text: str, among: Iterable[str] | None = None) -> str:
     if len(found) == 1:
         return found[0].code
     if found:
+        # Such as `ary`, which is mostly written in one of its scripts.
+        usual = _codes_of_tag(text)[:1] if _folded(text) == found[0].code[:3] else []
+        if usual and usual[0] in (option.code for option in found):
+            return usual[0]
         raise GlotgateError(f"The language {text!r} is ambiguous. Choose from: {_listed(found)}.")
     elsewhere = _matches(text, all_languages().values())
     if not elsewhere and (tagged := _codes_of_tag(text)):

@@ -1,16 +1,22 @@
 """One row of a table, which knows where it came from."""
 
+import ast
+import json
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from glotgate.data.cell_lists import list_in
 from glotgate.errors import GlotgateError, quoted
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0{1,2})?")
+_TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+# NumPy's arrays have no commas, so Python would read their texts as one.
+_ARRAY = re.compile(rf"\[\s*{_TEXT}(?:\s+{_TEXT})+\s*\]")
 
 
 def field_key(name: object) -> str:
@@ -19,8 +25,8 @@ def field_key(name: object) -> str:
 
 
 @dataclass(frozen=True)
-class SheetValue:
-    """A spreadsheet's cell that does not simply show what it stores."""
+class ShownValue:
+    """A spreadsheet's cell, or a number in JSON, that does not simply show what it stores."""
 
     shown: str | None = None
     stored: object = None
@@ -31,8 +37,30 @@ class SheetValue:
         return self.shown or str(self.stored)
 
 
-def error_value(text: str) -> SheetValue:
-    return SheetValue(problem=f"holds the spreadsheet error {text}. Mend the cell")
+def error_value(text: str) -> ShownValue:
+    return ShownValue(problem=f"holds the spreadsheet error {text}. Mend the cell")
+
+
+def number_as_written(text: str) -> ShownValue:
+    """`2.50` stays so. But pandas writes a column of whole numbers as `12.0` if it has a gap."""
+    return ShownValue(text.removesuffix(".0"), float(text))
+
+
+def list_in(text: str) -> list[Any] | None:
+    """From JSON, or from a Python list, tuple or NumPy array as pandas writes it."""
+    text = text.strip()
+    if not text.startswith(("[", "(")):
+        return None
+    if _ARRAY.fullmatch(text):
+        text = f"[{','.join(re.findall(_TEXT, text))}]"
+    for parse in (partial(json.loads, parse_float=number_as_written), ast.literal_eval):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                value = parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        return list(value) if isinstance(value, list | tuple) else None
+    return None
 
 
 class RowError(GlotgateError):
@@ -64,6 +92,10 @@ class DataRow:
             raise self.error(None, self.flaw)
         return self.fields.get(field_key(field))
 
+    def holds(self, field: str) -> bool:
+        value = self.get(field)
+        return bool(value if isinstance(value, list | dict) else self.optional_text(field).strip())
+
     def optional_text(self, field: str) -> str:
         """The text, unstripped. Empty if there is none."""
         return self._as_text(field, self.get(field))
@@ -75,14 +107,14 @@ class DataRow:
     def stored_text(self, field: str) -> str:
         """Like `text`, but without a spreadsheet's number format."""
         value = self.get(field)
-        if isinstance(value, SheetValue) and value.stored is not None:
+        if isinstance(value, ShownValue) and value.stored is not None:
             value = value.stored
         return self._filled(field, self._as_text(field, value))
 
     def name(self, field: str) -> str:
         """Like `text`, for an id or a group, which a date names well in any format."""
         value = self.get(field)
-        unclear = isinstance(value, SheetValue) and value.shown is None
+        unclear = isinstance(value, ShownValue) and value.shown is None
         return self.stored_text(field) if unclear else self.text(field)
 
     def integer(self, field: str) -> int:
@@ -108,7 +140,7 @@ class DataRow:
 
     def _list(self, field: str) -> list[Any]:
         value = self.get(field)
-        if isinstance(value, str | SheetValue):
+        if isinstance(value, str | ShownValue):
             listed = list_in(self.optional_text(field))
             value = value if listed is None else listed
         if not isinstance(value, list):
@@ -122,9 +154,9 @@ class DataRow:
                 return ""
             case list() | dict() | bytes():
                 raise self.error(field, f"should be text, not a {type(value).__name__}")
-            case SheetValue(shown=None):
+            case ShownValue(shown=None):
                 raise self.error(field, value.problem)
-            case SheetValue(shown=str(shown)):
+            case ShownValue(shown=str(shown)):
                 return shown
             case bool():
                 return str(value).lower()

@@ -1,17 +1,22 @@
 """Reading rows from CSV, TSV, XLSX, JSONL, JSON and Parquet files, as people save them."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from glotgate.data import grids
 from glotgate.data.rows import DataRow as DataRow
-from glotgate.data.rows import field_key, row_of
-from glotgate.data.workbooks import visible_sheets
-from glotgate.errors import GlotgateError
+from glotgate.data.rows import field_key, number_as_written, row_of
+from glotgate.errors import GlotgateError, quoted
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet")
+# Formats whose markup would be scored if they were read as lines, by ending and by opening.
+_DOCUMENTS = (".doc", ".docx", ".odt", ".ods", ".xls", ".pdf", ".pages", ".epub", ".htm", ".html")
+_MARKUP = re.compile(
+    r'\s*({\\rtf|<\?xml|<!doctype|<html|webvtt|\d+\n[\d:,.]+ -->|(\[\s*)?{\s*")', re.IGNORECASE
+)
 
 
 def read_rows(
@@ -27,8 +32,10 @@ def read_rows(
     `list_key` is where a JSON object keeps its rows.
     """
     if header:
-        lines = enumerate((line.split("\t") for line in read_lines(path)), start=1)
-        return _with_fields(path, grids.rows_under(path, header, lines), required_fields)
+        rows = grids.rows_under(
+            path, dict(enumerate(header)), grids.split_at_tabs(read_lines(path)), header
+        )
+        return _with_fields(path, rows, required_fields)
     return _with_fields(path, _rows(path, required_fields, list_key, own=False), required_fields)
 
 
@@ -48,7 +55,9 @@ def read_own_rows(path: Path, required_fields: Sequence[str]) -> list[DataRow]:
 
 def read_line_rows(path: Path, field: str) -> list[DataRow]:
     """Each line of a plain text file that is not blank, as a row with one field."""
-    lines = enumerate(_own_text(path).split("\n"), start=1)
+    if path.suffix.lower() in _DOCUMENTS or _MARKUP.match(text := _own_text(path)):
+        raise GlotgateError(f"{path} holds markup, not plain text. Save it as plain text in UTF-8.")
+    lines = enumerate(text.split("\n"), start=1)
     if rows := [row_of(path, number, {field: line}) for number, line in lines if line.strip()]:
         return rows
     raise GlotgateError(f"{path} has no text.")
@@ -93,12 +102,15 @@ def _rows(path: Path, required: Sequence[str], list_key: str, *, own: bool) -> l
         case ".csv" | ".tsv" | ".txt":
             return grids.read_delimited(path, text_of(path), required, own=own)
         case ".xlsx":
+            # Imported late: openpyxl is slow to load.
+            from glotgate.data.workbooks import visible_sheets
+
             _check_size(path)
             return grids.read_sheets(path, visible_sheets(path), required)
         case ".jsonl" | ".ndjson":
-            return list(_json_lines(path, text_of(path)))
+            return list(_json_lines(path, text_of(path), own=own))
         case ".json":
-            return _json_list(path, list_key)
+            return _json_list(path, list_key, own=own)
         case ".parquet":
             return _parquet(path)
     raise GlotgateError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
@@ -112,23 +124,23 @@ def _check_size(path: Path) -> None:
     grids.refuse_oversize(path, size)
 
 
-def _json_lines(path: Path, text: str) -> Iterator[DataRow]:
+def _json_lines(path: Path, text: str, *, own: bool) -> Iterator[DataRow]:
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip():
-            yield _object_row(path, number, _parse_json(path, line, number), "line")
+            yield _object_row(path, number, _parse_json(path, line, number, own=own), "line")
 
 
-def _json_list(path: Path, list_key: str) -> list[DataRow]:
-    document = _parse_json(path, read_text(path), first_line=1)
+def _json_list(path: Path, list_key: str, *, own: bool) -> list[DataRow]:
+    document = _parse_json(path, read_text(path), first_line=1, own=own)
     values = document.get(list_key) if isinstance(document, dict) else document
     if not isinstance(values, list):
         raise GlotgateError(f"{path} should hold a list of objects, alone or under {list_key!r}.")
     return [_object_row(path, at, value, "row") for at, value in enumerate(values, start=1)]
 
 
-def _parse_json(path: Path, text: str, first_line: int) -> Any:
+def _parse_json(path: Path, text: str, first_line: int, *, own: bool) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=number_as_written if own else None)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise GlotgateError(f"{path}, line {line}: not valid JSON ({error.msg}).") from error
@@ -154,5 +166,7 @@ def _parquet(path: Path) -> list[DataRow]:
             grids.refuse_oversize(path, sum(group.total_byte_size for group in groups))
             values = file.read(use_threads=False).to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
-        raise GlotgateError(f"{path} is not a readable Parquet file: {error}") from error
+        raise GlotgateError(
+            f"{path} is not a readable Parquet file: {quoted(str(error), 200)}"
+        ) from error
     return [row_of(path, at, value, "row") for at, value in enumerate(values, start=1)]

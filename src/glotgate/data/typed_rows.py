@@ -5,8 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from glotgate.data.cell_lists import list_in
-from glotgate.data.tables import DataRow
+from glotgate.data.rows import DataRow, ShownValue, list_in
 from glotgate.errors import quoted
 
 _HAVE_LISTS = (".json", ".jsonl", ".ndjson", ".parquet")
@@ -44,7 +43,7 @@ def label_of(row: DataRow, field: str, spellings: Mapping[str, str]) -> str:
         for spelling, label in spellings.items():
             if folded(spelling) == folded(text):
                 return label
-    raise row.error(field, f"{quoted(typed)} is not one of {', '.join(spellings)}")
+    raise row.error(field, f"{quoted(typed)} is not one of {quoted(', '.join(spellings), 500)}")
 
 
 def references_of(row: DataRow, field: str) -> list[str]:
@@ -55,7 +54,8 @@ def references_of(row: DataRow, field: str) -> list[str]:
     # In a format that has lists of its own, JSON within a text is an answer to be written out.
     meant_as_text = row.path.suffix.lower() in _HAVE_LISTS and not text.lstrip().startswith("['")
     listed = None if meant_as_text else list_in(text)
-    if listed is None or not all(isinstance(each, str | int | float | None) for each in listed):
+    plain = str | int | float | ShownValue | None
+    if listed is None or not all(isinstance(each, plain) for each in listed):
         return [text]
     return row.texts(field) if not listed or any(isinstance(e, str) for e in listed) else [text]
 

@@ -7,7 +7,7 @@ from string import Formatter
 
 from glotgate.data.languages import code_of, language
 from glotgate.data.rows import DataRow, field_key
-from glotgate.data.typed_rows import folded, label_of, references_of, tidy, within_stops
+from glotgate.data.typed_rows import folded, references_of, tidy, within_stops
 from glotgate.errors import GlotgateError, quoted
 from glotgate.suites.own_rows import OwnRows
 from glotgate.suites.own_table import OwnTable
@@ -64,22 +64,22 @@ class TableItems:
 
     def _read(self, file: str, cell: Cell) -> list[Item]:
         code = cell.variant.output_language or cell.variant.language
-        return [self._completed(item, row, cell) for row, item in self._rows.read(file, code)]
+        read = self._rows.read(file, code)
+        first = self._first_number([row for row, _ in read])
+        return [self._completed(item, row, cell, first) for row, item in read]
 
-    def _completed(self, item: Item, row: DataRow, cell: Cell) -> Item:
+    def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
         table, stop = self._table, self._table.stop_in(cell.settings)
         rewritten = table.kind in ("translation", "correction")
         item = replace(item, source=within_stops(row.text(table.input), stop if rewritten else ()))
         if table.kind == "text":
             return replace(item, references=(item.source,))
-        options = self._options(row) if table.kind == "choice" else []
+        options = [] if table.generates else self._options(row)
         item = replace(item, prompt=self._prompt(row, cell, item.source, options))
         if options:
-            letters = LETTERS[: len(options)]
-            return replace(item, references=self._right_letters(row, options), choices=letters)
-        if table.labels:
-            label = label_of(row, table.answer[0], {label: label for label in table.labels})
-            return replace(item, references=(label,), choices=table.labels)
+            names = LETTERS[: len(options)] if table.kind == "choice" else table.labels
+            right = tuple(names[at] for at in self._right(row, options, first))
+            return replace(item, references=right, choices=names)
         texts = [text for field in table.answer for text in references_of(row, field)]
         if not (references := [within_stops(text, stop) for text in texts if text.strip()]):
             raise row.error(table.answer[0], "is empty")
@@ -90,7 +90,7 @@ class TableItems:
         usual = _PLAIN if not cell.settings.chat else _CONVERSATION if table.messages else _CHAT
         template = table.prompt or ("{context}\n\n" if table.context else "") + usual[table.kind]
         supplied = {
-            "choices": "\n".join(f"{LETTERS[at]}. {option}" for at, option in enumerate(options)),
+            "choices": "\n".join(map("{}. {}".format, LETTERS, options)),
             "labels": ", ".join(table.labels),
             "input": source,
             field_key(table.input): source,
@@ -105,7 +105,8 @@ class TableItems:
         )
 
     def _options(self, row: DataRow) -> list[str]:
-        columns = self._table.choices
+        if not (columns := self._table.choices):
+            return list(self._table.labels)
         texts = row.texts(columns[0]) if len(columns) == 1 else map(row.optional_text, columns)
         options = list(map(tidy, texts))
         while options and not options[-1]:
@@ -116,24 +117,49 @@ class TableItems:
             raise row.error(columns[0], f"there are {len(options)} choices, not 2 to 26")
         return options
 
-    def _right_letters(self, row: DataRow, options: Sequence[str]) -> tuple[str, ...]:
-        field, first = self._table.answer[0], self._table.numbered_from
-        letters = LETTERS[: len(options)]
+    def _first_number(self, rows: Sequence[DataRow]) -> int | None:
+        """What the first option is called, where answers are the options' numbers."""
+        table, field = self._table, self._table.answer[0]
+        if table.numbered_from is not None or not (table.choices or table.labels):
+            return table.numbered_from
+        numbers, reaches_last = set(), False
+        for row in rows:
+            typed, options = folded(row.text(field)), self._options(row)
+            if not (typed.isdecimal() and len(typed) < 9) or typed in map(folded, options):
+                return None
+            numbers.add(int(typed))
+            reaches_last |= int(typed) == len(options)
+        # With neither end or both, it cannot be told.
+        return int(reaches_last) if reaches_last != (0 in numbers) else None
+
+    def _right(self, row: DataRow, options: Sequence[str], first: int | None) -> list[int]:
+        """The positions of the options that the answer names, by number, letter or text."""
+        field, is_choice = self._table.answer[0], self._table.kind == "choice"
+        typed = row.text(field).strip()
         if first is not None:
             if not 0 <= (at := row.integer(field) - first) < len(options):
-                raise row.error(
-                    field, f"{at + first} is not from {first} to {len(options) - 1 + first}"
-                )
-            return (letters[at],)
-        typed = folded(row.text(field))
-        by_letter = tuple(each for each in letters if folded(each) == typed.strip("().:"))
-        by_text = tuple(letters[at] for at, each in enumerate(options) if folded(each) == typed)
+                last = first + len(options) - 1
+                raise row.error(field, f"{quoted(typed)} is not from {first} to {last}")
+            return [at]
+        # A spreadsheet may show the answer 1 as 1.00.
+        by_text = _positions(typed, options) or _positions(row.stored_text(field), options)
+        letters = LETTERS[: len(options)] if is_choice else ()
+        by_letter = _positions(folded(typed).strip("().:"), letters)
         if by_letter and by_text and by_letter != by_text:
             raise row.error(field, f"{quoted(typed)} is one choice's letter and another's text")
         if not (by_letter or by_text):
-            hint = ". If answers are numbers, set `numbered_from`" if typed.isdigit() else ""
-            raise row.error(field, f"{quoted(typed)} is no choice's letter or text{hint}")
+            hint = (
+                ". If answers are numbers, set `numbered_from`" if folded(typed).isdigit() else ""
+            )
+            labels = quoted(", ".join(options), 500)
+            problem = "no choice's letter or text" if is_choice else f"not one of {labels}"
+            raise row.error(field, f"{quoted(typed)} is {problem}{hint}")
         return by_letter or by_text
+
+
+def _positions(text: str, options: Sequence[str]) -> list[int]:
+    key = folded(text)
+    return [at for at, option in enumerate(options) if folded(option) == key]
 
 
 def _with_history(example: Item) -> str:

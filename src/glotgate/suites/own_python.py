@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, ValidationError
 
+from glotgate.data.rows import DataRow
+from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_length, require_letters
 from glotgate.errors import GlotgateError, blaming_user_code
 from glotgate.hashing import fingerprint
 from glotgate.metrics.user import UserMetric
@@ -132,6 +134,15 @@ class FunctionTable(OwnKeys):
             item = self._item(row, place := f"{cell.id}, item {number}")
             if items.setdefault(item.id, item) is not item:
                 raise GlotgateError(f"{place}: an earlier item has its id or prompt.")
+        texts = [
+            DataRow(
+                Path(cell.id), at, {"prompt": each.prompt, "answer": [*each.references]}, "item"
+            )
+            for at, each in enumerate(items.values(), start=1)
+        ]
+        for field, most in (("prompt", MOST_SHOWN), ("answer", MOST_SCORED)):
+            require_length(texts, field, most)
+            require_letters(texts, field, cell.variant.language, may_be_broken=field == "prompt")
         return list(items.values())
 
     def _item(self, given: object, place: str) -> Item:

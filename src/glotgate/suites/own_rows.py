@@ -8,11 +8,19 @@ from pathlib import Path
 from glotgate.data.conversations import Conversation, conversation_of
 from glotgate.data.languages import code_of, is_tag, resolve
 from glotgate.data.rows import field_key
+from glotgate.data.soundness import (
+    MOST_SCORED,
+    MOST_SHOWN,
+    require_length,
+    require_letters,
+    require_script,
+)
 from glotgate.data.tables import DataRow, read_line_rows, read_own_rows
 from glotgate.data.typed_rows import folded, one_spelling, unique_ids
 from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
-from glotgate.models.interface import Turn
+from glotgate.models.interface import Decoding, Turn
+from glotgate.models.stopping import read_answer
 from glotgate.suites.own_table import OwnTable
 from glotgate.tasks.base import Item
 from glotgate.tasks.item_ids import distinct
@@ -38,6 +46,7 @@ class OwnRows:
             keys, clusters = _conversation_keys(talks)
         else:
             keys = clusters = [_hashed(row.text(table.input)) for row in rows]
+        self._require_sound_text(rows, code)
         # With no id column, its input names a row, wherever it moves.
         ids = list(distinct(keys))
         if table.id:
@@ -53,6 +62,22 @@ class OwnRows:
             (row, Item(ids[at], clusters[at], "", (), "", group=groups[at], history=histories[at]))
             for at, row in enumerate(rows)
         ]
+
+    def _require_sound_text(self, rows: Sequence[DataRow], code: str) -> None:
+        table = self._table
+        asked_in = code_of(table.source_language or code)
+        scored = table.answer if table.generates else ()
+        corrected = (table.input,) if table.kind == "correction" else ()
+        shown = [*table.choices, *filter(None, (table.input, table.context, table.messages))]
+        for field in dict.fromkeys([*scored, *shown, *table.prompt_fields]):
+            require_length(
+                rows, field, MOST_SCORED if field in (*scored, *corrected) else MOST_SHOWN
+            )
+            language = code if field in scored else asked_in
+            require_letters(rows, field, language, may_be_broken=field in corrected)
+        # A question's answer may well be a name or a term in another script.
+        fields = {"qa": (*scored, table.input), "text": (table.input,)}.get(table.kind, scored)
+        require_script(rows, fields, code)
 
     def _rows(self, file: str, code: str) -> list[DataRow]:
         table, names = self._table, (self._languages[code], code)
@@ -86,11 +111,13 @@ class OwnRows:
     def _filled(self, row: DataRow, talk: Conversation, column: str) -> DataRow:
         answers = self._table.answer
         fields = {**row.fields, field_key(self._table.input): talk.question}
-        if not any(_holds_text(row, answer) for answer in answers):
+        fields[field_key(column)] = [text for _, text in talk.earlier]
+        if not any(row.holds(answer) for answer in answers):
             if not talk.reply:
                 raise row.error(column, f"ends with no reply, and the row has no {answers[0]!r}")
+            reply = read_answer("", talk.reply, Decoding()).answer
             # A reply that looks like a list is still one reply.
-            fields[field_key(answers[0])] = [talk.reply] if self._table.generates else talk.reply
+            fields[field_key(answers[0])] = [reply] if self._table.generates else reply
         return replace(row, fields=fields)
 
 
@@ -103,11 +130,6 @@ def _by_code(languages: Sequence[str]) -> Mapping[str, str]:
             raise GlotgateError(f"{other} and {typed} are both {code}. Give each a benchmark.")
         by_code[code] = typed
     return by_code
-
-
-def _holds_text(row: DataRow, field: str) -> bool:
-    value = row.get(field)
-    return bool(value if isinstance(value, list) else row.optional_text(field).strip())
 
 
 def _conversation_keys(talks: Sequence[Conversation]) -> tuple[list[str], list[str]]:

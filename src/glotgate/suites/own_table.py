@@ -12,16 +12,16 @@ from glotgate.errors import unknown
 from glotgate.metrics.registry import TEXT_METRICS
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks.base import Settings
-from glotgate.tasks.choice import BINARY_METRICS, BY_LABEL, SHARES_RIGHT
+from glotgate.tasks.choice import BINARY_METRICS, BY_LABEL, LETTERS, SHARES_RIGHT
 from glotgate.toml_table import TomlTable
 
-_NEEDED = {"choice": "choices", "classification": "labels", "translation": "source_language"}
+_NEEDED = {"classification": "labels", "translation": "source_language"}
 _ONLY_FOR = {
-    "choices": "choice",
-    "numbered_from": "choice",
-    "labels": "classification",
-    "positive": "classification",
-    "source_language": "translation",
+    "choices": ("choice",),
+    "numbered_from": ("choice", "classification"),
+    "labels": ("classification", "choice"),
+    "positive": ("classification",),
+    "source_language": ("translation",),
 }
 # Plain text is neither asked nor answered.
 _NOT_FOR_TEXT = ("answer", "context", "examples", "messages", "metrics", "prompt")
@@ -79,7 +79,7 @@ class OwnTable(OwnKeys):
     # `{name}` stands for a column; `{choices}` and `{labels}` for the lists.
     prompt: str | None = None
     labels: Texts = ()
-    # What an answer of 0 or 1 means, where answers are the numbers of choices.
+    # What an answer of 0 or 1 means, where the answers are numbers and do not show it.
     numbered_from: Literal[0, 1] | None = None
 
     # The names of columns.
@@ -125,9 +125,14 @@ class OwnTable(OwnKeys):
     def _check_keys(self) -> Self:
         if (needed := _NEEDED.get(self.kind)) and not getattr(self, needed):
             raise ValueError(f"A {self.kind} benchmark needs the key `{needed}`.")
+        if self.kind == "choice" and bool(self.choices) == bool(self.labels):
+            raise ValueError(
+                "A choice benchmark needs the key `choices`, which names columns, or `labels`, "
+                "which lists the options of every row."
+            )
         for key in sorted(self.model_fields_set):
-            if _ONLY_FOR.get(key, self.kind) != self.kind:
-                raise ValueError(f'The key `{key}` is only for kind = "{_ONLY_FOR[key]}".')
+            if self.kind not in _ONLY_FOR.get(key, [self.kind]):
+                raise ValueError(f'The key `{key}` is only for kind = "{_ONLY_FOR[key][0]}".')
             if self.kind == "text" and key in _NOT_FOR_TEXT:
                 raise ValueError(f'The key `{key}` is not for kind = "text".')
         if len(self.answer) > 1 and not self.generates:
@@ -136,8 +141,14 @@ class OwnTable(OwnKeys):
             raise ValueError("Several languages need {language} in `file`, or a `language_column`.")
         if self.messages and "input" in self.model_fields_set:
             raise ValueError("With `messages`, the input is the user's last one. Remove `input`.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
         if self.labels and len(set(map(folded, self.labels))) < max(len(self.labels), 2):
             raise ValueError("`labels` needs at least two, all different.")
+        if self.kind == "choice" and len(self.labels) > len(LETTERS):
+            raise ValueError('A choice has up to 26 options. Make it kind = "classification".')
         if self.positive and self.positive[0] not in self.labels:
             raise ValueError("`positive` must be one of `labels`, and be spelt as it is there.")
         return self
@@ -154,6 +165,7 @@ class OwnTable(OwnKeys):
             raise ValueError(f"`prompt` must show the input, as {{{self.input}}}.")
         if leaks := fields.intersection(map(folded, filter(None, (*self.answer, self.messages)))):
             raise ValueError(f"`prompt` gives the answer away. Remove {{{leaks.pop()}}}.")
-        if "choices" not in fields and not fields.issuperset(map(folded, self.choices)):
+        by_column = self.choices and fields.issuperset(map(folded, self.choices))
+        if self.kind == "choice" and not ("choices" in fields or by_column):
             raise ValueError("`prompt` must show the choices, as {choices}.")
         return self

@@ -1,0 +1,70 @@
+"""Refusing a user's text that no score would say anything about: damaged, or too long."""
+
+import re
+from collections.abc import Sequence
+
+from glotgate.data.rows import DataRow
+from glotgate.data.scripts import in_another_script, letters_of
+from glotgate.errors import GlotgateError
+
+# In characters. The time to score an answer grows with the square of its length.
+MOST_SCORED, MOST_SHOWN = 50_000, 1_000_000
+# Excel's plain "CSV" writes ? for each letter that the computer's code page lacks.
+_LOST_WORD = re.compile(r"(?<![\w?])\?{2,}+")
+_LOST_LETTER = re.compile(r"(?<=[A-Za-z])\?[a-z]++(?![=_])")
+_BROKEN = re.compile("[\ufffd\ud800-\udfff]")
+_REMEDY = "Save the original again as UTF-8 (in Excel, as CSV UTF-8 or XLSX)"
+
+
+def require_length(rows: Sequence[DataRow], field: str, most: int) -> None:
+    for row in rows:
+        if (length := len(_all_text(row, field))) > most:
+            raise row.error(field, f"has {length:,} characters, and at most {most:,} are read")
+
+
+def require_letters(
+    rows: Sequence[DataRow], field: str, language: str, *, may_be_broken: bool = False
+) -> None:
+    """`may_be_broken` lets U+FFFD stand, as it may in a text that is to be corrected."""
+    filled = [(row, text) for row in rows if (text := _all_text(row, field))]
+    for row, text in () if may_be_broken else filled:
+        if broken := _BROKEN.search(text):
+            raise row.error(field, f"holds U+{ord(broken[0]):04X}, a lost letter. {_REMEDY}")
+    if lost := _with_lost_letters([text for _, text in filled], language.partition("_")[2]):
+        row = next(row for row, text in filled if text == lost[0])
+        raise row.error(field, f"has ? where letters were lost in saving it. {_REMEDY}")
+
+
+def require_script(rows: Sequence[DataRow], fields: Sequence[str], language: str) -> None:
+    """A row may be only a name or a number, but most must have a letter of the script."""
+    texts = ([_all_text(row, field) for field in fields] for row in rows)
+    foreign = [
+        row for row, own in zip(rows, texts, strict=True) if in_another_script(own, language)
+    ]
+    if 2 * len(foreign) > len(rows):
+        raise GlotgateError(
+            f"{foreign[0].path}: {len(foreign):,} of {len(rows):,} rows, from {foreign[0].unit} "
+            f"{foreign[0].line} on, have no letter of the script of {language} in "
+            f"{' or '.join(map(repr, fields))}. Check the columns. If the text is meant to be in "
+            f"another script, name it in the language's code, as in {language[:3]}_Latn."
+        )
+
+
+def _with_lost_letters(texts: Sequence[str], script: str) -> list[str]:
+    """People also type ???, so one mark alone proves nothing."""
+    letters = None if script == "Latn" else letters_of(script)
+    bare = [text for text in texts if not (letters and letters.search(text))]
+    marked = [text for text in bare if _LOST_WORD.search(text)]
+    only_marks = [text for text in marked if not any(map(str.isalpha, text))]
+    if 2 * len(marked if letters else only_marks) > len(texts):
+        return marked
+    if letters:
+        return [text for text in only_marks if "?? ??" in text or len(bare) == len(texts)]
+    holed = [text for text in texts if _LOST_LETTER.search(text)]
+    return holed if len(holed) >= max(2, len(texts) / 10) and all(map(str.isascii, texts)) else []
+
+
+def _all_text(row: DataRow, field: str) -> str:
+    value = row.get(field)
+    values = value if isinstance(value, list) else [value]
+    return " ".join(each for each in values if isinstance(each, str)).strip()
