@@ -36,10 +36,19 @@ def test_the_user_decides_then_the_golden_and_then_the_model(chosen, recorded, m
     assert (cell.settings.chat, cell.settings.stop) == (chat, () if chat else ("\n",))
 
 
-def test_choices_are_scored_in_the_way_that_a_server_can():
-    server = replace(TUNED, capabilities=frozenset({Capability.CHOICES}))
-    cell = cell_of("sib200/yor_Latn")
-    assert [settled(cell, None, each).settings.chat for each in (TUNED, server)] == [True, False]
+@pytest.mark.parametrize(
+    ("capabilities", "chosen", "asked"),
+    [
+        (TUNED.capabilities, None, (True, "logprobs")),
+        ({Capability.CHOICES}, None, (False, "logprobs")),
+        ({Capability.PLAIN_PROMPTS}, None, (True, "generated")),
+        (set(), "logprobs", (True, "logprobs")),
+    ],
+)
+def test_choices_are_asked_for_in_a_way_that_a_server_can_answer(capabilities, chosen, asked):
+    cell = overridden(cell_of("sib200/yor_Latn"), SettingsTable(answers=chosen))
+    settings = settled(cell, None, replace(TUNED, capabilities=capabilities)).settings
+    assert (settings.chat, settings.answers) == asked
 
 
 @pytest.mark.parametrize("cell_id", ["darija_hellaswag/ary_Arab", "text/yor_Latn"])

@@ -214,7 +214,7 @@ def test_a_mistake_names_the_file_and_the_key(project, text, said):
         project(text)
 
 
-@pytest.mark.parametrize("page", ["suites.md", "own-benchmarks.md"])
+@pytest.mark.parametrize("page", ["suites.md", "own-data.md"])
 def test_the_manuals_examples_load(project, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     examples = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
