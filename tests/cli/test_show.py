@@ -59,6 +59,18 @@ def test_chat_mode_shows_the_models_template(weightless):
     assert "Generates up to 32 tokens" in text
 
 
+def test_the_mode_is_the_goldens_and_otherwise_the_models(weightless):
+    def is_chat(*options):
+        cell = "flores200/eng_Latn-yor_Latn"
+        text = glotgate("show", cell, "--suite", "african", *DATA, "--model", weightless, *options)
+        return "Translate this text" in prompt_in(text)
+
+    assert not is_chat()
+    (weightless / "generation_config.json").write_text('{"eos_token_id": [1, 2]}')
+    assert is_chat()
+    assert not is_chat("--golden", bundled("golden") / "sample")
+
+
 def test_every_cell_of_the_sample_can_be_shown(weightless):
     firsts = {cell.benchmark: cell.id for cell in load_project(None).suite("sample").cells}
     for cell in firsts.values():

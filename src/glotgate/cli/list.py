@@ -19,8 +19,8 @@ from glotgate.tasks.base import Benchmark, Cell
 def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
     named = arguments.suite or arguments.subject == "cells"
-    suite = project.suite(arguments.suite) if named else None
-    cells = (suite or _everything(project)).narrowed(arguments.lang).cells
+    suite = project.suite(arguments.suite) if named else _everything(project)
+    cells = suite.narrowed(arguments.lang).cells
     match arguments.subject:
         case "benchmarks":
             table = _benchmarks(cells, files_of(arguments, project, suite))
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         case "cells":
             table = _cells(cells)
         case _:
-            names = [suite.name] if suite else project.suite_names
+            names = [suite.name] if named else project.suite_names
             among = [cell.variant.language for cell in cells]
             table = _suites(project, names, {resolve(text, among) for text in arguments.lang})
     print(*table.as_text(), sep="\n")
@@ -83,12 +83,19 @@ def _cells(cells: Sequence[Cell]) -> Table:
             cell.id,
             language(cell.variant.language).name,
             str(cell.settings.shots),
-            "yes" if cell.settings.chat else "no",
+            _chat_mode(cell),
             f"{items:,}" if (items := published_items(cell)) else "?",
         ]
         for cell in cells
     ]
     return Table(["cell", "language", "shots", "chat", "items (about)"], rows)
+
+
+def _chat_mode(cell: Cell) -> str:
+    if cell.settings.chat:
+        return "yes"
+    is_open = "chat" not in cell.chosen and cell.benchmark.takes("chat", cell.settings)
+    return "auto" if is_open else "no"
 
 
 def _suites(project: Project, names: list[str], codes: set[str]) -> Table:

@@ -16,11 +16,20 @@ def project_of(arguments: argparse.Namespace) -> Project:
     return load_project(arguments.settings or find_settings(Path.cwd()))
 
 
-def files_of(arguments: argparse.Namespace, project: Project, suite: Suite | None) -> DataFiles:
+def golden_of(arguments: argparse.Namespace, project: Project, suite: Suite) -> RecordSet:
+    """A suite with no name is a choice of cells, and has no golden of its own."""
+    _require_folder("--golden", arguments.golden)
+    folder = arguments.golden or (suite.name and project.root / "golden" / suite.name)
+    return RecordSet.open(folder) if folder else RecordSet()
+
+
+def files_of(arguments: argparse.Namespace, project: Project, suite: Suite) -> DataFiles:
     """Local data where there is some, and otherwise the Hub at the golden's commits."""
-    for option in ("data", "golden"):
-        if (folder := getattr(arguments, option)) and not folder.is_dir():
-            raise GlotgateError(f"--{option} takes a folder, and {folder} is not one.")
-    golden = arguments.golden or (suite and project.root / "golden" / suite.name)
-    chosen = (suite or Suite("", ())).with_data(arguments.data, arguments.download_rest)
-    return files_for(chosen, RecordSet.open(golden) if golden else RecordSet())
+    _require_folder("--data", arguments.data)
+    chosen = suite.with_data(arguments.data, arguments.download_rest)
+    return files_for(chosen, golden_of(arguments, project, suite))
+
+
+def _require_folder(option: str, folder: Path | None) -> None:
+    if folder and not folder.is_dir():
+        raise GlotgateError(f"{option} takes a folder, and {folder} is not one.")

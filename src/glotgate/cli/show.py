@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from glotgate.cli.selection import files_of, project_of
+from glotgate.cli.selection import files_of, golden_of, project_of
 from glotgate.data.languages import resolve
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, unknown
@@ -23,9 +23,13 @@ from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import SAMPLE_MODEL
 from glotgate.report.phrasing import count, printable
 from glotgate.settings import Project
+from glotgate.suites.chat_mode import settled
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell, Question
 from glotgate.tasks.running import questions_of
+
+if TYPE_CHECKING:
+    from glotgate.models.local.encoding import Encoder
 
 Shown = ChoiceRequest | TextRequest | TokenCountRequest
 
@@ -34,24 +38,24 @@ def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
     suite = _suite_of_one(project, arguments.suite, arguments.cell)
     [cell] = suite.overridden(shots=arguments.shots, chat=arguments.chat).cells
-    files = files_of(arguments, project, suite if suite.name else None)
-    question = _question(cell, files, arguments.item)
+    name = arguments.model or (suite.notice and SAMPLE_MODEL)
+    encoder = _encoder(name, arguments) if name else None
+    old = golden_of(arguments, project, suite).read(cell.id)
+    model = ModelInfo("none", {}, tuned_for_chat=bool(encoder and encoder.tuned_for_chat))
+    cell = settled(cell, old.header.settings["chat"] if old else None, model)
+    recorded = [item["id"] for item in old.items] if old else []
+    question = _question(cell, files_of(arguments, project, suite), arguments.item, recorded)
     request = _first_request(cell, question)
 
     origin = f"as the suite {suite.name} runs it" if suite.name else "with the benchmark's defaults"
     shots, chat = count(cell.settings.shots, "shot"), "chat" if cell.settings.chat else "no chat"
     lines = [f"{cell.id}, item {question.item.id}, {origin}: {shots}, {chat}"]
     lines += [suite.notice] if suite.notice else []
-    if model := arguments.model or (suite.notice and SAMPLE_MODEL):
-        spec = ModelSpec(model, arguments.revision, arguments.adapter)
-        lines += _with_tokens(request, replace(spec, trust_remote_code=arguments.trust_remote_code))
-    else:
-        lines += _without_tokens(request)
+    lines += _with_tokens(request, name, encoder) if encoder else _without_tokens(request)
     if isinstance(request, TextRequest):
         decoding = request.decoding
-        lines.append(
-            f"Generates up to {decoding.max_new_tokens} tokens; stops at {[*decoding.stop]}"
-        )
+        stops = list(decoding.stop) or "the model's end token"
+        lines.append(f"Generates up to {decoding.max_new_tokens} tokens; stops at {stops}")
     lines += [f"Reference: {reference}" for reference in question.item.references]
     print(*map(printable, lines), sep="\n")
     return 0
@@ -87,13 +91,19 @@ def _plain_cell(project: Project, typed: str) -> Cell:
     return Cell(benchmark, benchmark.variant(variant), benchmark.defaults)
 
 
-def _question(cell: Cell, files: DataFiles, item_id: str | None) -> Question:
-    if item_id is None:
-        return questions_of(cell, files, limit=1)[0]
-    by_id = {question.item.id: question for question in questions_of(cell, files)}
-    if item_id not in by_id:
+def _encoder(name: str, arguments: argparse.Namespace) -> "Encoder":
+    from glotgate.cli.tokens import encoder_of
+
+    spec = ModelSpec(name, arguments.revision, arguments.adapter)
+    return encoder_of(replace(spec, trust_remote_code=arguments.trust_remote_code))
+
+
+def _question(cell: Cell, files: DataFiles, item_id: str | None, recorded: list[str]) -> Question:
+    questions = questions_of(cell, files, None if item_id else 1, recorded=recorded)
+    by_id = {question.item.id: question for question in questions}
+    if item_id and item_id not in by_id:
         raise unknown("item", item_id, by_id)
-    return by_id[item_id]
+    return by_id[item_id] if item_id else questions[0]
 
 
 class _Asked(Exception):  # noqa: N818
@@ -129,24 +139,20 @@ def _without_tokens(request: Shown) -> list[str]:
         lines = [line for turn in turns for line in _block(turn["role"], turn["content"])]
     else:
         lines = _block("prompt", layout.as_text(request.prompt))
-    lines.append("Give --model to see the tokens, any chat template, and shots dropped for length.")
+    lines.append("Give --model to see the tokens, and whether it is asked as a chat.")
     if isinstance(request, ChoiceRequest):
         lines += [f"Scores {choice!r}" for choice in layout.continuations(request)]
     return lines
 
 
-def _with_tokens(request: Shown, spec: ModelSpec) -> list[str]:
-    from glotgate.cli.tokens import encoder_of
-
-    encoder = encoder_of(spec)
-
+def _with_tokens(request: Shown, name: str, encoder: "Encoder") -> list[str]:
     def spelled(tokens: Sequence[int]) -> str:
         pieces = encoder.vocabulary.tokenizer.convert_ids_to_tokens(list(tokens))
         return " ".join(f"{token}:{piece}" for token, piece in zip(tokens, pieces, strict=True))
 
     def described(prompt: str, tokens: Sequence[int], dropped: int = 0) -> list[str]:
         ends = f"{spelled(tokens[:4])} ... {spelled(tokens[-8:])}"
-        lines = [f"{count(len(tokens), 'token')} for {spec.name}:"]
+        lines = [f"{count(len(tokens), 'token')} for {name}:"]
         lines.append(f"  {ends if len(tokens) > 80 else spelled(tokens)}")
         lines += [f"{count(dropped, 'shot')} dropped to fit the window"] if dropped else []
         return _block("prompt", prompt) + lines

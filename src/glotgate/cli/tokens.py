@@ -1,5 +1,6 @@
 """A model's encoder without its weights. Only `show --model` imports this, since it is slow to."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,10 @@ def encoder_of(spec: ModelSpec) -> Encoder:
             text.vocab_size = max(text.vocab_size, len(tokenizer))
         with torch.device("meta"):
             model = model_class(config, spec, spec.name).from_config(config, **trust)
-        return Encoder(Loaded(model, tokenizer, frozenset()))
+        with suppress(OSError):
+            declared = transformers.GenerationConfig.from_pretrained(base, revision=spec.revision)
+            model.generation_config = declared
+        return Encoder(Loaded(model, tokenizer))
 
 
 def _processors_template(source: Path | str, revision: str | None) -> str | None:
