@@ -1,4 +1,4 @@
-"""The benchmarks that glotgate.toml defines."""
+"""The benchmarks that glotgate.toml defines, and any other that has no module in this folder."""
 
 import pytest
 

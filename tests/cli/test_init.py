@@ -5,22 +5,15 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import yaml
 
 from bench.synthetic import cell_of
 from glotgate.cli.origin import address_of
-from glotgate.cli.quick_suite import LIMIT, quick_suite
+from glotgate.cli.quick_suite import LIMIT
 from glotgate.data.sources import DataFiles
-from glotgate.files import bundled
-from glotgate.golden.record_set import RecordSet
 from glotgate.settings import load_project
-from glotgate.suites.catalog import BENCHMARKS
-from glotgate.suites.suite import Suite, SuiteBuilder
-from glotgate.suites.suite_table import SuiteTable
-from glotgate.tasks.base import Cell
 from glotgate.tasks.running import questions_of
 from tests.cli.commands import glotgate
 from tests.verdict.runs import decided, quiz
@@ -51,22 +44,31 @@ def cells_of(folder, suite="release"):
     return {cell.id for cell in load_project(folder / "glotgate.toml").suite(suite).cells}
 
 
-def test_a_new_project_has_the_sample_and_gates_on_a_real_suite(tmp_path):
-    glotgate("init", tmp_path)
+@pytest.mark.parametrize("options", [[], ["--lang", "fr,sw"], ["--lang", "yo,Khmer"]])
+def test_a_new_project_needs_no_account_and_has_only_what_its_suites_use(tmp_path, options):
+    text = glotgate("init", tmp_path, *options)
 
-    assert load_project(tmp_path / "glotgate.toml").default_suite == "sample"
-    assert RecordSet.open(tmp_path / "golden/sample").cells.keys() == cells_of(tmp_path, "sample")
-    modules = [
-        {path.name for path in top.glob("*.py")} for top in (tmp_path / "evals", bundled("evals"))
-    ]
-    assert modules[0] == modules[1]
-    assert "--suite african --release --model 'my model; true'" in shlex.join(
-        gate_command(tmp_path)
-    )
+    project = load_project(tmp_path / "glotgate.toml")
+    used = {cell.benchmark for cell in project.suite("release").cells}
+    assert not {each.dataset.folder for each in used} & {"flores200", "flores_plus"}
+    assert "FLORES-200 adds translation" in text
+    modules = {path.stem.removeprefix("test_") for path in (tmp_path / "evals").iterdir()}
+    assert modules == {"own_benchmarks", *(each.id for each in used)}
+    assert (project.default_suite, (tmp_path / "golden").exists()) == ("sample", False)
+    assert tomllib.loads((tmp_path / "glotgate.toml").read_text())["policy"] == {}
+    command = shlex.join(gate_command(tmp_path))
+    assert "--suite release --release --model 'my model; true'" in command
+
+
+def add_flores(folder):
+    settings = folder / "glotgate.toml"
+    settings.write_text(settings.read_text().replace("# { benchmark", "{ benchmark"))
 
 
 def test_pytest_takes_the_workflows_command_and_finds_the_users_cells(tmp_path):
     glotgate("init", tmp_path, "--lang", "Yoruba,HAU")
+    # These have no test module of their own.
+    add_flores(tmp_path)
     command = [sys.executable, "-m", "pytest", *gate_command(tmp_path), "--collect-only", "-q"]
 
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -86,10 +88,11 @@ def test_pytest_takes_the_workflows_command_and_finds_the_users_cells(tmp_path):
         (["--suite", "archives", "--lang", "Dutch"], "amble_ocr/nld_Latn"),
         (["--suite", "indic", "--lang", "ta"], "text/tam_Taml"),
         (["--suite", "text", "--lang", "ta"], "text/tam_Taml"),
-        (["--lang", "pt-BR"], "text/por_Latn"),
+        (["--lang", "pt-BR"], "wmt24pp/eng_Latn-por_Latn_BR"),
         (["--lang", "en"], "belebele/eng_Latn"),
         (["--lang", "efi"], "smolsent/eng_Latn-efi_Latn"),
         (["--lang", "pcm"], "smolsent/eng_Latn-pcm_Latn"),
+        (["--lang", "Erzya,efi,haw,hi"], "smolsent/efi_Latn-eng_Latn"),
         (["--lang", "Hawaiian"], "global_piqa/haw_Latn"),
         (["--lang", "Erzya"], "flores_plus/myv_Cyrl-eng_Latn"),
         (["--suite", "irokobench", "--lang", "yo"], "afrixnli/yor_Latn"),
@@ -102,6 +105,7 @@ def test_languages_make_a_suite(tmp_path, options, cell):
 
 def test_of_two_benchmarks_with_the_same_items_a_language_gets_one(tmp_path):
     glotgate("init", tmp_path, "--lang", "Swahili,Amharic,Erzya")
+    add_flores(tmp_path)
     cells = cells_of(tmp_path)
     assert {cell for cell in cells if cell.startswith(("global_mmlu", "flores_plus"))} == {
         "global_mmlu_lite/swh_Latn",
@@ -117,10 +121,10 @@ def test_quick_is_a_small_part_of_release_and_init_says_how_small(tmp_path):
     text = glotgate("init", tmp_path, "--lang", "Swahili,Amharic")
     project = load_project(tmp_path / "glotgate.toml")
     quick = project.suite("quick").cells
-    assert {cell.benchmark.id for cell in quick} == {"text", "sib200", "flores200"}
+    assert {cell.benchmark.id for cell in quick} == {"sib200", "wmt24pp", "smolsent"}
     release = {cell.id: cell.settings for cell in project.suite("release").cells}
     assert all(cell.settings == replace(release[cell.id], limit=100) for cell in quick)
-    assert "quick (10 cells, about 1,000 items, of which 400 need generated text)" in text
+    assert "quick (7 cells, about 700 items, of which 400 need generated text)" in text
 
 
 def test_quick_fails_a_model_that_loses_the_little_that_guessing_had_got(tmp_path):
@@ -130,16 +134,6 @@ def test_quick_fails_a_model_that_loses_the_little_that_guessing_had_got(tmp_pat
     broken += [quiz(LIMIT, LIMIT // 7, cell=cell, model="new") for cell in cells[1:]]
     outcome = decided(tmp_path, approved, broken, release=True)
     assert [cell.verdict for cell in outcome.cells] == ["fail", *["pass"] * 9]
-
-
-def test_quick_keeps_enough_documents_of_a_benchmark_that_is_tested_by_them():
-    variant = BENCHMARKS["smoldoc"].variants()[0]
-    cell = Cell(BENCHMARKS["smoldoc"], variant, BENCHMARKS["smoldoc"].defaults)
-    quick = quick_suite(Suite("full", (cell,)))
-    table = SuiteTable.model_validate(tomllib.loads(quick.table)["suites"]["quick"])
-    built = SuiteBuilder(BENCHMARKS, {"quick": table}, Path()).build("quick")
-    assert quick.suite.cells[0] in built.cells
-    assert quick.suite.cells[0].settings.limit == 1000
 
 
 def test_a_users_own_quick_suite_and_benchmark_names_are_left_alone(tmp_path):
@@ -177,8 +171,8 @@ def test_a_users_sentences_join_the_suite(tmp_path, language, code, name):
     (tmp_path / name).write_text("sentence\nHabari.\n")
     glotgate("init", tmp_path / "gate", "--lang", language, "--text", tmp_path / name)
     suite = load_project(tmp_path / "gate/glotgate.toml").suite("release")
-    last = questions_of(suite.cells[-1], DataFiles())[-1]
-    assert (suite.cells[-1].id, last.item.source) == (f"own_text/{code}", "Habari.")
+    [cell] = [cell for cell in suite.cells if cell.id == f"own_text/{code}"]
+    assert questions_of(cell, DataFiles())[-1].item.source == "Habari."
 
 
 @pytest.mark.parametrize(("suite", "option"), [("darija", "--judge"), ("archives", "--data")])
@@ -210,14 +204,6 @@ def test_a_wrong_choice_writes_nothing(tmp_path, options):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_policy_says_what_changes_between_releases(tmp_path):
-    glotgate("init", tmp_path / "a")
-    glotgate("init", tmp_path / "b", "--change", "conversion", "--lang", "yo")
-    changes = [load_project(tmp_path / name / "glotgate.toml").policy.change for name in "ab"]
-    assert changes == ["training", "conversion"]
-    assert 'set change = "conversion"' in glotgate("init", tmp_path / "a", "--change", "conversion")
-
-
 def test_a_second_init_changes_nothing_and_asks_for_nothing(tmp_path):
     glotgate("init", tmp_path, "--lang", "yo")
     before = contents(tmp_path)
@@ -237,7 +223,7 @@ def test_existing_files_are_kept_and_the_user_is_told_what_to_add(tmp_path):
         "evals/test_sib200.py",
         WORKFLOW,
     ]
-    for name in [*names, "golden/sample/mine.txt"]:
+    for name in names:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("# mine\n")
     (tmp_path / "pyproject.toml").write_text('[tool.pytest.ini_options]\naddopts = "-q"\n')

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from glotgate.cli.origin import installed_from
 from glotgate.cli.own_text import own_text_table
 from glotgate.cli.quick_suite import QUICK, quick_suite
-from glotgate.cli.release_suite import NewSuite, release_suite
+from glotgate.cli.release_suite import WHAT_FLORES_ADDS, NewSuite, needs_account, release_suite
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
 from glotgate.report import phrasing
@@ -59,23 +59,18 @@ def run(arguments: argparse.Namespace) -> int:
     quick = None if QUICK in project.suite_names else quick_suite(release.suite)
     chosen = bool(arguments.suite or arguments.lang)
     source = installed_from()
-    change = arguments.change or "training"
     texts = _render(
         release=release,
         quick=quick,
         chosen=chosen,
         source=source,
         needs=_needs(release),
-        change=change,
         is_confidential=not all(map(release.suite.store_outputs, release.suite.cells)),
     )
     had_settings = settings.exists()
-    lacks_change = had_settings and arguments.change not in (None, project.policy.change)
 
-    lines = [_copy_evals(folder), _copy_golden(folder)]
+    lines = [_copy_evals(folder, release.suite)]
     lines += [_write(folder, name, text, release, quick) for name, text in texts.items()]
-    if lacks_change:
-        lines.append(f'kept   glotgate.toml. Under [policy], set change = "{change}".')
     lines += ["", f"Releases are gated on the suite {_sized(release.suite)}."]
     if quick and not had_settings:
         lines.append(f"For pull requests, there is {_sized(quick.suite)}.")
@@ -108,24 +103,18 @@ def _render(**values: Any) -> dict[str, str]:
     return {name: environment.get_template(templates[name]).render(values) for name in FILES}
 
 
-def _copy_evals(folder: Path) -> str:
-    modules = {folder / "evals" / path.name: path for path in sorted(bundled("evals").glob("*.py"))}
-    kept = [path.name for path, source in modules.items() if not _create(path, source.read_bytes())]
+def _copy_evals(folder: Path, suite: Suite) -> str:
+    """test_own_benchmarks.py runs whatever has no module of its own, so no cell is ever lost."""
+    used = {cell.benchmark.id for cell in suite.cells if cell.benchmark in BENCHMARKS.values()}
+    modules = [bundled("evals") / f"test_{name}.py" for name in sorted({*used, "own_benchmarks"})]
+    kept = [
+        each.name
+        for each in modules
+        if not _create(folder / "evals" / each.name, each.read_bytes())
+    ]
     if len(kept) == len(modules):
         return "kept   evals/"
     return "wrote  evals/" + (f", but for your own {phrasing.some(kept)}" if kept else "")
-
-
-def _copy_golden(folder: Path) -> str:
-    """All of it or none, since a golden must hold one model."""
-    source, target = bundled("golden") / "sample", folder / "golden" / "sample"
-    if any(target.glob("*")):
-        return "kept   golden/sample/"
-    if not (records := list(source.glob("*/*.jsonl"))):
-        return "absent golden/sample/: this copy has none. Record it with --snapshot-update."
-    for path in records:
-        _create(target / path.relative_to(source), path.read_bytes())
-    return "wrote  golden/sample/"
 
 
 def _write(folder: Path, name: str, text: str, release: NewSuite, quick: NewSuite | None) -> str:
@@ -189,10 +178,12 @@ def _next_steps(folder: Path, release: NewSuite, chosen: bool, source: str | Non
     gate = f"pytest evals -n 8 --suite {name}{options} --model"
     variables = ", ".join(f"GLOTGATE_{option.upper()}" for option in ["model", *_needs(release)])
     lines = [f"`glotgate list cells --suite {name}` shows the items of each cell."]
+    if gated := sorted({c.benchmark.id for c in release.suite.cells if needs_account(c.benchmark)}):
+        lines.append(f"For {phrasing.some(gated)}, accept the terms on the Hub and set HF_TOKEN.")
+    elif WHAT_FLORES_ADDS.partition("\n")[0] in release.table:
+        lines.append(f"It needs no account.\n{WHAT_FLORES_ADDS} See glotgate.toml.")
     if not chosen:
-        lines.append(
-            f"For your own languages, run init with --lang, or edit the suite in {WORKFLOW}."
-        )
+        lines.append("For your own languages, run init with --lang, or edit glotgate.toml.")
     lines += [
         "",
         f"  cd {shlex.quote(str(folder))}",

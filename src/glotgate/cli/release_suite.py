@@ -3,10 +3,10 @@
 import json
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from glotgate.benchmarks.text import TEXT
+from glotgate.benchmarks.flores200 import FLORES
 from glotgate.data.languages import ENGLISH, resolve
 from glotgate.errors import GlotgateError
 from glotgate.settings import Project
@@ -15,21 +15,24 @@ from glotgate.suites.own import own_benchmark
 from glotgate.suites.own_table import OwnTable
 from glotgate.suites.suite import Suite, SuiteBuilder
 from glotgate.suites.suite_table import SuiteTable
+from glotgate.tasks.base import Benchmark, Cell
 
-DEFAULT = "african"
-OWN = "release"
-OWN_TEXT = "own_text"
-# Five, as the regional suites have. WMT24++'s items are whole paragraphs.
-SHOTS = {
-    **dict.fromkeys(("belebele", "sib200", "flores200", "flores_plus", "mgsm"), 5),
-    **dict.fromkeys(("afrimgsm", "afrimmlu", "afrixnli"), 5),
-    "wmt24pp": 1,
+RELEASE, OWN_TEXT = "release", "own_text"
+# Five shots, as the regional suites have. WMT24++'s items are whole paragraphs.
+_SETTINGS = {
+    **dict.fromkeys(("belebele", "sib200", "flores200", "flores_plus", "smolsent"), "shots = 5"),
+    **dict.fromkeys(("mgsm", "afrimgsm", "afrimmlu", "afrixnli"), "shots = 5"),
+    "wmt24pp": "shots = 1",
+    "global_mmlu": "limit = 1000",
 }
-LIMITS = {"global_mmlu": 1000}
-# Each is run only in the languages that the other lacks, since the two share their items.
-STAND_INS = {"flores_plus": "flores200", "global_mmlu": "global_mmlu_lite"}
-# Training data, so the last resort for a language.
-SMOL = ("smolsent", "smoldoc")
+# Each is run only in the languages that the other lacks, since the two do one job.
+_STAND_INS = {"flores_plus": "flores200", "global_mmlu": "global_mmlu_lite", "smoldoc": "smolsent"}
+# Training data, so only for a language in which nothing else is translated.
+_LAST_RESORT = ("smolsent", "smoldoc")
+WHAT_FLORES_ADDS = (
+    "FLORES-200 adds translation to and from English, the likelihood of 1,012 sentences and the\n"
+    "tokenizer's fertility. It needs a Hugging Face account that has accepted its terms."
+)
 
 
 @dataclass(frozen=True)
@@ -39,115 +42,130 @@ class NewSuite:
     table: str = ""
 
 
+def needs_account(benchmark: Benchmark) -> bool:
+    return benchmark.dataset.folder in ("flores200", "flores_plus")
+
+
 def release_suite(
     project: Project, name: str | None, languages: Sequence[str], own_text: str | None = None
 ) -> NewSuite:
     """`own_text` is the body of a table for the user's plain text, which the suite also runs."""
-    base = (
-        _public(project) if languages and not name else project.suite(name or _likeliest(project))
-    )
+    built_in = SuiteBuilder(BENCHMARKS, {}, project.root)
+    name = name or (None if languages else _existing(project))
+    if name is None and not languages:
+        left_out = [
+            cell for cell in built_in.build("african").cells if needs_account(cell.benchmark)
+        ]
+        keys = ['extends = "african"', *_comment("remove the next line.")]
+        return _new(project, RELEASE, [*keys, f"exclude = {json.dumps(_names(left_out))}"], [])
+    if name is None:
+        public = [c for c in built_in.build("full").cells if not project.is_own(c.benchmark.id)]
+        return _new(project, RELEASE, *_of_languages(public, languages, own_text), own_text)
+    base = project.suite(name)
     if base.notice:
         raise GlotgateError(
-            f"The suite {base.name} approves nothing, so it cannot gate a release. "
+            f"The suite {name} approves nothing, so it cannot gate a release. "
             "Choose another from `glotgate list suites`, or give --lang."
         )
-    if not languages:
+    if name not in built_in.names or built_in.build(name) != base:
+        if languages:
+            raise GlotgateError(f"Set the languages of [suites.{name}] in glotgate.toml.")
         return NewSuite(base)
-    bundled = SuiteBuilder(BENCHMARKS, {}, project.root)
-    if name and (name not in bundled.names or bundled.build(name) != base):
-        raise GlotgateError(f"Set the languages of [suites.{name}] in glotgate.toml.")
-    if own_text and not name:
-        # The user's text may be in a language that no public benchmark has.
-        public = {cell.variant.language for cell in base.cells}
-        languages = [each for each in languages if resolve(each) in public]
-    codes = _codes(base, languages) if languages else []
-    chosen = {} if name else _benchmarks(base, codes)
-    if project.benchmarks[TEXT.id] is TEXT and name != TEXT.id and _suits_text(base, codes):
-        chosen[TEXT.id] = []
-    rows = [_row(each, its_languages) for each, its_languages in chosen.items()]
-    if not name:
-        # SMOL has no English cells, and a stand-in names its own languages.
-        following = [project.benchmarks[each] for each in chosen if each not in STAND_INS]
-        present = {variant.language for each in following for variant in each.variants()}
-        codes = [code for code in codes if code in present]
+    keys = [f"extends = {json.dumps(name)}"]
+    if not languages:
+        return _new(project, name, keys, [])
+    keys.append(f"languages = {json.dumps(_codes(base.cells, languages))}")
+    adds_text = any(cell.benchmark.dataset is FLORES for cell in base.cells) and name != "text"
+    rows = [_row("text")] if adds_text and not project.is_own("text") else []
+    return _new(project, RELEASE, keys, rows, own_text)
 
-    benchmarks, blocks = dict(project.benchmarks), []
+
+def _new(
+    project: Project, name: str, keys: list[str], rows: list[str], own_text: str | None = None
+) -> NewSuite:
+    benchmarks, after = dict(project.benchmarks), []
     if own_text:
         table = OwnTable.model_validate(tomllib.loads(own_text))
         own = benchmarks[OWN_TEXT] = own_benchmark(OWN_TEXT, table, project.root)
         # By name, so that the suite's languages do not narrow them.
-        variants = json.dumps([variant.name for variant in own.variants()])
-        rows.append(f'benchmark = "{OWN_TEXT}", variants = {variants}')
-        blocks.append(f"[benchmarks.{OWN_TEXT}]\n{own_text}")
-    body = _body(name, codes, rows)
-    tables = {OWN: SuiteTable.model_validate(tomllib.loads(body))}
-    suite = SuiteBuilder(benchmarks, tables, project.root).build(OWN)
-    return NewSuite(suite, "\n\n".join([f"[suites.{OWN}]\n{body}", *blocks]))
+        rows = [_row(OWN_TEXT, variants=[variant.name for variant in own.variants()]), *rows]
+        after = ["", f"[benchmarks.{OWN_TEXT}]", own_text]
+    runs = ["run = [", *(f"    {row}" for row in rows), "]"] if rows else []
+    text = "\n".join([f"[suites.{name}]", *keys, *runs, *after])
+    tables = {name: SuiteTable.model_validate(tomllib.loads(text)["suites"][name])}
+    return NewSuite(SuiteBuilder(benchmarks, tables, project.root).build(name), text)
 
 
-def _body(extends: str | None, codes: Sequence[str], rows: Sequence[str]) -> str:
-    lines = [f"languages = {json.dumps(codes)}"] * bool(codes)
-    lines += [f"extends = {json.dumps(extends)}"] * bool(extends)
-    if rows:
-        lines += ["run = [", *(f"    {{ {row} }}," for row in rows), "]"]
-    return "\n".join(lines)
+def _existing(project: Project) -> str | None:
+    if RELEASE in project.suite_names:
+        return RELEASE
+    return None if project.suite().notice else project.default_suite
 
 
-def _suits_text(base: Suite, codes: Sequence[str]) -> bool:
-    """Only where FLORES-200 has a language that was asked for, and the suite reads it anyway."""
-    published = {variant.language for variant in TEXT.variants()}
-    reads_flores = any(cell.benchmark.dataset is TEXT.dataset for cell in base.cells)
-    return reads_flores and not published.isdisjoint(_asked_for(codes))
+def _of_languages(
+    public: Sequence[Cell], languages: Sequence[str], own_text: str | None
+) -> tuple[list[str], list[str]]:
+    """The keys and the runs. What needs an account is only offered, unless it is all there is."""
+    if own_text:
+        # The user's text may be in a language that no public benchmark has.
+        published = {cell.variant.language for cell in public}
+        languages = [each for each in languages if resolve(each) in published]
+    if not languages:
+        return [], []
+    codes = _codes(public, languages)
+    run, offered = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for code in [code for code in codes if code != ENGLISH] or codes:
+        names = _useful([cell for cell in public if cell.variant.language == code])
+        gated = [name for name in names if needs_account(BENCHMARKS[name])]
+        for name in names:
+            (offered if name in gated and gated != names else run)[name].append(code)
+    # The others name their own languages.
+    following = (run.keys() | offered.keys()).difference(_STAND_INS, _LAST_RESORT)
+    running = following & run.keys()
+    present = {cell.variant.language for cell in public if cell.benchmark.id in running}
+
+    def row(name: str, own: list[str]) -> str:
+        follows = name in following and present.issuperset(own)
+        return _row(name) if follows else _row(name, languages=own)
+
+    rows = [row(*pair) for pair in run.items()]
+    if offered.keys() - run.keys():
+        rows += _comment("take the # from the runs below.")
+        rows += [f"# {row(name, own)}" for name, own in offered.items() if name not in run]
+    kept = [code for code in codes if code in present]
+    return [f"languages = {json.dumps(kept)}"] if kept else [], rows
 
 
-def _asked_for(codes: Sequence[str]) -> Sequence[str]:
-    return [code for code in codes if code != ENGLISH] or codes
+def _useful(cells: Sequence[Cell]) -> list[str]:
+    """The benchmarks of one language that need no judge."""
+    cells = [cell for cell in cells if not cell.benchmark.needs_judge]
+    open_translations = _names(
+        cell for cell in cells if cell.variant.source_language and not needs_account(cell.benchmark)
+    )
+    spare = _LAST_RESORT if set(open_translations).difference(_LAST_RESORT) else ()
+    names = _names(cells)
+    return [name for name in names if name not in spare and _STAND_INS.get(name) not in names]
 
 
-def _likeliest(project: Project) -> str:
-    if OWN in project.suite_names:
-        return OWN
-    return DEFAULT if project.suite().notice else project.default_suite
-
-
-def _codes(base: Suite, languages: Sequence[str]) -> list[str]:
+def _codes(cells: Sequence[Cell], languages: Sequence[str]) -> list[str]:
     """With English where the suite has it, so that a gain elsewhere cannot hide a loss there."""
-    if all(cell.benchmark.any_language for cell in base.cells):
+    if all(cell.benchmark.any_language for cell in cells):
         return list(dict.fromkeys(map(resolve, languages)))
-    present = dict.fromkeys(cell.variant.language for cell in base.cells)
+    present = dict.fromkeys(cell.variant.language for cell in cells)
     codes = [resolve(text, present) for text in languages]
     return list(dict.fromkeys(codes + [ENGLISH] * (ENGLISH in present)))
 
 
-def _benchmarks(public: Suite, codes: Sequence[str]) -> dict[str, list[str]]:
-    """Every benchmark that has one of the languages and needs no judge, with those languages."""
-    chosen = defaultdict(list)
-    for code in _asked_for(codes):
-        cells = [cell for cell in public.cells if cell.variant.language == code]
-        names = dict.fromkeys(c.benchmark.id for c in cells if not c.benchmark.needs_judge)
-        useful = [name for name in names if name not in SMOL and STAND_INS.get(name) not in names]
-        # Choices alone would leave the language's writing unguarded.
-        if not any(BENCHMARKS[name].writes_text for name in useful):
-            useful += [name for name in names if name in SMOL]
-        for name in useful:
-            chosen[name].append(code)
-    return dict(chosen)
+def _names(cells: Iterable[Cell]) -> list[str]:
+    return list(dict.fromkeys(cell.benchmark.id for cell in cells))
 
 
-def _row(benchmark: str, languages: Sequence[str]) -> str:
-    keys = {
-        "benchmark": benchmark,
-        "languages": benchmark in STAND_INS and languages,
-        "shots": SHOTS.get(benchmark),
-        "limit": LIMITS.get(benchmark),
-    }
-    return ", ".join(f"{key} = {json.dumps(value)}" for key, value in keys.items() if value)
-
-
-def _public(project: Project) -> Suite:
-    """The published benchmarks whose names the project has not taken."""
-    full = SuiteBuilder(BENCHMARKS, {}, project.root).build("full")
-    cells = [
-        c for c in full.cells if c.benchmark is not TEXT and not project.is_own(c.benchmark.id)
+def _row(benchmark: str, **keys: Sequence[str]) -> str:
+    pairs = [
+        f"{key} = {json.dumps(value)}" for key, value in {"benchmark": benchmark, **keys}.items()
     ]
-    return replace(full, cells=tuple(cells))
+    return f"{{ {', '.join(filter(None, [*pairs, _SETTINGS.get(benchmark)]))} }},"
+
+
+def _comment(how: str) -> list[str]:
+    return [f"# {line}" for line in f"{WHAT_FLORES_ADDS}\nTo run it, {how}".splitlines()]

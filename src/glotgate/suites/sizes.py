@@ -36,6 +36,7 @@ _ITEMS = {
     "include": 550,
     "mgsm": 250,
     "sib200": 204,
+    "smolsent": 863 // 5,
     "text": 1_012,
     "wmt24pp": 960,
     "xorqa_in": 540,
