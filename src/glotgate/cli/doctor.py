@@ -76,10 +76,11 @@ def _table(rows: Sequence[Sequence[object]], *headers: str) -> list[str]:
 
 def _description(info: ModelInfo, encoder: Encoder, plan: Plan, replicas: int) -> Iterator[str]:
     vocabulary, identity, runtime = encoder.vocabulary, info.identity, dict(info.runtime)
-    path, device = runtime.pop("path"), runtime.pop("device")
+    path, device, window = (runtime.pop(key, None) for key in ("path", "device", "window"))
     yield ", ".join(filter(None, [info.name, identity["dtype"], identity.get("quantization")]))
     yield f"Device: {device}" + (f"; a run would use {replicas} replicas" if replicas > 1 else "")
     yield f"Path: {path} ({', '.join(f'{name} {value}' for name, value in runtime.items())})"
+    yield f"Window: {window} tokens" if window else "Window: no limit is declared"
     if identity["bos"] == "none":
         yield "BOS: none is added"
     else:

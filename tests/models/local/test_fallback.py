@@ -42,7 +42,7 @@ def test_failures_in_the_probe_leave_the_plain_path_and_their_reasons(tiny_check
     assert backend.info.runtime["path"] == "plain"
     assert backend.info.warnings == tuple(
         f"{backend.info.name} left the {path} path for the slower plain one: "
-        "RuntimeError: no kernel found to launch."
+        "RuntimeError: “no kernel found to launch”."
         for path in ("packed", "branched")
     )
     assert logprobs(backend) == pytest.approx(expected_logprobs(tiny_model()), abs=1e-3)

@@ -25,7 +25,7 @@ def test_a_copy_is_the_same_model_whatever_its_folder_is_called(
 
 def test_loading_and_saving_again_changes_nothing(original, tiny_checkpoint, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(tiny_checkpoint)
-    tokenizer("training leaves this behind", truncation=True, max_length=4)
+    tokenizer("training leaves this behind")
     save_checkpoint(tmp_path, AutoModelForCausalLM.from_pretrained(tiny_checkpoint), tokenizer)
     assert opened(tmp_path).info.identity == original.identity
 
@@ -33,6 +33,12 @@ def test_loading_and_saving_again_changes_nothing(original, tiny_checkpoint, tmp
 def other_template():
     tokenizer = tiny_tokenizer()
     tokenizer.chat_template = "Be brief.\n" + tokenizer.chat_template
+    return {"tokenizer": tokenizer}
+
+
+def truncating():
+    tokenizer = tiny_tokenizer()
+    tokenizer("training leaves this behind", truncation=True, max_length=4)
     return {"tokenizer": tokenizer}
 
 
@@ -49,13 +55,16 @@ def other_end_tokens():
         ("config", lambda: {"model": tiny_model(rms_norm_eps=0.1)}),
         ("tokenizer", lambda: {"tokenizer": tiny_tokenizer([("a", "b")])}),
         ("template", other_template),
+        ("truncation", truncating),
         ("end_tokens", other_end_tokens),
     ],
 )
 def test_files_written_over_the_old_change_that_part_and_the_key(original, tmp_path, part, change):
     opened(save_checkpoint(tmp_path), plain=True)
     info = opened(save_checkpoint(tmp_path, **change())).info
-    assert [key for key in info.identity if info.identity[key] != original.identity[key]] == [part]
+    assert [key for key in info.identity if info.identity[key] != original.identity.get(key)] == [
+        part
+    ]
     assert info.cache_key != original.cache_key
 
 

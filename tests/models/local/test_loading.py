@@ -6,6 +6,7 @@ import weakref
 import huggingface_hub
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 from transformers import (
     AutoModelForCausalLM,
@@ -16,6 +17,9 @@ from transformers import (
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import SimilarityRequest
+from glotgate.models.local import loading
+from glotgate.models.local.checkpoint import find_checkpoint
+from glotgate.models.spec import ModelSpec
 from tests.models.local.helpers import (
     ask,
     expected_logprobs,
@@ -268,3 +272,24 @@ def test_resting_changes_nothing_on_a_cpu_and_closing_frees_the_weights(backend_
     backend.close()
     gc.collect()
     assert [module() for module in seen] == [None]
+
+
+def test_no_kernel_is_downloaded_unless_the_user_trusts_remote_code(folder, monkeypatch):
+    def download(name, **_):
+        raise GlotgateError(f"downloads {name}")
+
+    monkeypatch.setenv("USE_HUB_KERNELS", "1")
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", download)
+    edit_config(folder, attn_implementation="someone/attention")
+    assert not getattr(opened(folder, plain=True)._loaded.model, "use_kernels", False)
+    if transformers.utils.is_kernels_available():
+        with pytest.raises(GlotgateError, match="downloads someone/attention"):
+            opened(folder, plain=True, trust_remote_code=True)
+
+
+def test_a_quantiser_that_would_download_kernels_for_a_gpu_needs_trust(folder, monkeypatch):
+    monkeypatch.setattr(loading, "_placement", lambda *_: {})
+    edit_config(folder, quantization_config={"quant_method": "mxfp4"})
+    spec = ModelSpec(str(folder))
+    with pytest.raises(GlotgateError, match=r"stored as mxfp4.*--trust-remote-code"):
+        loading.load(find_checkpoint(spec), spec, ["cuda:0"])

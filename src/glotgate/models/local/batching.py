@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 import torch
 
 from glotgate.errors import GlotgateError
+from glotgate.models.local.failures import is_out_of_memory
 from glotgate.models.local.jobs import Tokens
-from glotgate.models.local.logits import is_out_of_memory
 
 ResultT = TypeVar("ResultT")
 # A position's logits take several times the memory of its activations.

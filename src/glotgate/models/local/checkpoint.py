@@ -170,7 +170,7 @@ def _check_whole(file: Path, source: ModelFiles) -> None:
         raise GlotgateError(f"{source.name} lacks the weights file {file.name}. Copy it again.")
     if file.suffix == ".safetensors":
         try:
-            with safe_open(file, framework="pt"):
+            with safe_open(file, framework="numpy"):
                 pass
         except (SafetensorError, OSError) as error:
             raise GlotgateError(

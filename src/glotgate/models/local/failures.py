@@ -7,10 +7,16 @@ from contextlib import contextmanager
 
 from transformers.utils import logging as transformers_logging
 
-from glotgate.errors import GlotgateError
-from glotgate.models.local.logits import is_out_of_memory
+from glotgate.errors import GlotgateError, quoted
 
 LONGEST_QUOTE = 300
+# torch's allocators for the CPU and for Apple's GPUs raise a bare RuntimeError.
+OUT_OF_MEMORY = ("can't allocate memory", "MPS backend out of memory", "Invalid buffer size")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    said = isinstance(error, RuntimeError) and any(each in str(error) for each in OUT_OF_MEMORY)
+    return said or type(error).__name__ in ("OutOfMemoryError", "MemoryError")
 
 
 def first_line(error: BaseException) -> str:
@@ -20,7 +26,8 @@ def first_line(error: BaseException) -> str:
 def reason_of(error: Exception) -> str:
     """Our own messages stand alone, and a library's may say little without its kind."""
     is_ours = type(error).__module__.startswith("glotgate.")
-    return first_line(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+    said = first_line(error)
+    return said if is_ours else f"{type(error).__name__}: {quoted(said, LONGEST_QUOTE)}"
 
 
 def some_of(names: Collection[str]) -> str:

@@ -15,9 +15,11 @@ from transformers import PreTrainedModel
 
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import ModelInfo
+from glotgate.models.local import architecture
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.loading import Loaded
+from glotgate.models.local.tokenizer import tokenizer_files
 
 # They say how a file came to be saved, and play no part in what the model computes.
 INCIDENTAL = frozenset(
@@ -43,6 +45,13 @@ def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
         "weights": fingerprint(_digests(base.weights)),
         "config": fingerprint(_telling(base.read_json("config.json"))),
     }
+    # transformers clears it with each call, but servers that read the file themselves obey it.
+    source = tokenizer_files(checkpoint)
+    saved = (
+        source.read_json("tokenizer.json") if (source.folder / "tokenizer.json").exists() else {}
+    )
+    if truncation := saved.get("truncation"):
+        identity["truncation"] = f"{truncation['max_length']} tokens"
     if adapter:
         settings = _adapter_settings(adapter.read_json(ADAPTER_CONFIG))
         identity["adapter"] = fingerprint(_digests(adapter.weights), settings)
@@ -99,6 +108,8 @@ def describe(
         package = identity["quantization"].removesuffix(DEQUANTISED).replace("-", "_")
         libraries += packages_distributions().get(package, [])
     runtime |= {each: version(each) for each in libraries}
+    if window := architecture.window(loaded.model):
+        runtime["window"] = str(window)
     generation = getattr(loaded.model, "generation_config", None)
     decoding = _telling(json.loads(generation.to_json_string())) if generation else None
     widened = f"{loaded.dequantised_from} weights were dequantised to {identity['dtype']}"

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Tokens = tuple[int, ...]
 
@@ -39,7 +40,7 @@ class Shipped(NamedTuple):
     # transformers' `GenerationConfig`, with its defaults filled in.
     config: Any
     # The logits to choose from, given the output so far and the model's logits.
-    adjust: Callable[[Sequence[int], Tensor], Tensor]
+    adjust: Callable[[Sequence[int], "Tensor"], "Tensor"]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from glotgate.models.local.adapter import adapts_whole_model, apply_adapter
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles, find_checkpoint
 from glotgate.models.local.devices import device_names
 from glotgate.models.local.failures import opening
-from glotgate.models.local.loading import Loaded, load, tokenizer_of
+from glotgate.models.local.loading import Loaded, load
+from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.local.twin import twin_of
 from glotgate.models.spec import ModelSpec
 

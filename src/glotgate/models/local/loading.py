@@ -16,7 +16,7 @@ from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
 from glotgate.models.local.devices import chosen_dtype, room_for_weights, weight_bytes
 from glotgate.models.local.failures import some_of
 from glotgate.models.local.multimodal import is_multimodal, text_side
-from glotgate.models.local.processor_template import fit_template, saved_template
+from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 GIB = 2**30
@@ -27,6 +27,8 @@ CPU_ENVIRONMENT = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
     "LRU_CACHE_CAPACITY": "16",
 }
+# On a GPU, these quantisers fetch their kernels whatever transformers is told.
+NEED_HUB_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "nvfp4")
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,13 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
         # So that they reach the report, which names them.
         ignore_mismatched_sizes=True,
         **_placement(base, dtype, devices),
+        **_kernels(config, spec, base.name, devices[0]),
         **trust,
     )
-    _require_all_weights(base, model, report, spec)
-    dequantised_from = _undone_quantisation(config, model)
+    require_all_weights(base, model, report, spec)
+    # transformers widens FP8 and MXFP4 weights where it has no kernel, and only logs that.
+    is_widened = not getattr(model, "quantization_method", None) or _simulates(model)
+    dequantised_from = stored_quantisation(config) if is_widened else None
     if adapter and adapts_whole:
         apply_adapter(model, adapter, len(tokenizer))
     if not spec.encoder:
@@ -66,39 +71,6 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
     if adapter and not adapts_whole:
         apply_adapter(model, adapter, len(tokenizer))
     return Loaded(model.eval().requires_grad_(False), tokenizer, dequantised_from)
-
-
-def _has_tokenizer(source: ModelFiles) -> bool:
-    names = ("tokenizer.json", "tokenizer_config.json")
-    return any((source.folder / name).is_file() for name in names)
-
-
-def tokenizer_of(
-    checkpoint: Checkpoint, config: PreTrainedConfig, spec: ModelSpec
-) -> PreTrainedTokenizerBase:
-    """The adapter's, if it has one."""
-    adapter = checkpoint.adapter
-    source = adapter if adapter and _has_tokenizer(adapter) else checkpoint.base
-    missing = GlotgateError(
-        f"{source.name} has no tokenizer. Save it there with `tokenizer.save_pretrained`."
-    )
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            source.folder, config=config, trust_remote_code=spec.trust_remote_code
-        )
-    except ValueError as error:
-        if not _has_tokenizer(source):
-            raise missing from error
-        # The parser's own message does not say which file is damaged.
-        for file in source.folder.glob("tokenizer*.json"):
-            source.read_json(file.name)
-        raise
-    # Given no files, transformers builds an empty tokenizer of the architecture's class.
-    names = tokenizer.vocab_files_names.values()
-    if names and not any((source.folder / name).is_file() for name in ["tokenizer.json", *names]):
-        raise missing
-    fit_template(tokenizer, saved_template(source.folder))
-    return tokenizer
 
 
 def model_class(
@@ -121,6 +93,20 @@ def model_class(
     return transformers.AutoModelForCausalLM
 
 
+def _kernels(config: PreTrainedConfig, spec: ModelSpec, name: str, device: str) -> dict[str, Any]:
+    """Left alone, transformers downloads kernels from the Hub and runs them."""
+    if spec.trust_remote_code:
+        return {}
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
+    if device != "cpu" and (method := stored_quantisation(config)) in NEED_HUB_KERNELS:
+        raise GlotgateError(
+            f"{name} is stored as {method}, for which transformers downloads kernels and runs "
+            "them. To allow that, pass --trust-remote-code."
+        )
+    # A config may name a repository as its attention.
+    return {"use_kernels": False, "attn_implementation": None}
+
+
 def _placement(
     source: ModelFiles, dtype: torch.dtype | None, devices: Sequence[str]
 ) -> dict[str, Any]:
@@ -140,7 +126,7 @@ def _placement(
     return {"device_map": "balanced", "max_memory": room}
 
 
-def _require_all_weights(
+def require_all_weights(
     source: ModelFiles, model: PreTrainedModel, report: Mapping[str, Any], spec: ModelSpec
 ) -> None:
     # BERTScore never reads the pooler, which masked language models are saved without.
@@ -161,11 +147,9 @@ def _require_all_weights(
         )
 
 
-def _undone_quantisation(config: PreTrainedConfig, model: PreTrainedModel) -> str | None:
-    """transformers widens FP8 and MXFP4 weights where it has no kernel, and only logs that."""
+def stored_quantisation(config: PreTrainedConfig) -> str | None:
     for part in (config, config.get_text_config(decoder=True)):
-        stored = getattr(part, "quantization_config", None)
-        if stored and (not getattr(model, "quantization_method", None) or _simulates(model)):
+        if stored := getattr(part, "quantization_config", None):
             return str(stored.get("quant_method", "quantised"))
     return None
 

@@ -13,8 +13,6 @@ NOT_FINITE = (
     "The model's logits are NaN or infinite, so no score would mean anything. "
     "Check the weights, or try --dtype float32 or bfloat16."
 )
-# torch's allocators for the CPU and for Apple's GPUs raise a bare RuntimeError.
-OUT_OF_MEMORY = ("can't allocate memory", "MPS backend out of memory", "Invalid buffer size")
 # Rating copies logits, and so takes only this many at a time.
 LOGITS_AT_ONCE = 2**21
 # Logits that are closer than this share of their row's spread count as partly tied.
@@ -82,8 +80,3 @@ def _ranks(ahead: torch.Tensor) -> torch.Tensor:
     width = (2 * NEAR_TIE * spread).clamp(min=torch.finfo(ahead.dtype).tiny)
     # The token itself ties, which gives the other half of the first place.
     return ahead.div_(width[:, None]).add_(0.5).clamp_(0, 1).sum(dim=1) + 0.5
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    said = isinstance(error, RuntimeError) and any(each in str(error) for each in OUT_OF_MEMORY)
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -11,8 +11,7 @@ from transformers import (
 )
 
 from glotgate.errors import GlotgateError
-from glotgate.models.local.failures import first_line
-from glotgate.models.local.logits import is_out_of_memory
+from glotgate.models.local.failures import first_line, is_out_of_memory
 
 # Two texts that differ in their second halves alone.
 SHARED = tuple(range(40, 48))

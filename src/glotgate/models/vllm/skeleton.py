@@ -13,10 +13,11 @@ from glotgate.models.local.devices import chosen_dtype
 from glotgate.models.local.failures import some_of
 from glotgate.models.local.loading import (
     Loaded,
-    _require_all_weights,
     model_class,
-    tokenizer_of,
+    require_all_weights,
+    stored_quantisation,
 )
+from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm.lora import require_applicable
 
@@ -43,15 +44,17 @@ def load_skeleton(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str
 
 def _weightless(base: ModelFiles, config: Any, spec: ModelSpec, dtype: torch.dtype | None) -> Any:
     kind = model_class(config, spec, base.name, whole=True)
-    trust = {"trust_remote_code": spec.trust_remote_code}
-    parts = (config, config.get_text_config(decoder=True))
-    if stored := next(filter(None, (getattr(p, "quantization_config", {}) for p in parts)), None):
+    # A config may name a repository on the Hub as its attention, which would be downloaded.
+    options = {"trust_remote_code": spec.trust_remote_code, "attn_implementation": None}
+    if method := stored_quantisation(config):
         # transformers could name these weights only with the quantiser's package installed.
         with torch.device("meta"):
-            model = kind.from_config(config, dtype=dtype or config.dtype or torch.float16, **trust)
+            model = kind.from_config(
+                config, dtype=dtype or config.dtype or torch.float16, **options
+            )
         with suppress(OSError):
             model.generation_config = transformers.GenerationConfig.from_pretrained(base.folder)
-        model.quantization_method = stored.get("quant_method", "quantised")
+        model.quantization_method = method
         return model
     model, report = kind.from_pretrained(
         base.folder,
@@ -60,10 +63,10 @@ def _weightless(base: ModelFiles, config: Any, spec: ModelSpec, dtype: torch.dty
         use_kernels=False,
         output_loading_info=True,
         ignore_mismatched_sizes=True,
-        **trust,
+        **options,
     )
     # vLLM does not notice every missing weight, and would compute with whatever memory held.
-    _require_all_weights(base, model, report, spec)
+    require_all_weights(base, model, report, spec)
     return model
 
 

@@ -8,7 +8,7 @@ import torch
 from glotgate.errors import GlotgateError
 from glotgate.models.local.batching import pass_overhead
 from glotgate.models.local.devices import free_bytes
-from glotgate.models.local.logits import is_out_of_memory
+from glotgate.models.local.failures import is_out_of_memory
 from glotgate.models.local.packed.budget import Budget
 from glotgate.models.local.packed.replay import KEPT
 

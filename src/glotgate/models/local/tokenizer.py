@@ -1,0 +1,45 @@
+"""Loading a checkpoint's tokenizer, which needs no torch."""
+
+import transformers
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from glotgate.errors import GlotgateError
+from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
+from glotgate.models.local.processor_template import fit_template, saved_template
+from glotgate.models.spec import ModelSpec
+
+
+def _has_tokenizer(source: ModelFiles) -> bool:
+    names = ("tokenizer.json", "tokenizer_config.json")
+    return any((source.folder / name).is_file() for name in names)
+
+
+def tokenizer_files(checkpoint: Checkpoint) -> ModelFiles:
+    adapter = checkpoint.adapter
+    return adapter if adapter and _has_tokenizer(adapter) else checkpoint.base
+
+
+def tokenizer_of(
+    checkpoint: Checkpoint, config: PreTrainedConfig, spec: ModelSpec
+) -> PreTrainedTokenizerBase:
+    source = tokenizer_files(checkpoint)
+    missing = GlotgateError(
+        f"{source.name} has no tokenizer. Save it there with `tokenizer.save_pretrained`."
+    )
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            source.folder, config=config, trust_remote_code=spec.trust_remote_code
+        )
+    except ValueError as error:
+        if not _has_tokenizer(source):
+            raise missing from error
+        # The parser's own message does not say which file is damaged.
+        for file in source.folder.glob("tokenizer*.json"):
+            source.read_json(file.name)
+        raise
+    # Given no files, transformers builds an empty tokenizer of the architecture's class.
+    names = tokenizer.vocab_files_names.values()
+    if names and not any((source.folder / name).is_file() for name in ["tokenizer.json", *names]):
+        raise missing
+    fit_template(tokenizer, saved_template(source.folder))
+    return tokenizer
