@@ -1,0 +1,1 @@
+"""What an artefact declares, read without its weights, and how two declarations differ."""

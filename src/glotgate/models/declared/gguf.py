@@ -1,0 +1,114 @@
+"""What a GGUF file declares. llama.cpp's tokenizers are its own, so llama-tokenize is asked."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from gguf.constants import TokenType
+
+from glotgate.errors import GlotgateError
+from glotgate.hashing import fingerprint
+from glotgate.models.declared import probes
+from glotgate.models.declared.declaration import Declaration, EndTokens
+from glotgate.models.declared.settings import gguf_config, gguf_decoding
+from glotgate.models.gguf.file import GgufFile, read_gguf
+from glotgate.models.gguf.program import environment
+
+TEMPLATE = "tokenizer.chat_template"
+TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
+SECONDS = 120
+_TOKEN = re.compile(rb" *(\d+) -> '(.*?)'\n(?= *\d+ -> '|\Z)", re.DOTALL)
+_END_TOKEN = re.compile(rb"EOG token += (\d+) '")
+
+Pieces = list[tuple[int, bytes]]
+
+
+def read_gguf_file(name: str, languages: Collection[str]) -> Declaration:
+    file = read_gguf(name)
+    metadata = file.metadata
+
+    def named(kind: str) -> str:
+        return "".join(file.named_token(kind).values())
+
+    templates = {
+        "default": metadata.get(TEMPLATE),
+        "tool_use": metadata.get(f"{TEMPLATE}.tool_use"),
+    }
+    tokens = {f"{ours}_token": named(theirs) for ours, theirs in TEMPLATE_TOKENS.items()}
+    chats = probes.rendered_chats(templates, {key: text for key, text in tokens.items() if text})
+    ends = EndTokens(
+        declared=tuple(dict.fromkeys(filter(None, map(named, ("eos", "eot", "eom"))))),
+        eos_token=named("eos") or None,
+        by_name=None,
+    )
+    declared = Declaration(
+        format="gguf",
+        vocabulary=fingerprint(file.tokens_of_type(TokenType.NORMAL)),
+        added_after=named("eos") if metadata.get("tokenizer.ggml.add_eos_token") else "",
+        chats=chats,
+        end_tokens=ends,
+        decoding=gguf_decoding(metadata),
+        config=gguf_config(metadata, getattr(file, "tensor_names", ())),
+    )
+    if not (program := _program()):
+        return declared
+    added, log = _run(program, file, "")
+    texts = metadata.get("tokenizer.ggml.tokens", [])
+    by_name = tuple(texts[at] for at in sorted(map(int, _END_TOKEN.findall(log))))
+    tokenise = partial(_tokenise, program, file)
+    observed = {
+        "tokenizer": probes.tokenising(probes.texts_for(languages, chats), tokenise),
+        "added_before": texts[added[0][0]] if added else "",
+        "end_tokens": ends.model_copy(update={"by_name": by_name or None}),
+    }
+    return declared.model_copy(update=observed)
+
+
+def _program() -> str | None:
+    """The one that was built with llama-server."""
+    server = shutil.which("llama-server")
+    folders = [str(Path(server).resolve().parent)] if server else []
+    return shutil.which("llama-tokenize", path=os.pathsep.join([*folders, *os.get_exec_path()]))
+
+
+def _tokenise(
+    program: str, file: GgufFile, texts: Sequence[str]
+) -> Iterator[tuple[list[int], str]]:
+    """A control token parts two texts as their ends would, so one run serves them all."""
+    controls = file.tokens_of_type(TokenType.CONTROL).items()
+    unused = ((at, name) for at, name in controls if not any(name in text for text in texts))
+    parts: list[Pieces] = []
+    if parting := next(unused, None):
+        pieces, _ = _run(program, file, parting[1].join(texts), "--no-bos")
+        runs = groupby(pieces, lambda piece: piece[0] == parting[0])
+        parts = [list(run) for is_parting, run in runs if not is_parting]
+    if len(parts) != len(texts):
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            parts = list(pool.map(lambda text: _run(program, file, text, "--no-bos")[0], texts))
+    for part in parts:
+        yield [at for at, _ in part], b"".join(piece for _, piece in part).decode(errors="replace")
+
+
+def _run(program: str, file: GgufFile, text: str, *options: str) -> tuple[Pieces, bytes]:
+    """The text's tokens, and llama.cpp's log. It reads the vocabulary and no weights."""
+    command = [program, "--model", str(file.parts[0]), "--stdin", "--no-escape", *options]
+    try:
+        result = subprocess.run(
+            command, input=text.encode(), capture_output=True, env=environment(), timeout=SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GlotgateError(f"llama-tokenize cannot be run ({type(error).__name__}).") from error
+    if result.returncode:
+        log = result.stderr.decode(errors="replace").replace(f"{file.parts[0].parent}{os.sep}", "")
+        said = next((line for line in log.splitlines() if "error" in line.lower()), "no message")
+        raise GlotgateError(
+            f"llama.cpp cannot read {file.name} ({said[:300]}). The file may be cut short or "
+            "corrupt, or newer than this llama.cpp."
+        )
+    return [(int(at), piece) for at, piece in _TOKEN.findall(result.stdout)], result.stderr
