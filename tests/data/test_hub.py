@@ -1,17 +1,18 @@
 """The real huggingface_hub client, against a stand-in."""
 
 import io
+import socket
 
 import pyarrow
 import pytest
 from huggingface_hub import constants
 from pyarrow import parquet
 
+from glotgate.data.missing import MissingFilesError, merged
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
-from glotgate.pipeline.data_check import require_data
-from glotgate.suites.suite import Suite
+from glotgate.settings import load_project
 from glotgate.tasks.running import evaluate, questions_of
 from tests.benchmarks.cells import cell_of
 from tests.support.hub import serving
@@ -74,7 +75,7 @@ def test_a_gated_data_set_says_how_to_get_in(hub, monkeypatch):
     hub.publish(WORDS.repo, {"a.txt": b"a"})
     hub.tokens[WORDS.repo] = "right-token"
     monkeypatch.setenv("HF_TOKEN", "wrong-token")
-    with pytest.raises(GlotgateError, match=r"is gated.*HF_TOKEN.*--data") as caught:
+    with pytest.raises(GlotgateError, match=r"Gated.*HF_TOKEN.*--data") as caught:
         DataFiles().path(WORDS, "a.txt")
     assert "wrong-token" not in str(caught.value)
     monkeypatch.setenv("HF_TOKEN", "right-token")
@@ -82,10 +83,10 @@ def test_a_gated_data_set_says_how_to_get_in(hub, monkeypatch):
 
 
 def test_whatever_is_missing_is_named(hub):
-    with pytest.raises(GlotgateError, match="no data set makers/words"):
+    with pytest.raises(GlotgateError, match="or private: makers/words"):
         DataFiles().path(WORDS, "a.txt")
     hub.publish(WORDS.repo, {"a.txt": b"a"})
-    with pytest.raises(GlotgateError, match=r"has no b\.txt"):
+    with pytest.raises(GlotgateError, match=r"Not on the Hub: makers/words \(b\.txt\)"):
         DataFiles().path(WORDS, "b.txt")
     with pytest.raises(GlotgateError, match="no longer has the commit"):
         DataFiles(None, {WORDS.repo: "0" * 40}).path(WORDS, "a.txt")
@@ -94,11 +95,11 @@ def test_whatever_is_missing_is_named(hub):
 @pytest.mark.parametrize(
     ("status", "headers", "said"),
     [
-        (401, {"X-Error-Code": "GatedRepo"}, "is gated, and no token is set.*HF_TOKEN"),
-        (403, {"X-Error-Code": "GatedRepo"}, "is gated, and your account has no access"),
+        (401, {"X-Error-Code": "GatedRepo"}, "Gated, and no token is set.*HF_TOKEN"),
+        (403, {"X-Error-Code": "GatedRepo"}, "Gated, and your account has no access"),
         (401, {"X-Error-Message": BAD_TOKEN}, "valid token.*HF_TOKEN"),
         (403, {"X-Error-Message": "See your fine-grained token settings"}, "fine-grained token"),
-        (403, {}, "forbidden.*HF_TOKEN.*proxy"),
+        (403, {}, "HTTP 403.*HF_TOKEN.*proxy"),
         (400, {}, "HTTP 400"),
     ],
 )
@@ -108,7 +109,7 @@ def test_a_refusal_says_why_and_is_not_asked_for_again(hub, status, headers, sai
     for name in ("a.txt", "b.txt"):
         with pytest.raises(GlotgateError, match=said) as caught:
             files.path(WORDS, name)
-    assert ("is gated" in str(caught.value)) == ("X-Error-Code" in headers)
+    assert ("Gated" in str(caught.value)) == ("X-Error-Code" in headers)
     assert not any("b.txt" in request for request in hub.requests)
 
 
@@ -128,7 +129,7 @@ def test_a_folder_is_mixed_with_downloads_only_on_request_and_by_whole_data_sets
     with pytest.raises(GlotgateError, match="--download-rest"):
         DataFiles(tmp_path).path(other, "a.txt")
     files = DataFiles(tmp_path, download_rest=True)
-    with pytest.raises(GlotgateError, match=r"no b\.txt under"):
+    with pytest.raises(GlotgateError, match=r"Words/ \(b\.txt\)"):
         files.path(WORDS, "b.txt")
     assert hub.requests == []
     assert [files.path(each, "a.txt").read_text() for each in (WORDS, other)] == ["mine", "hub"]
@@ -153,22 +154,61 @@ def test_offline_each_cell_takes_a_commit_that_has_all_its_files(hub, monkeypatc
     assert run("yor_Latn", 0, recorded={"sib200/yor_Latn": yoruba}).revisions == {repo: old}
     [warning] = run("amh_Ethi", 1, recorded={"sib200/amh_Ethi": yoruba}).warnings
     assert f"not in the cache, so {new} was read" in warning
-    with pytest.raises(GlotgateError, match=f"at the commit {old} are not downloaded"):
+    with pytest.raises(GlotgateError, match=f"Not downloaded.* at the commit {old[:10]}"):
         run("tha_Thai", 0, recorded={"sib200/tha_Thai": yoruba})
 
 
-def test_a_hub_that_is_down_is_waited_for_once_and_every_file_is_named(hub, monkeypatch):
+def message_for(suite, files):
+    errors = []
+    for cell in load_project(None).suite(suite).narrowed(["Yoruba", "Amharic"]).cells:
+        with pytest.raises(MissingFilesError) as caught:
+            questions_of(cell, files)
+        errors.append(caught.value)
+    [error] = merged(errors)
+    return str(error)
+
+
+def test_a_hub_that_is_down_is_waited_for_once(hub, monkeypatch):
     monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda seconds: None)
     hub.failing_with = 503
-    cells = [cell_of("belebele", "hin_Deva")]
-    cells += [cell_of("sib200", code, shots=1) for code in ("yor_Latn", "amh_Ethi")]
-    with pytest.raises(GlotgateError) as caught:
-        require_data(Suite("mine", ()), cells, DataFiles())
-    heading, belebele, sib200 = str(caught.value).splitlines()
+    message = message_for("african", DataFiles())
     assert len({request for request in hub.requests if "/datasets/" in request}) == 1
-    assert "3 cells" in heading
-    assert "(HTTP 503): data/hin_Deva.jsonl." in belebele
-    assert "yor_Latn/test.tsv, data/yor_Latn/dev.tsv, data/amh_Ethi/test.tsv, data/amh" in sib200
+    assert message.count("HTTP 503") == 1
+
+
+def test_with_no_network_nothing_is_retried_and_one_message_names_each_data_set(hub, monkeypatch):
+    waits = []
+    monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", waits.append)
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(hub.url, url)
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        message = message_for("african", DataFiles())
+    assert waits == []
+    assert [message.count(each) for each in ("facebook/flores", "Davlan/sib200", "fetch")] == [
+        1
+    ] * 3
+    assert len(message) < 400
+
+
+def test_each_cause_and_each_remedy_is_said_once(hub, tmp_path):
+    hub.publish("facebook/flores", {})
+    hub.tokens["facebook/flores"] = "token"
+    message = message_for("african", DataFiles())
+    assert [message.count(each) for each in ("Gated", "private", "HF_TOKEN", "--data")] == [1] * 4
+    assert message_for("african", DataFiles(tmp_path)).count("--download-rest") == 1
+
+
+def test_a_bad_file_is_reported_beside_those_that_are_missing(tmp_path):
+    errors = [GlotgateError("A bad row.")] * 2
+    for number in range(9):
+        with pytest.raises(MissingFilesError) as caught:
+            DataFiles(tmp_path).path(WORDS, f"{number}.txt")
+        errors.append(caught.value)
+    missing, bad = map(str, merged(errors))
+    assert ("4.txt, 5.txt and 3 more" in missing, bad) == (True, "A bad row.")
 
 
 def test_each_cell_records_only_the_data_sets_that_it_read(hub):

@@ -33,10 +33,12 @@ def test_two_files_of_one_name_must_be_the_same(tmp_path):
 
 def test_a_missing_local_file_is_not_downloaded(tmp_path):
     put(tmp_path, "b.txt")
-    with pytest.raises(GlotgateError, match=r"no a\.txt under .*words.*without --data"):
+    with pytest.raises(
+        GlotgateError, match=r"Not found under .*: words/ \(a\.txt\).*without --data"
+    ):
         DataFiles(tmp_path).path(WORDS, "data/a.txt")
 
 
 def test_private_data_asks_for_a_folder():
-    with pytest.raises(GlotgateError, match=r"not public.*DIR/mine/.*--data"):
+    with pytest.raises(GlotgateError, match=r"Not public.*DIR/mine/.*--data"):
         DataFiles().path(Dataset("mine", None, "your own", "you"), "a.csv")

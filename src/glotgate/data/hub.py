@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from glotgate.data.missing import MissingFilesError
+from glotgate.data.missing import Missing, MissingFilesError
 
-_NO_NETWORK = "the Hub cannot be reached"
-_SET_TOKEN = "set HF_TOKEN to a token that may read it, or run `hf auth login`"
+_SET_TOKEN = "Set HF_TOKEN to a token that may read it, or run `hf auth login`."
+_FETCH = "Run `glotgate fetch` where there is a network, with the same HF_HOME and golden."
 
 
 class HubFile(NamedTuple):
@@ -20,8 +20,9 @@ class Downloader:
 
     def __init__(self) -> None:
         self._outage: str | None = None
+        self._probed = False
         # By data set and commit.
-        self._refusals: dict[tuple[str, str | None], str] = {}
+        self._refusals: dict[tuple[str, str | None], Missing] = {}
 
     def download(self, repo: str, names: Sequence[str], commit: str | None) -> HubFile | None:
         """The first of `names` at `commit`, or at the current one. None if it has none of them."""
@@ -32,6 +33,8 @@ class Downloader:
             # A commit never gains a file.
             if commit and _known_to_be_absent(repo, name, commit):
                 continue
+            if not self._probed and not (commit and isinstance(_cached(repo, name, commit), str)):
+                self._probed, self._outage = True, _probe(repo, name, commit)
             cache_only = bool(self._outage) or (repo, commit) in self._refusals
             try:
                 return _download(repo, name, commit, cache_only=cache_only)
@@ -48,15 +51,9 @@ class Downloader:
                 self._note(error, repo, commit)
         if not unanswered:
             return None
-        if refusal := self._refusals.get((repo, commit)):
-            raise MissingFilesError(refusal, (), "")
-        raise MissingFilesError(
-            f"Files of {repo}{f' at the commit {commit}' if commit else ''} are not downloaded, "
-            f"and {self._outage}: ",
-            names[:1],
-            ". Run `glotgate fetch` where there is a network, with the same HF_HOME and golden.",
-            offline=True,
-        )
+        where = f"{repo} at the commit {commit[:10]}" if commit else repo
+        absent = Missing(f"Not downloaded, and {self._outage}", where, "", (_FETCH,), offline=True)
+        raise MissingFilesError(self._refusals.get((repo, commit), absent))
 
     def _note(self, error: BaseException | None, repo: str, commit: str | None) -> None:
         if refusal := _refusal(error, repo, commit):
@@ -94,53 +91,56 @@ def _download(repo: str, name: str, commit: str | None, *, cache_only: bool) -> 
     return HubFile(path, path.parents[len(PurePosixPath(name).parts) - 1].name)
 
 
+def _probe(repo: str, name: str, commit: str | None) -> str | None:
+    """Why there is no network, if so. A download would find out only after minutes of retries."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(repo, name, repo_type="dataset", revision=commit))
+    except Exception as error:
+        return None if _status(error) else _outage(error)
+    return None
+
+
+def _cached(repo: str, name: str, commit: str | None) -> object:
+    from huggingface_hub import try_to_load_from_cache
+
+    return try_to_load_from_cache(repo, name, revision=commit, repo_type="dataset")
+
+
 def _known_to_be_absent(repo: str, name: str, commit: str | None) -> bool:
-    from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repo, name, revision=commit, repo_type="dataset")
-    return cached is _CACHED_NO_EXIST
+    return not isinstance(_cached(repo, name, commit), str | None)
 
 
-def _refusal(error: BaseException | None, repo: str, commit: str | None) -> str | None:
+def _refusal(error: BaseException | None, repo: str, commit: str | None) -> Missing | None:
     """Why this data set was refused. None for a failure that any other would meet too."""
     from huggingface_hub import errors, get_token
 
     page, status = f"https://huggingface.co/datasets/{repo}", _status(error)
-    if isinstance(error, errors.GatedRepoError):
-        if status == 403:
-            return f"The data set {repo} is gated, and your account has no access. Ask at {page}."
-        sent = "the Hub did not accept your token" if get_token() else "no token is set"
-        return (
-            f"The data set {repo} is gated, and {sent}. "
-            f"Accept its terms at {page}, then {_SET_TOKEN}."
-        )
-    if isinstance(error, errors.RevisionNotFoundError):
-        return (
-            f"The data set {repo} no longer has the commit {commit}, which the golden pins. "
-            "Record the approved model into a new golden folder."
-        )
-    if isinstance(error, errors.DisabledRepoError):
-        return f"The Hub has disabled the data set {repo}."
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return f"The Hub has no data set {repo}, or it is private. If it is, {_SET_TOKEN}."
-    if status == 401:
-        return (
-            f"The Hub wants a valid token for {repo} (HTTP 401). Yours may have expired or been "
-            f"revoked: {_SET_TOKEN}."
-        )
-    if status == 403 and "fine-grained" in (getattr(error, "server_message", None) or ""):
-        return (
-            f"Your fine-grained token may not read {repo}. In its settings on the Hub, allow "
-            "access to public gated repositories."
-        )
-    if status == 403:
-        return (
-            f"The download of {repo} was forbidden (HTTP 403). Check the permissions of HF_TOKEN, "
-            "and whether a proxy or firewall blocks the Hub."
-        )
-    if status is not None and status < 500 and status not in (408, 429):
-        return f"The download of {repo} was refused (HTTP {status})."
-    return None
+    match error:
+        case errors.GatedRepoError() if status == 403:
+            said = ["Gated, and your account has no access", f"Ask at {page}."]
+        case errors.GatedRepoError():
+            sent = "the Hub did not accept your token" if get_token() else "no token is set"
+            said = [f"Gated, and {sent}", f"Accept the terms at {page}.", _SET_TOKEN]
+        case errors.RevisionNotFoundError():
+            cause = f"The Hub no longer has the commit {commit}, which the golden pins"
+            said = [cause, "Record the approved model into a new golden folder."]
+        case errors.DisabledRepoError():
+            said = ["Disabled by the Hub"]
+        case errors.RepositoryNotFoundError():
+            said = ["Not on the Hub, or private", _SET_TOKEN]
+        case _ if status == 401:
+            said = ["Refused for want of a valid token, as yours may have expired", _SET_TOKEN]
+        case _ if "fine-grained" in (getattr(error, "server_message", None) or ""):
+            advice = "In its settings on the Hub, allow access to public gated repositories."
+            said = ["Closed to your fine-grained token", advice]
+        case _ if status and status < 500 and status not in (408, 429):
+            advice = "Check the permissions of HF_TOKEN, and whether a proxy blocks the Hub."
+            said = [f"Refused (HTTP {status})", advice]
+        case _:
+            return None
+    return Missing(said[0], repo, advice=tuple(said[1:]))
 
 
 def _outage(error: BaseException | None) -> str:
@@ -149,11 +149,10 @@ def _outage(error: BaseException | None) -> str:
 
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE is set"
-    if status := _status(error):
-        return f"{_NO_NETWORK} (HTTP {status})"
     if isinstance(error, OSError) and error.strerror:
         return f"the download failed ({error.strerror})"
-    return f"{_NO_NETWORK} ({type(error).__name__})"
+    status = _status(error)
+    return f"the Hub cannot be reached ({f'HTTP {status}' if status else type(error).__name__})"
 
 
 def _status(error: BaseException | None) -> int | None:

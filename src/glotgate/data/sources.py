@@ -11,11 +11,15 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Protocol, TypeVar
 
 from glotgate.data import hub
-from glotgate.data.missing import MissingFilesError
+from glotgate.data.missing import Missing, MissingFilesError
 from glotgate.data.odd_rows import OddRows
 from glotgate.errors import GlotgateError
 
 Read = TypeVar("Read")
+_FROM_A_FOLDER = (
+    "To use files that you have, pass --data DIR, with --download-rest to take the other data sets "
+    "from the Hub."
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class DataFiles:
         try:
             return self._read_at(pins, read)
         except MissingFilesError as error:
-            if error.offline and dataset.repo:
+            if error.missing[0].offline and dataset.repo:
                 for commit in hub.cached_commits(dataset.repo):
                     with suppress(MissingFilesError):
                         return self._read_at({dataset.repo: commit}, read)
@@ -92,18 +96,15 @@ class DataFiles:
         found = self.find(dataset, *published_names)
         if found:
             return found
-        names = [" or ".join(dict.fromkeys(map(_tail, published_names)))]
-        if folder := self._folder_of(dataset):
-            after = f" under {folder}. {self._how_to_download(dataset, folder)}"
-            error = MissingFilesError("There is no ", names, after.rstrip())
-        elif dataset.repo:
-            before = f"The data set {dataset.repo} has no "
-            after = f". Put its files {_in_a_folder(dataset)}"
-            error = MissingFilesError(before, [" or ".join(published_names)], after)
+        folder = self._folder_of(dataset)
+        names = " or ".join(dict.fromkeys(map(_tail, published_names)))
+        if folder:
+            cause, name = f"Not found under {self.local}", f"{folder.name}/"
+            advice = self._how_to_download(folder) if dataset.repo else ""
         else:
-            before = f"The {dataset.folder} data is not public. Put your own "
-            error = MissingFilesError(before, names, f" {_in_a_folder(dataset)}")
-        raise error.with_advice(dataset.advice)
+            cause = "Not on the Hub" if dataset.repo else "Not public, so you must supply it"
+            name, advice = dataset.repo or f"DIR/{dataset.folder}/", _FROM_A_FOLDER
+        raise MissingFilesError(Missing(cause, name, names, (advice, dataset.advice)))
 
     def find(self, dataset: Dataset, *published_names: str) -> Path | None:
         """Like `path`, for a file that a data set may do without."""
@@ -114,8 +115,12 @@ class DataFiles:
         try:
             found = self._hub.download(dataset.repo, published_names, self._commit(dataset.repo))
         except MissingFilesError as error:
-            other_ways = f"Or put its files {_in_a_folder(dataset)} {dataset.advice}"
-            raise error.with_advice(other_ways) from error
+            [missing] = error.missing
+            if missing.offline:
+                raise
+            place = f"its folder is DIR/{dataset.folder}/"
+            advice = (*missing.advice, _FROM_A_FOLDER, dataset.advice)
+            raise MissingFilesError(missing._replace(file=place, advice=advice)) from error
         if not found:
             return None
         self.revisions[dataset.repo] = found.commit
@@ -153,13 +158,11 @@ class DataFiles:
                 return path
         return None if self.download_rest and dataset.repo else usual
 
-    def _how_to_download(self, dataset: Dataset, folder: Path) -> str:
-        if not dataset.repo:
-            return ""
+    def _how_to_download(self, folder: Path) -> str:
         if not os.path.lexists(folder):
-            return f"Add that folder, or pass --download-rest to download {dataset.repo}."
-        other_way = "remove that folder" if self.download_rest else "run without --data"
-        return f"Add what is missing, or {other_way} to download {dataset.repo}."
+            return "Pass --download-rest to download the data sets that have no folder there."
+        other_way = "remove its folder" if self.download_rest else "run without --data"
+        return f"Add what a data set lacks, or {other_way} to download it."
 
     def _find_locally(self, folder: Path, names: Sequence[str]) -> Path | None:
         for name in names:
@@ -178,13 +181,6 @@ class DataFiles:
                     by_name[name.casefold()].append(Path(parent, name))
             self._listings[folder] = by_name
         return self._listings[folder]
-
-
-def _in_a_folder(dataset: Dataset) -> str:
-    return (
-        f"under DIR/{dataset.folder}/ and pass --data DIR, "
-        "with --download-rest to take other data sets from the Hub."
-    )
 
 
 def _tail(name: str) -> str:
