@@ -9,6 +9,7 @@ import pytest
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.models.layout import as_messages
+from glotgate.settings import load_project
 from glotgate.tasks.running import questions_of
 from tests.benchmarks.cells import run_perfectly, scores
 from tests.benchmarks.own import CHOICE, LABELLED, TALKS, items, lines_of, talk
@@ -247,3 +248,15 @@ def test_groups_are_one_in_any_letter_case_and_a_listed_answer_is_several(own_ce
     (cell,) = own_cells('kind = "qa"\ngroup = "topic"', rows)
     assert [item.group for item in items(cell)] == ["Bills", "Bills", "Bills", "Cards"]
     assert items(cell)[0].references == ("Abuja", "FCT")
+
+
+def test_a_projects_own_definition_takes_a_built_in_name_but_not_anothers(tmp_path):
+    table = '{ kind = "text", file = "a.txt", language = "sw" }'
+    settings = f'suites.african.benchmarks = "sib200"\nbenchmarks.sib200 = {table}\n'
+    (path := tmp_path / "glotgate.toml").write_text(settings)
+    project = load_project(path)
+    assert [cell.id for cell in project.suite("african").cells] == ["sib200/swh_Latn"]
+    assert project.is_own("sib200")
+    path.write_text(f"{settings}benchmarks.SIB200 = {table}")
+    with pytest.raises(GlotgateError, match=r"benchmarks\.SIB200: That name is taken"):
+        load_project(path)

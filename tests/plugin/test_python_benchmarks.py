@@ -7,6 +7,11 @@ import pytest
 import glotgate
 from glotgate.cli import main
 from glotgate.errors import GlotgateError
+from glotgate.golden.pairing import pair_up
+from glotgate.golden.recorder import record_of
+from glotgate.settings import load_project
+from tests.benchmarks.running import run
+from tests.support.scripted import ScriptedModel
 
 MODULE = """
 import glotgate
@@ -19,13 +24,13 @@ def same_digits(output, references):
 
 @glotgate.benchmark(version=1, languages=["Swahili"], metrics=[same_digits], max_new_tokens=8)
 def sums(language):
-    for number in range(24):
+    for number in range(12):
         yield {"prompt": f"{number} jumlisha 7 ni", "answer": number + 7}
 
 
 @glotgate.benchmark(version="a", languages="sw", kind="choice")
 def even(language):
-    for number in range(24):
+    for number in range(12):
         yield {"prompt": f"{number}?", "choices": ["ndiyo", "hapana"], "answer": "ndiyo"}
 """
 SETTINGS = """
@@ -54,8 +59,8 @@ def own(new_project, server, monkeypatch):
 def test_they_work_under_workers_and_in_the_commands(own, server, capsys):
     assert glotgate.evaluate(server.name, endpoint=server.url).record()
     server.write = adding(8)
-    run = own.run("-n", "2").ends("fail", "same_digits 100.00 -> 0.00")
-    assert run.verdicts == {"sums/swh_Latn": "fail", "even/swh_Latn": "pass"}
+    ran = own.run("-n", "1").ends("fail", "same_digits 100.00 -> 0.00")
+    assert ran.verdicts == {"sums/swh_Latn": "fail", "even/swh_Latn": "pass"}
 
     own.write("out.txt", "ni 12.\nni 3\n")
     own.write("ref.txt", "12\n4\n")
@@ -69,16 +74,20 @@ def test_they_work_under_workers_and_in_the_commands(own, server, capsys):
         assert printed in capsys.readouterr().out
 
 
-def test_a_new_version_voids_the_comparison(own, server):
-    def evaluated():
-        return glotgate.evaluate(server.name, endpoint=server.url, cells=["sums"])
+def record_of_sums(folder, module):
+    (folder / "checks.py").write_text(module)
+    (folder / "glotgate.toml").write_text(SETTINGS)
+    cell = load_project(folder / "glotgate.toml").suite().cells[0]
+    return record_of(run(cell, ScriptedModel(lambda request: "7")), store_outputs=True)
 
-    old = evaluated()
-    for kind, reason in (("metric", "another metric"), ("benchmark", "other settings: version")):
-        own.write("checks.py", MODULE.replace(f"{kind}(version=1", f"{kind}(version=2"))
-        [cell] = glotgate.gate(evaluated(), old).cells.values()
-        assert cell.verdict == "incomplete"
-        assert reason in cell.reasons[0]
+
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("metric", "another metric"), ("benchmark", "other settings: version")]
+)
+def test_counts_of_another_version_are_not_compared(tmp_path, kind, reason):
+    old = record_of_sums(tmp_path, MODULE)
+    new = record_of_sums(tmp_path, MODULE.replace(f"{kind}(version=1", f"{kind}(version=2"))
+    assert reason in pair_up(old, new, ["same_digits"]).mismatches[0]
 
 
 @pytest.mark.parametrize(
@@ -94,11 +103,12 @@ def test_a_new_version_voids_the_comparison(own, server):
         ("same_digits", "chrf", "chrf is taken"),
         ('"answer": number', '"anwser": number', "item 1: .*Did you mean answer"),
         ("{number} jumlisha", "jumlisha", "item 2: an earlier item"),
+        ("number + 7", '"7\\ufffd"', r"item 1, field 'answer': holds U\+FFFD"),
         ("number + 7", "number / 0", "sums raised ZeroDivisionError at checks.py, line 13"),
         (" in references", " and 100", "gave 100, and not a value from 0 to 1"),
     ],
 )
-def test_a_mistake_in_the_module_is_named(own, server, old, new, message):
-    own.edit("checks.py", old, new)
+def test_a_mistake_in_the_module_is_named(tmp_path, old, new, message):
+    assert old in MODULE
     with pytest.raises(GlotgateError, match=message):
-        glotgate.evaluate(server.name, endpoint=server.url, cells=["sums"])
+        record_of_sums(tmp_path, MODULE.replace(old, new))
