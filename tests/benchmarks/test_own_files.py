@@ -74,9 +74,10 @@ def test_names_numbers_and_typed_marks_are_no_damage(own_cells, keys, language, 
     assert len(items(*own_cells(keys, rows, language=f'"{language}"'))) == rows.count("\n")
 
 
-def test_half_of_a_surrogate_pair_is_refused(own_cells):
-    with pytest.raises(GlotgateError, match=r"line 1, field 'input': holds U\+D83D"):
-        items(*own_cells(QA, r'{"input": "Eh \ud83d", "answer": "a"}', file="r.jsonl"))
+@pytest.mark.parametrize("code", ["D83D", "0000"])
+def test_half_of_a_surrogate_pair_or_a_null_is_refused(own_cells, code):
+    with pytest.raises(GlotgateError, match=rf"line 1, field 'input': holds U\+{code}"):
+        items(*own_cells(QA, rf'{{"input": "Eh \u{code}", "answer": "a"}}', file="r.jsonl"))
 
 
 @pytest.mark.parametrize(

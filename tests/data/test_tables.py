@@ -49,6 +49,8 @@ def workbook(folder, **sheets):
         ("a.jsonl", "\n\n".join(map(json.dumps, OBJECTS))),
         ("a.json", json.dumps({"canary": "x", "examples": OBJECTS})),
         ("a.json", json.dumps(OBJECTS)),
+        ("a.jsonl", json.dumps(OBJECTS, indent=1)),
+        ("a.json", "\n".join(map(json.dumps, OBJECTS))),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
@@ -90,6 +92,8 @@ def test_tab_separated_text_may_be_unquoted(tmp_path):
         ("a.csv", "record_id,txet\n1,a\n", "no field 'text'. Is it “txet”"),
         ("a.csv", "record_id,text,Text\n1,a,b\n", "two columns named 'text'"),
         ("a.csv", "record_id,text\n", "has no rows"),
+        ("a.csv", "", "has no rows"),
+        ("a.csv", "record_id,text\n1,a\0", "line 2: holds a null character"),
         ("a.csv", b"record_id,text\n1,caf\xe9\n", "line 2: the text is not UTF-8"),
         ("a.csv", "record_id,text\n".encode("utf-16-le"), "not UTF-8"),
         (

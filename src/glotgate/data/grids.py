@@ -45,10 +45,12 @@ def refuse_oversize(path: Path, size: int) -> None:
 
 def require_fields(path: Path, required: Sequence[str], present: Collection[Any]) -> None:
     by_key = {field_key(name): str(name).strip() for name in present if not _blank(name)}
+    if not by_key:
+        raise GlotgateError(f"{path} has no rows.")
     for field in required:
         if field_key(field) not in by_key:
             near = get_close_matches(field_key(field), by_key, n=1)
-            found = ", ".join(sorted(name[:40] for name in by_key.values())[:20]) or "none"
+            found = ", ".join(sorted(name[:40] for name in by_key.values())[:20])
             # The file may have no header, and these may be a record's own text.
             nearest, found = quoted(by_key[near[0]]) if near else "", quoted(found, len(found))
             hint = f"Is it {nearest}?" if near else f"Its fields are: {found}."

@@ -12,7 +12,7 @@ MOST_SCORED, MOST_SHOWN = 50_000, 1_000_000
 # Excel's plain "CSV" writes ? for each letter that the computer's code page lacks.
 _LOST_WORD = re.compile(r"(?<![\w?])\?{2,}+")
 _LOST_LETTER = re.compile(r"(?<=[A-Za-z])\?[a-z]++(?![=_])")
-_BROKEN = re.compile("[\ufffd\ud800-\udfff]")
+_BROKEN = re.compile("[\0\ufffd\ud800-\udfff]")
 _REMEDY = "Save the original again as UTF-8 (in Excel, as CSV UTF-8 or XLSX)"
 
 
@@ -29,7 +29,7 @@ def require_letters(
     filled = [(row, text) for row in rows if (text := _all_text(row, field))]
     for row, text in () if may_be_broken else filled:
         if broken := _BROKEN.search(text):
-            raise row.error(field, f"holds U+{ord(broken[0]):04X}, a lost letter. {_REMEDY}")
+            raise row.error(field, f"holds U+{ord(broken[0]):04X}, a sign of damage. {_REMEDY}")
     if lost := _with_lost_letters([text for _, text in filled], language.partition("_")[2]):
         row = next(row for row, text in filled if text == lost[0])
         raise row.error(field, f"has ? where letters were lost in saving it. {_REMEDY}")

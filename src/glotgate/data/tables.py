@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +79,10 @@ def read_text(path: Path) -> str:
         raise GlotgateError(f"{path}, line {line}: the text is not UTF-8. {advice}") from error
     except OSError as error:
         raise GlotgateError(f"Cannot read {path}: {error.strerror}.") from error
-    if "\0" in text:
-        raise GlotgateError(f"{path} holds null characters, so it is not UTF-8 text. {advice}")
+    if (null := text.find("\0")) >= 0:
+        line = text.count("\n", 0, null) + 1
+        problem = "holds a null character, so the text is damaged or is not UTF-8"
+        raise GlotgateError(f"{path}, line {line}: {problem}. {advice}")
     return text
 
 
@@ -90,8 +92,6 @@ def _own_text(path: Path) -> str:
 
 
 def _with_fields(path: Path, rows: list[DataRow], required: Sequence[str]) -> list[DataRow]:
-    if not rows:
-        raise GlotgateError(f"{path} has no rows.")
     grids.require_fields(path, required, {name for row in rows for name in row.fields})
     return rows
 
@@ -107,10 +107,8 @@ def _rows(path: Path, required: Sequence[str], list_key: str, *, own: bool) -> l
 
             _check_size(path)
             return grids.read_sheets(path, visible_sheets(path), required)
-        case ".jsonl" | ".ndjson":
-            return list(_json_lines(path, text_of(path), own=own))
-        case ".json":
-            return _json_list(path, list_key, own=own)
+        case ".jsonl" | ".ndjson" | ".json":
+            return _json_rows(path, text_of(path), list_key, own=own)
         case ".parquet":
             return _parquet(path)
     raise GlotgateError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
@@ -124,21 +122,22 @@ def _check_size(path: Path) -> None:
     grids.refuse_oversize(path, size)
 
 
-def _json_lines(path: Path, text: str, *, own: bool) -> Iterator[DataRow]:
-    for number, line in enumerate(text.split("\n"), start=1):
-        if line.strip():
-            yield _object_row(path, number, _parse_json(path, line, number, own=own), "line")
-
-
-def _json_list(path: Path, list_key: str, *, own: bool) -> list[DataRow]:
-    document = _parse_json(path, read_text(path), first_line=1, own=own)
+def _json_rows(path: Path, text: str, list_key: str, *, own: bool) -> list[DataRow]:
+    """Exports give either ending both to one list, and to an object on each line."""
+    has_lines = path.suffix.lower() != ".json" or re.search(r"}\s*\n{", text)
+    if has_lines and not text.lstrip().startswith("["):
+        lines = [(at, line) for at, line in enumerate(text.split("\n"), start=1) if line.strip()]
+        return [
+            _object_row(path, at, _parse_json(path, line, at, own), "line") for at, line in lines
+        ]
+    document = _parse_json(path, text, 1, own)
     values = document.get(list_key) if isinstance(document, dict) else document
     if not isinstance(values, list):
         raise GlotgateError(f"{path} should hold a list of objects, alone or under {list_key!r}.")
     return [_object_row(path, at, value, "row") for at, value in enumerate(values, start=1)]
 
 
-def _parse_json(path: Path, text: str, first_line: int, *, own: bool) -> Any:
+def _parse_json(path: Path, text: str, first_line: int, own: bool) -> Any:
     try:
         return json.loads(text, parse_float=number_as_written if own else None)
     except json.JSONDecodeError as error:
