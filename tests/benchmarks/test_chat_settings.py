@@ -4,9 +4,9 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models.layout import as_messages
+from glotgate.settings import load_project
 from tests.benchmarks.running import questions, run
 from tests.benchmarks.test_judged import candidate, fair_judge
-from tests.benchmarks.test_own import load_project
 
 TOPICS = 'benchmarks = ["sib200", "fertility"]\nlanguages = ["yo", "en"]\n'
 

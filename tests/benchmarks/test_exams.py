@@ -71,7 +71,7 @@ def test_a_newly_listed_language_changes_no_prompt_and_no_short_code():
     ("name", "old", "new", "said"),
     [
         ("afrimmlu", "']", "', 'x']", "options, not 4"),
-        ("afrixnli", "\t2\n", "\t3\n", "is not one of 0, entailment"),
+        ("afrixnli", "\t2\n", "\t3\n", "is not one of “0, entailment"),
         ("global_piqa", "\t1\n", "\t-1\n", "-1 is not 0 or 1"),
     ],
 )

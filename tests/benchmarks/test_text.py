@@ -3,9 +3,9 @@
 import pytest
 
 from glotgate.data.sources import DataFiles
+from glotgate.settings import load_project
 from glotgate.tasks.running import questions_of
 from tests.benchmarks.running import FIXTURES, cell_of, items
-from tests.benchmarks.test_own import load_project
 
 
 def shared(cell_id, data=FIXTURES):

@@ -15,7 +15,7 @@ from glotgate.benchmarks.afrimgsm import FOLDERS, LANGUAGES
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 
 OPTIONS = LETTERS[:4]
@@ -38,9 +38,7 @@ class AfriMmlu(ChoiceBenchmark):
     id = "afrimmlu"
     title = "AfriMMLU"
     dataset = Dataset("afrimmlu", "masakhane/afrimmlu", "Apache-2.0", "Adelani et al., 2024")
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in LANGUAGES]
+    languages = LANGUAGES
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell, "test")

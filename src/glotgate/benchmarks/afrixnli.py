@@ -13,7 +13,7 @@ from glotgate.benchmarks.afrimgsm import FOLDERS, LANGUAGES
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.selection import across_labels
 
@@ -36,9 +36,7 @@ class AfriXnli(ChoiceBenchmark):
     title = "AfriXNLI"
     dataset = Dataset("afrixnli", "masakhane/afrixnli", "Apache-2.0", "Adelani et al., 2024")
     metrics = ("accuracy", "weighted_f1")
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in LANGUAGES]
+    languages = LANGUAGES
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell, "test")

@@ -16,13 +16,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from glotgate.data.languages import code_of, is_code
+from glotgate.data.languages import is_code
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import SUFFIXES, DataRow, read_own_rows
 from glotgate.data.typed_rows import label_of, one_line, unique_ids, within_stops
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
-from glotgate.tasks.base import Benchmark, Cell, Item, Settings, Variant
+from glotgate.tasks.base import Benchmark, Cell, Item, Settings
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.selection import across_labels
 from glotgate.tasks.text import TextBenchmark
@@ -57,14 +57,8 @@ class Archival(Benchmark):
     corpus = "amble"
     confidential = True
     any_language = True
+    languages = ("zho_Hans",)
     task: str
-
-    def variants(self) -> list[Variant]:
-        return [self.variant("zho_Hans")]
-
-    def variant(self, name: str) -> Variant:
-        code = code_of(name)
-        return Variant(code, code, code if self.writes_text else None)
 
     def records(self, files: DataFiles, cell: Cell, *fields: str) -> dict[str, DataRow]:
         """By a hash of the record id, which may itself be confidential."""

@@ -12,7 +12,7 @@ from glotgate.data.languages import published_in, resolve
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.hashing import fingerprint
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 
 OPTIONS = ("mc_answer1", "mc_answer2", "mc_answer3", "mc_answer4")
@@ -24,9 +24,7 @@ class Belebele(ChoiceBenchmark):
     title = "Belebele"
     dataset = Dataset("belebele", "facebook/belebele", "CC BY-SA 4.0", "Bandarkar et al., 2024")
     defaults = Settings(options={"shots_language": "same"})
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in published_in("belebele")]
+    languages = published_in("belebele")
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell.variant.language)

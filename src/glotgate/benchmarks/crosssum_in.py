@@ -15,7 +15,7 @@ from glotgate.benchmarks.indicgenbench import LANGUAGES, IndicGenBenchmark, data
 from glotgate.data.languages import language
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.item_ids import text_id
 
 
@@ -33,9 +33,7 @@ class CrossSumIn(IndicGenBenchmark):
     metrics = ("chrf",)
     defaults = replace(IndicGenBenchmark.defaults, options={"article_characters": 12_000})
     warning = "A CrossSum-IN article that is longer than the option article_characters is cut."
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code, output_language=code) for code in LANGUAGES]
+    languages = LANGUAGES
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         name = f"crosssum_english-{LANGUAGES[cell.variant.language]}_{split}.json"

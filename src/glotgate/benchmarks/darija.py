@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Item, Variant
+from glotgate.tasks.base import Item
 from glotgate.tasks.item_ids import text_id
 
 DARIJA = "ary_Arab"
 CREDIT = "Shang et al., 2024"
-WRITING_DARIJA = Variant(DARIJA, DARIJA, output_language=DARIJA)
 # lm-evaluation-harness's stop strings for DarijaBench. A line break does not end an answer.
 END_OF_TURN = ("<end_of_turn>", "<eos>", "</s>", "<|end_of_text|>", "<|eot_id|>", "<|endoftext|>")
 MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"

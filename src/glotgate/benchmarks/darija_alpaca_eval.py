@@ -15,14 +15,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from glotgate.benchmarks.darija import CREDIT, END_OF_TURN, WRITING_DARIJA, read_split
+from glotgate.benchmarks.darija import CREDIT, DARIJA, END_OF_TURN, read_split
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.errors import GlotgateError, quoted
 from glotgate.files import write_whole
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Model, Models
-from glotgate.tasks.base import Cell, Item, Question, Responses, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Question, Responses, Settings
 from glotgate.tasks.item_ids import distinct, numbering_repeats, text_id
 from glotgate.tasks.judged import JUDGE_OPTIONS, JudgedBenchmark
 from glotgate.tasks.selection import limited
@@ -61,9 +61,7 @@ class DarijaAlpacaEval(JudgedBenchmark):
         temperature=1.0,
         options={**JUDGE_OPTIONS, "opponent": "", "save_answers": "", "field": "instruction"},
     )
-
-    def variants(self) -> list[Variant]:
-        return [WRITING_DARIJA]
+    languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         field = str(cell.settings.options["field"])

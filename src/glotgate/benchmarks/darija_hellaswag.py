@@ -12,7 +12,7 @@ That has only ten, so where one would give an item away, a row of `validation` t
 from glotgate.benchmarks.darija import CREDIT, DARIJA, read_split
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.item_ids import text_id
 
@@ -26,9 +26,7 @@ class DarijaHellaSwag(ChoiceBenchmark):
     metrics = ("accuracy", "accuracy_norm")
     can_generate = False
     continues_text = True
-
-    def variants(self) -> list[Variant]:
-        return [Variant(DARIJA, DARIJA)]
+    languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, "validation")

@@ -16,7 +16,7 @@ from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
 from glotgate.errors import unknown
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 from glotgate.tasks.item_ids import text_id
 
@@ -46,9 +46,7 @@ class DarijaMmlu(ChoiceBenchmark):
     dataset = Dataset("darija_mmlu", "MBZUAI-Paris/DarijaMMLU", "MIT", CREDIT)
     # `subjects` may instead name some, with commas.
     defaults = Settings(options={"subjects": "all"})
-
-    def variants(self) -> list[Variant]:
-        return [Variant(DARIJA, DARIJA)]
+    languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell, "test")

@@ -9,14 +9,14 @@ ROUGE figures are not comparable with these.
 """
 
 from glotgate.benchmarks.darija import (
+    DARIJA,
     DARIJA_BENCH,
     END_OF_TURN,
-    WRITING_DARIJA,
     corpus_items,
     rewritten,
 )
 from glotgate.data.sources import DataFiles
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.text import TextBenchmark
 
 SUMMARIZE = "لخص هاد المقطع"
@@ -38,9 +38,7 @@ class DarijaSummarization(TextBenchmark):
     metrics = ("chrf", "rouge1", "rougeL")
     encoder = "SI2M-Lab/DarijaBERT"
     defaults = Settings(stop=END_OF_TURN, max_new_tokens=128)
-
-    def variants(self) -> list[Variant]:
-        return [WRITING_DARIJA]
+    languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return articles(files)

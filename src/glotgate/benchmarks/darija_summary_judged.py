@@ -8,10 +8,10 @@ Departures: the judge's prompt is this project's, on the paper's criteria. The p
 Claude 3.5 Sonnet, and its figure is `win_rate_consistent`. It gives no temperature; 1 is used.
 """
 
-from glotgate.benchmarks.darija import DARIJA_BENCH, END_OF_TURN, WRITING_DARIJA
+from glotgate.benchmarks.darija import DARIJA, DARIJA_BENCH, END_OF_TURN
 from glotgate.benchmarks.darija_summarization import articles
 from glotgate.data.sources import DataFiles
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.judged import JUDGE_OPTIONS, JudgedBenchmark
 
 JUDGE_PROMPT = """\
@@ -44,9 +44,7 @@ class DarijaSummaryJudged(JudgedBenchmark):
     defaults = Settings(
         stop=END_OF_TURN, max_new_tokens=128, temperature=1.0, options=JUDGE_OPTIONS
     )
-
-    def variants(self) -> list[Variant]:
-        return [WRITING_DARIJA]
+    languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return articles(files)

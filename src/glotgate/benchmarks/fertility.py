@@ -23,7 +23,6 @@ from glotgate.tasks.base import (
     Response,
     Responses,
     Settings,
-    Variant,
 )
 
 SIGNATURES = {"fertility": "fertility|special:no", "tokens_vs_english": "tokens_vs_english"}
@@ -35,9 +34,7 @@ class Fertility(Benchmark):
     dataset = FLORES
     corpus = "flores200"
     advisory = True
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in published_in("flores200")]
+    languages = published_in("flores200")
 
     def takes(self, setting: str, settings: Settings) -> bool:
         return setting == "limit"

@@ -10,6 +10,7 @@ Departures: the prompt does not end in a space, white space around a sentence is
 outside a chat a line break stops generation. lm-eval reports plain chrF. There is no spBLEU.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from glotgate.data.languages import ENGLISH, language, pair_of, published_in, resolve
@@ -45,28 +46,48 @@ class Flores200(TextBenchmark):
     dataset = FLORES
     defaults = Settings(stop=("\n",), max_new_tokens=256)
     metrics = ("chrf++", "chrf", "bleu")
+    languages = published_in("flores200")
 
     def variants(self) -> list[Variant]:
-        others = [code for code in published_in("flores200") if code != ENGLISH]
-        pairs = [pair for code in others for pair in ((ENGLISH, code), (code, ENGLISH))]
-        return [direction(*pair) for pair in pairs]
+        others = [code for code in self.languages if code != ENGLISH]
+        return [direction(*pair) for one in others for pair in ((ENGLISH, one), (one, ENGLISH))]
 
     def variant(self, name: str) -> Variant:
-        codes = pair_of(name, lambda side: resolve(side, published_in("flores200")))
-        if len(codes) != 2 or codes[0] == codes[1]:
-            raise GlotgateError(f"{name!r} is not a pair of languages, such as fra_Latn-ary_Arab.")
-        return direction(*codes)
+        return direction(*two_languages(name, self._variety))
+
+    def _variety(self, typed: str) -> str:
+        """One with a suffix is taken only by its full name."""
+        codes = [each for each in self.languages if each == each[:8]]
+        return typed if typed in self.languages else resolve(typed, codes)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return _items(files, cell, "devtest")
+        return self.read(files, cell, "devtest")
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return _items(files, cell, "dev")
+        return self.read(files, cell, "dev")
+
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+        source, target = cell.variant.name.split("-")
+        items = []
+        for key, (text, reference) in parallel(files, split, source, target).items():
+            shared = text if cell.variant.language == source else reference
+            items.append(
+                Item(key, key, prompt(cell, text), (reference,), text, shared_sentence=shared)
+            )
+        return items
 
 
-def direction(source: str, target: str) -> Variant:
-    """The language under test is the target, unless that is English."""
-    return Variant(f"{source}-{target}", source if target == ENGLISH else target, target, source)
+def direction(source: str, target: str, tested: str | None = None) -> Variant:
+    """The target is under test, unless it is English. A code may have a variety's suffix."""
+    tested = tested or (source if target == ENGLISH else target)
+    return Variant(f"{source}-{target}", tested[:8], target[:8], source[:8])
+
+
+def two_languages(name: str, code_for: Callable[[str], str]) -> tuple[str, str]:
+    codes = pair_of(name, code_for)
+    if len(codes) != 2 or codes[0] == codes[1]:
+        raise GlotgateError(f"{name!r} is not a pair of languages, such as fra_Latn-ary_Arab.")
+    return codes[0], codes[1]
 
 
 def sentences(files: DataFiles, split: str, code: str) -> dict[str, str]:
@@ -92,15 +113,6 @@ def parallel(files: DataFiles, split: str, first: str, second: str) -> dict[str,
 def _path(files: DataFiles, split: str, code: str) -> Path:
     on_hub = f"data/language/{code}/{split}-00000-of-00001.parquet"
     return files.path(FLORES, on_hub, f"{code}.{split}")
-
-
-def _items(files: DataFiles, cell: Cell, split: str) -> list[Item]:
-    source, target = cell.variant.name.split("-")
-    items = []
-    for key, (text, reference) in parallel(files, split, source, target).items():
-        shared = text if cell.variant.language == source else reference
-        items.append(Item(key, key, prompt(cell, text), (reference,), text, shared_sentence=shared))
-    return items
 
 
 def _rows(path: Path) -> list[DataRow]:

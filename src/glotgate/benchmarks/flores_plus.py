@@ -7,15 +7,16 @@ Prompt and metrics: as for FLORES-200, with the same departures. A variety that 
 its shots from the other sentences of `devtest`.
 """
 
-from functools import cache, partial
+from functools import partial
 
-from glotgate.data.languages import ENGLISH, language, pair_of, published_in, resolve
+from glotgate.benchmarks.flores200 import Flores200
+from glotgate.data.languages import language, published_in
 from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import read_rows
 from glotgate.errors import GlotgateError
-from glotgate.tasks.base import Cell, Item, Settings, Variant
-from glotgate.tasks.text import TextBenchmark, translation_prompt
+from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.text import translation_prompt
 
 # How it differs from FLORES-200. A language keeps the code that it has there.
 DROPPED = ("aka_Latn", "kon_Latn", "twi_Latn", "tzm_Tfng")
@@ -53,16 +54,12 @@ ADDED = {
     "zgh_Tfng": "Standard Moroccan Tamazight",
 }
 WITHOUT_DEV = {"cat_Latn_vale1252", "kaa_Latn", "khk_Mong"}
+_KEPT = {code: language(code).name for code in published_in("flores200") if code not in DROPPED}
+# Their names, by a language code that may have a suffix.
+VARIETIES = dict(sorted((_KEPT | ADDED).items()))
 
 
-@cache
-def varieties() -> dict[str, str]:
-    """Their names, by a language code that may have a suffix."""
-    kept = {code: language(code).name for code in published_in("flores200") if code not in DROPPED}
-    return dict(sorted((kept | ADDED).items()))
-
-
-class FloresPlus(TextBenchmark):
+class FloresPlus(Flores200):
     id = "flores_plus"
     title = "FLORES+"
     dataset = Dataset(
@@ -71,28 +68,13 @@ class FloresPlus(TextBenchmark):
         "CC BY-SA 4.0",
         "NLLB Team, 2022, and the Open Language Data Initiative",
     )
-    defaults = Settings(stop=("\n",), max_new_tokens=256)
-    metrics = ("chrf++", "chrf", "bleu")
-
-    def variants(self) -> list[Variant]:
-        others = [variety for variety in varieties() if variety != ENGLISH]
-        return [_direction(*pair) for one in others for pair in ((ENGLISH, one), (one, ENGLISH))]
-
-    def variant(self, name: str) -> Variant:
-        codes = [variety for variety in varieties() if variety == variety[:8]]
-        pair = pair_of(name, lambda side: side if side in varieties() else resolve(side, codes))
-        if len(pair) != 2 or pair[0] == pair[1]:
-            raise GlotgateError(f"{name!r} is not a pair of languages, such as fra_Latn-ary_Arab.")
-        return _direction(*pair)
-
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "devtest")
+    languages = VARIETIES
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
         has_dev = WITHOUT_DEV.isdisjoint(cell.variant.name.split("-"))
-        return self._read(files, cell, "dev" if has_dev else "devtest")
+        return self.read(files, cell, "dev" if has_dev else "devtest")
 
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         variant = cell.variant
         source, target = variant.name.split("-")
         texts, references = read_each(partial(self._sentences, files, split), (source, target))
@@ -106,9 +88,7 @@ class FloresPlus(TextBenchmark):
             Item(
                 id=f"{split}-{at}",
                 cluster=f"{split}-{at}",
-                prompt=translation_prompt(
-                    cell, texts[at], varieties()[source], varieties()[target]
-                ),
+                prompt=translation_prompt(cell, texts[at], VARIETIES[source], VARIETIES[target]),
                 references=(references[at],),
                 source=texts[at],
                 shared_sentence=tested[at],
@@ -125,12 +105,6 @@ class FloresPlus(TextBenchmark):
             rows, lambda row: (row.integer("id"), row.text("text").strip()), lambda one: str(one[0])
         )
         return {row.integer("id"): "" for row in rows} | dict(sound)
-
-
-def _direction(source: str, target: str) -> Variant:
-    """The language under test is the target, unless that is English."""
-    tested = source if target == ENGLISH else target
-    return Variant(f"{source}-{target}", tested[:8], target[:8], source[:8])
 
 
 BENCHMARKS = (FloresPlus(),)

@@ -16,7 +16,7 @@ from dataclasses import replace
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 from glotgate.tasks.selection import in_turn
 
@@ -53,10 +53,7 @@ class GlobalMmlu(ChoiceBenchmark):
     title = "Global-MMLU"
     dataset = Dataset("global_mmlu", "CohereLabs/Global-MMLU", "Apache-2.0", CREDIT)
     corpus = "global_mmlu"
-    folders = FOLDERS
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in self.folders]
+    languages = folders = FOLDERS
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell, "test")
@@ -77,7 +74,7 @@ class GlobalMmluLite(GlobalMmlu):
     id = "global_mmlu_lite"
     title = "Global-MMLU-Lite"
     dataset = Dataset("global_mmlu_lite", "CohereLabs/Global-MMLU-Lite", "Apache-2.0", CREDIT)
-    folders = LITE_FOLDERS
+    languages = folders = LITE_FOLDERS
 
 
 def _item(row: DataRow) -> Item:

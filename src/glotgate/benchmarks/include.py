@@ -11,7 +11,7 @@ sentences for that case, gives one once, and takes its shots from the test rows.
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 from glotgate.tasks.item_ids import numbering_repeats, text_id
 
@@ -42,9 +42,7 @@ class Include(ChoiceBenchmark):
     id = "include"
     title = "INCLUDE"
     dataset = Dataset("include", "CohereLabs/include-base-44", "Apache-2.0", "Romanou et al., 2024")
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in FOLDERS]
+    languages = FOLDERS
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return numbering_repeats(self._read(files, cell, "test"))

@@ -17,7 +17,7 @@ from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import read_rows, read_text
 from glotgate.errors import GlotgateError
 from glotgate.tasks import maths
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.maths import Labels, MathsBenchmark
 
 LANGUAGES = {
@@ -43,9 +43,7 @@ class Mgsm(MathsBenchmark):
     dataset = Dataset("mgsm", "juletxara/mgsm", "CC BY-SA 4.0", "Shi et al., 2022")
     corpus = "mgsm"
     defaults = Settings(stop=STOP, max_new_tokens=256)
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code, output_language=code) for code in LANGUAGES]
+    languages = LANGUAGES
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         short, labels = LANGUAGES[cell.variant.language]

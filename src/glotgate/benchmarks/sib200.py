@@ -11,7 +11,7 @@ Here they are the same for every item, and take one label after another.
 from glotgate.data.languages import published_in
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.selection import across_labels
 
@@ -38,9 +38,7 @@ class Sib200(ChoiceBenchmark):
     title = "SIB-200"
     dataset = Dataset("sib200", "Davlan/sib200", "CC BY-SA 4.0", "Adelani et al., 2023")
     metrics = ("accuracy", "weighted_f1", "macro_f1")
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in published_in("sib200")]
+    languages = published_in("sib200")
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return self._read(files, cell, "test")

@@ -1,4 +1,12 @@
-"""What SmolSent and SmolDoc share (Caswell et al., 2025; arXiv 2502.12301).
+"""SmolSent and SmolDoc (Caswell et al., 2025; arXiv 2502.12301), published as training data.
+
+Source: `google/smol`, `<set>/<source>_<target>.jsonl`. CC BY 4.0.
+The option `held_out` is the percentage of rows that is scored; shots are the first of the others.
+Prompt: that of `flores200`, one sentence at a time. A document's sentences are one cluster.
+Metric: chrF.
+
+Departures: the paper trains on SMOL and tests elsewhere, so the split and the prompt are this
+project's. A sentence with an empty side is left out.
 
 `smol_languages.tsv` follows the data set's card as of its April 2026 update. It gives SMOL's code
 for each language and, for each of the two sets, the languages that it was translated from.
@@ -12,8 +20,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from glotgate.benchmarks.flores200 import direction, prompt
-from glotgate.data.languages import ENGLISH, code_of, language, pair_of
+from glotgate.benchmarks.flores200 import direction, prompt, two_languages
+from glotgate.data.languages import ENGLISH, code_of, language
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.errors import GlotgateError
@@ -54,17 +62,14 @@ class SmolBenchmark(TextBenchmark):
         return [
             variant
             for source, target in _published(self.id)
-            for variant in (_variant(source, target, target), _variant(target, source, target))
+            for variant in (direction(source, target, target), direction(target, source, target))
         ]
 
     def variant(self, name: str) -> Variant:
-        codes = pair_of(name, code_of)
-        if len(codes) != 2 or codes[0] == codes[1]:
-            raise GlotgateError(f"{name!r} is not a pair of languages, such as eng_Latn-yor_Latn.")
-        source, target = codes
-        if (target, source) in _published(self.id):
-            return _variant(source, target, source)
-        return direction(source, target)
+        source, target = two_languages(name, code_of)
+        return direction(
+            source, target, source if (target, source) in _published(self.id) else None
+        )
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         percent = _percent(cell)
@@ -108,6 +113,29 @@ class SmolBenchmark(TextBenchmark):
         return sentences
 
 
+class SmolSent(SmolBenchmark):
+    id = "smolsent"
+    title = "SmolSent"
+
+    def sentences(self, row: DataRow) -> Iterator[Sentence]:
+        name = row.text("id")
+        yield Sentence(
+            name, name, row.optional_text("src").strip(), row.optional_text("trg").strip()
+        )
+
+
+class SmolDoc(SmolBenchmark):
+    id = "smoldoc"
+    title = "SmolDoc"
+
+    def sentences(self, row: DataRow) -> Iterator[Sentence]:
+        document, sources, targets = row.text("id"), row.texts("srcs"), row.texts("trgs")
+        if len(sources) != len(targets):
+            raise row.error("trgs", f"has {len(targets)} sentences, and srcs has {len(sources)}")
+        for at, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
+            yield Sentence(f"{document}-{at}", document, source.strip(), target.strip())
+
+
 def _joined(sources: list[Sentence], targets: list[Sentence]) -> list[Sentence]:
     translations = {(each.id, each.source): each.target for each in sources}
     return [
@@ -122,10 +150,6 @@ def _percent(cell: Cell) -> int:
     if not 0 < percent <= 100:
         raise GlotgateError(f"{cell.id}: held_out is {percent}. Use a percentage from 1 to 100.")
     return percent
-
-
-def _variant(source: str, target: str, under_test: str) -> Variant:
-    return Variant(f"{source}-{target}", under_test, target, source)
 
 
 def _smol_code(code: str) -> str:
@@ -152,3 +176,6 @@ def _published(name: str) -> list[tuple[str, str]]:
 def _table() -> dict[str, dict[str, str]]:
     lines = Path(__file__).with_name("smol_languages.tsv").read_text(encoding="utf-8").splitlines()
     return {row["code"]: row for row in csv.DictReader(lines, delimiter="\t", restval="")}
+
+
+BENCHMARKS = (SmolSent(), SmolDoc())

@@ -9,7 +9,7 @@ The benchmark is this project's, so there is no published figure to compare with
 from glotgate.benchmarks.flores200 import FLORES, sentences
 from glotgate.data.languages import published_in
 from glotgate.data.sources import DataFiles
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.likelihood import LikelihoodBenchmark
 
 
@@ -18,9 +18,7 @@ class PlainText(LikelihoodBenchmark):
     title = "Plain text"
     dataset = FLORES
     corpus = "flores200"
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in published_in("flores200")]
+    languages = published_in("flores200")
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return [

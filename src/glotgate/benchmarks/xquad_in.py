@@ -17,7 +17,7 @@ from glotgate.benchmarks.indicgenbench import (
 )
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item, Variant
+from glotgate.tasks.base import Cell, Item
 
 # fmt: off
 LANGUAGES = (
@@ -36,9 +36,7 @@ class XquadIn(IndicGenBenchmark):
     title = "XQuAD-IN"
     dataset = dataset("xquad", "CC BY-SA 4.0")
     metrics = ("token_f1", "exact_match")
-
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code, output_language=code) for code in LANGUAGES]
+    languages = LANGUAGES
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         path = files.path(self.dataset, f"xquad_{FILE_CODES[cell.variant.language]}_{split}.json")

@@ -91,10 +91,6 @@ def _built_in_tables() -> Mapping[str, SuiteTable]:
     return {name: SuiteTable.model_validate(table) for name, table in tables.items()}
 
 
-def built_in() -> list[str]:
-    return []
-
-
 @dataclass(frozen=True)
 class SuiteBuilder:
     """In a project's tables, a name means the project's own definition if there is one.

@@ -1,10 +1,11 @@
 """What every benchmark is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from glotgate.data.languages import code_of
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.base import Counts, Normalization
@@ -177,6 +178,7 @@ class Benchmark(ABC):
     id: str
     title: str
     dataset: Dataset = Dataset("own", None, "your own", "you")
+    languages: Collection[str] = ()
     defaults: Settings = Settings()
     # Benchmarks built from the same text, with the same cluster names, share a corpus name.
     corpus: str | None = None
@@ -196,12 +198,17 @@ class Benchmark(ABC):
     # Said with every score.
     warning: str | None = None
 
-    @abstractmethod
     def variants(self) -> Sequence[Variant]:
-        """The published variants. Reads no data."""
+        """The published variants: one for each of `languages`, unless overridden. Reads no data."""
+        return list(map(self._in_language, self.languages))
+
+    def _in_language(self, code: str) -> Variant:
+        return Variant(code, code, code if self.writes_text else None)
 
     def variant(self, name: str) -> Variant:
         """A variant by name. A benchmark may accept more than it lists, such as any pair."""
+        if self.any_language:
+            return self._in_language(code_of(name))
         by_name = {variant.name: variant for variant in self.variants()}
         if name not in by_name:
             raise unknown(f"{self.id} variant", name, by_name)

@@ -107,11 +107,6 @@ class ChoiceBenchmark(Benchmark):
     def _read_from_text(
         self, cell: Cell, questions: Sequence[Question], model: Model
     ) -> list[Response]:
-        if not self.can_generate:
-            raise GlotgateError(
-                f"{self.id} does not show its choices, so it needs log-probabilities. "
-                "Leave it out of this suite."
-            )
         answers = model.ask([text_request(cell, each, True) for each in questions])
         responses = []
         for question, answer in zip(questions, answers, strict=True):

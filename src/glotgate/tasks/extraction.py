@@ -20,7 +20,7 @@ _HEADING_MARK = regex.compile(r"[*_]*+(?:[.):\]]| -|\r?\n|\Z)")
 
 
 @dataclass(frozen=True)
-class Naming:
+class NamedChoice:
     """One choice that a reply names, or a list of them, with the text on each side."""
 
     positions: frozenset[int]
@@ -81,17 +81,17 @@ def read_choice(output: str, choices: Sequence[str], language: str | None = None
                 return position
     # A list of most of the choices only repeats the question.
     most = min(len(choices), 4)
-    namings = _cut_from_headings(list(_namings(text, mentions(text, tuple(choices), language))))
-    for naming in reversed(namings):
-        if (len(naming.positions) < most or naming is namings[-1]) and naming.is_announced:
-            return _the_only([naming])
-    return _unannounced(text, [each for each in namings if len(each.positions) < most])
+    found = _cut_from_headings(list(_named_choices(text, mentions(text, tuple(choices), language))))
+    for each in reversed(found):
+        if (len(each.positions) < most or each is found[-1]) and each.is_announced:
+            return _the_only([each])
+    return _unannounced(text, [each for each in found if len(each.positions) < most])
 
 
-def _unannounced(text: str, namings: Sequence[Naming]) -> int | None:
+def _unannounced(text: str, found: Sequence[NamedChoice]) -> int | None:
     named = [
         each
-        for each in namings
+        for each in found
         if not each.faint or each.heads_line or each.is_bracketed or each.is_labelled
     ]
     standing = [each for each in named if not each.is_denied]
@@ -105,7 +105,7 @@ def _unannounced(text: str, namings: Sequence[Naming]) -> int | None:
     return _the_only(named) if standing else None
 
 
-def _opens_reply(text: str, named: Sequence[Naming]) -> bool:
+def _opens_reply(text: str, named: Sequence[NamedChoice]) -> bool:
     """Whether the first line is one option, as in "B. Fez", and no other line is."""
     first, line_end = named[0], len(text.partition("\n")[0])
     others = [each for each in named if each.positions != first.positions]
@@ -116,20 +116,20 @@ def _opens_reply(text: str, named: Sequence[Naming]) -> bool:
     )
 
 
-def _cut_from_headings(namings: Sequence[Naming]) -> list[Naming]:
+def _cut_from_headings(found: Sequence[NamedChoice]) -> list[NamedChoice]:
     """Where the options are set out a line each, "Answer options:" does not announce the first."""
     firsts = {
         first
-        for first, second in pairwise(namings)
+        for first, second in pairwise(found)
         if [*first.positions, *second.positions] == [0, 1]
         and first.heads_line
         and second.heads_line
     }
-    return [replace(each, lead="") if each in firsts else each for each in namings]
+    return [replace(each, lead="") if each in firsts else each for each in found]
 
 
-def _the_only(namings: Iterable[Naming]) -> int | None:
-    positions = {position for naming in namings for position in naming.positions}
+def _the_only(found: Iterable[NamedChoice]) -> int | None:
+    positions = {position for each in found for position in each.positions}
     return positions.pop() if len(positions) == 1 else None
 
 
@@ -137,9 +137,9 @@ def _bare(text: str) -> str:
     return text.strip(" \t\r\n.:*()[]\"'“”。")
 
 
-def _namings(text: str, found: Iterable[Mention]) -> Iterator[Naming]:
+def _named_choices(text: str, mentioned: Iterable[Mention]) -> Iterator[NamedChoice]:
     lists: list[list[Mention]] = []
-    for mention in found:
+    for mention in mentioned:
         last = lists[-1][-1] if lists else None
         if last and last.faint == mention.faint and _are_listed(text, last, mention):
             lists[-1].append(mention)
@@ -149,7 +149,7 @@ def _namings(text: str, found: Iterable[Mention]) -> Iterator[Naming]:
         first, last = members[0], members[-1]
         positions = frozenset(each.position for each in members)
         lead, rest = announcing.before(text, first.start), announcing.after(text, last.end)
-        yield Naming(positions, first.faint, first.start, lead, rest)
+        yield NamedChoice(positions, first.faint, first.start, lead, rest)
 
 
 def _are_listed(text: str, first: Mention, second: Mention) -> bool:

@@ -14,7 +14,7 @@ from glotgate.tasks.base import Cell, CellRun, Item, Question, Responses, Settin
 from glotgate.tasks.choice import with_decoding
 from glotgate.tasks.likelihood import likelihoods_alone, with_likelihood_counts
 from glotgate.tasks.selection import ShotPool, limited
-from glotgate.tasks.wrong_script import marked, script_warning, sound_first
+from glotgate.tasks.wrong_script import own_script_first, script_warning, with_wrong_scripts_marked
 
 
 class _Material(NamedTuple):
@@ -66,13 +66,14 @@ def _material(cell: Cell, files: DataFiles, recorded: Collection[str]) -> _Mater
     def read(own: DataFiles) -> _Material:
         items, examples = read_each(lambda part: part(cell, own), (_items, _examples))
         items = limited(items, cell.settings.limit, recorded)
-        return _Material(_prepared(cell, items), sound_first(_prepared(cell, examples)), own)
+        return _Material(_prepared(cell, items), own_script_first(_prepared(cell, examples)), own)
 
     return files.for_cell(cell.id, cell.benchmark.dataset, read)
 
 
 def _prepared(cell: Cell, items: list[Item]) -> list[Item]:
-    return marked(cell, list(map(_past_thinking, items)) if cell.benchmark.writes_text else items)
+    read = list(map(_past_thinking, items)) if cell.benchmark.writes_text else items
+    return with_wrong_scripts_marked(cell, read)
 
 
 def _past_thinking(item: Item) -> Item:

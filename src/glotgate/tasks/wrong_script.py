@@ -11,14 +11,14 @@ from glotgate.tasks.base import Cell, Item
 _IN_NO_LANGUAGE = re.compile(r"(?:[#@]|https?://)[!-~]+|<[ -;=?-~]*>")
 
 
-def marked(cell: Cell, items: Sequence[Item]) -> list[Item]:
+def with_wrong_scripts_marked(cell: Cell, items: Sequence[Item]) -> list[Item]:
     """A user's own rows are in whatever script the user chose."""
     if not cell.benchmark.dataset.repo:
         return list(items)
     return [replace(item, wrong_script=True) if _is_wrong(cell, item) else item for item in items]
 
 
-def sound_first(examples: Sequence[Item]) -> list[Item]:
+def own_script_first(examples: Sequence[Item]) -> list[Item]:
     """The others come last, and in no group, so that they are shots only for want of any better.
 
     Where none is sound, the shots were taken from another language on purpose.
