@@ -76,3 +76,19 @@ def test_reworded_options_are_the_labels(tmp_path):
 def test_bad_records_are_explained(tmp_path, text, name, said):
     with pytest.raises(GlotgateError, match=said):
         questions_of(cell_of("amble_retention", "zho_Hans"), records(tmp_path, text, name))
+
+
+@pytest.mark.parametrize(
+    ("cell_id", "name", "header"),
+    [
+        ("amble_ocr/zho_Hans", "amble/records.csv", "record_id,ocr_text,corrected_text"),
+        ("gsm8k_ntl/asm_Beng", "gsm8k_ntl/asm_Beng.csv", "answer,question,note"),
+    ],
+)
+def test_a_file_whose_letters_were_saved_as_question_marks_is_refused(
+    tmp_path, cell_id, name, header
+):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_text(f"{header}\n1,???? ???,???? ???\n")
+    with pytest.raises(GlotgateError, match="letters were lost"):
+        questions_of(cell_of(*cell_id.split("/")), DataFiles(tmp_path))

@@ -11,6 +11,7 @@ GSM8K-NTL is an inference, and a suite may name any other.
 """
 
 from glotgate.data.languages import code_of
+from glotgate.data.soundness import MOST_SHOWN, require_length, require_letters
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import SUFFIXES, DataRow, read_own_rows
 from glotgate.data.typed_rows import tidy, unique_ids
@@ -49,23 +50,28 @@ class Gsm8kNtl(MathsBenchmark):
         return Variant(code, code)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        rows = self._rows(files, cell.variant.language, "question", "answer")
+        rows = self._rows(files, cell.variant.language)
         if not any(row.optional_text("id").strip() for row in rows):
             return [_problem(row, str(position)) for position, row in enumerate(rows, start=1)]
         return list(map(_problem, rows, unique_ids(rows, "id")))
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        rows = self._rows(files, f"{cell.variant.language}.shots", "question", "answer")
+        rows = self._rows(files, cell.variant.language, ".shots")
         return [
             _problem(row, f"exemplar-{position}", tidy(row.optional_text("solution")))
             for position, row in enumerate(rows, start=1)
         ]
 
-    def _rows(self, files: DataFiles, stem: str, *fields: str) -> list[DataRow]:
+    def _rows(self, files: DataFiles, code: str, part: str = "") -> list[DataRow]:
+        stem = code + part
         paths = [path for end in SUFFIXES if (path := files.find(self.dataset, stem + end))]
         if len(paths) > 1:
             raise GlotgateError(f"Both {paths[0]} and {paths[1]} exist. Keep only one.")
-        return read_own_rows(paths[0] if paths else files.path(self.dataset, f"{stem}.csv"), fields)
+        path = paths[0] if paths else files.path(self.dataset, f"{stem}.csv")
+        rows = read_own_rows(path, ("question", "answer"))
+        require_length(rows, "question", MOST_SHOWN)
+        require_letters(rows, "question", code)
+        return rows
 
 
 def _problem(row: DataRow, name: str, solution: str | None = None) -> Item:
