@@ -53,7 +53,7 @@ def test_one_file_is_not_scored_as_several_languages(tmp_path):
     settings.write_text('[suites.two]\nbenchmarks = "amble_retention"\nlanguages = ["zh", "fr"]')
     chinese, french = load_project(settings).suite("two").cells
     assert questions_of(chinese, files)[0].item.source == "y"
-    with pytest.raises(GlotgateError, match=r"no fra_Latn/records\.csv"):
+    with pytest.raises(GlotgateError, match=r"Not found.*\(fra_Latn/records\.csv"):
         questions_of(french, files)
 
 
@@ -70,7 +70,7 @@ def test_reworded_options_are_the_labels(tmp_path):
         ("1,t,a,1901,x,forever\n", "records.csv", "line 2, field 'retention': “forever” is not"),
         ("1,t,a,1901,x,A\n1,t,a,1902,y,B\n", "records.csv", "line 3.*repeats the id on line 2"),
         ("1,t,a,1901,x,A\n", "fra_Latn/records.csv", "no records in zho_Hans"),
-        ("1,t,a,1901,x,A\n", "other.csv", r"no records\.csv"),
+        ("1,t,a,1901,x,A\n", "other.csv", r"Not found.*\(records\.csv"),
     ],
 )
 def test_bad_records_are_explained(tmp_path, text, name, said):

@@ -18,8 +18,8 @@ def run(*command, cwd):
     return done.stdout
 
 
-def gate_after_installing(requirement, folder, *options):
-    """In a new environment, which borrows only this one's dependencies."""
+def init_after_installing(requirement, folder):
+    """In a new environment, which borrows only this one's dependencies. Returns its Python."""
     venv.create(folder / "env")
     python = folder / "env/bin/python"
     [packages] = folder.glob("env/lib/*/site-packages")
@@ -29,13 +29,7 @@ def gate_after_installing(requirement, folder, *options):
     assert str(packages) in run(python, "-c", "import glotgate; print(glotgate)", cwd=folder)
 
     run(folder / "env/bin/glotgate", "init", "project", cwd=folder)
-    printed = run(
-        python, "-m", "pytest", "evals", "--junitxml=j.xml", *options, cwd=folder / "project"
-    )
-    assert "approves nothing" in printed
-    for name in ("results.json", "summary.md", "report.html", "../../j.xml"):
-        assert "approves nothing" in (folder / "project/.glotgate/results" / name).read_text()
-    return json.loads((folder / "project/.glotgate/results/results.json").read_bytes())
+    return python
 
 
 def test_from_a_wheel_the_whole_sample_passes(tmp_path):
@@ -43,8 +37,14 @@ def test_from_a_wheel_the_whole_sample_passes(tmp_path):
     run(sys.executable, "-m", "pip", *build, cwd=tmp_path)
     [wheel] = tmp_path.glob("*.whl")
 
-    results = gate_after_installing(wheel, tmp_path)
+    python, project = init_after_installing(wheel, tmp_path), tmp_path / "project"
 
+    printed = run(python, "-m", "pytest", "evals", "--junitxml=j.xml", cwd=project)
+
+    assert "approves nothing" in printed
+    for name in ("results.json", "summary.md", "report.html", "../../j.xml"):
+        assert "approves nothing" in (project / ".glotgate/results" / name).read_text()
+    results = json.loads((project / ".glotgate/results/results.json").read_bytes())
     assert (results["verdict"], results["partial"]) == ("pass", False)
     # The sample is too small for the gate to see much, so this is what would show a changed engine.
     answered = [cell for cell in results["cells"] if cell["agreed"] is not None]
@@ -52,9 +52,21 @@ def test_from_a_wheel_the_whole_sample_passes(tmp_path):
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this is not a git checkout")
-def test_from_a_git_url_a_cell_passes_and_ci_is_pinned_to_the_commit(tmp_path):
-    results = gate_after_installing(f"git+{CHECKOUT.as_uri()}", tmp_path, "-k", "sib200 and 5shot")
+def test_from_a_git_url_the_sample_comes_too_and_ci_is_pinned_to_the_commit(tmp_path):
+    init_after_installing(f"git+{CHECKOUT.as_uri()}", tmp_path)
 
-    assert [cell["verdict"] for cell in results["cells"]] == ["pass"]
+    [installed] = tmp_path.glob("env/lib/*/site-packages/glotgate/bundled")
+    listed = run(
+        "git",
+        "ls-tree",
+        "-r",
+        "--name-only",
+        "HEAD",
+        "evals",
+        "fixtures",
+        "golden/sample",
+        cwd=CHECKOUT,
+    )
+    assert [name for name in listed.splitlines() if not (installed / name).is_file()] == []
     commit = run("git", "rev-parse", "HEAD", cwd=CHECKOUT).strip()
     assert commit in (tmp_path / "project/requirements-evals.txt").read_text()

@@ -12,14 +12,18 @@ from glotgate.report import phrasing
 from glotgate.report.tables import Table
 from glotgate.settings import Project
 from glotgate.suites.sizes import published_items
-from glotgate.suites.suite import Suite
+from glotgate.suites.suite import Suite, cells_of
 from glotgate.tasks.base import Benchmark, Cell
 
 
 def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
     named = arguments.suite or arguments.subject == "cells"
-    suite = project.suite(arguments.suite) if named else _everything(project)
+    suite = (
+        project.suite(arguments.suite)
+        if named
+        else Suite("", cells_of(project.benchmarks.values()))
+    )
     cells = suite.narrowed(arguments.lang).cells
     match arguments.subject:
         case "benchmarks":
@@ -34,15 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
             table = _suites(project, names, {resolve(text, among) for text in arguments.lang})
     print(*table.as_text(), sep="\n")
     return 0
-
-
-def _everything(project: Project) -> Suite:
-    cells = [
-        Cell(benchmark, variant, benchmark.defaults)
-        for benchmark in project.benchmarks.values()
-        for variant in benchmark.variants()
-    ]
-    return Suite("", tuple(cells))
 
 
 def _benchmarks(cells: Sequence[Cell], files: DataFiles) -> Table:

@@ -13,7 +13,7 @@ from glotgate.settings import Project
 from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.own import own_benchmark
 from glotgate.suites.own_table import OwnTable
-from glotgate.suites.suite import Suite, SuiteBuilder
+from glotgate.suites.suite import Suite, SuiteBuilder, cells_of
 from glotgate.suites.suite_table import SuiteTable
 from glotgate.tasks.base import Benchmark, Cell
 
@@ -59,7 +59,7 @@ def release_suite(
         keys = ['extends = "african"', *_comment("remove the next line.")]
         return _new(project, RELEASE, [*keys, f"exclude = {json.dumps(_names(left_out))}"], [])
     if name is None:
-        public = [c for c in built_in.build("full").cells if not project.is_own(c.benchmark.id)]
+        public = cells_of(each for each in project.benchmarks.values() if each.dataset.repo)
         return _new(project, RELEASE, *_of_languages(public, languages, own_text), own_text)
     base = project.suite(name)
     if base.notice:

@@ -84,6 +84,11 @@ class Suite:
         )
 
 
+def cells_of(benchmarks: Iterable[Benchmark]) -> tuple[Cell, ...]:
+    """Every published variant, with its benchmark's defaults."""
+    return tuple(Cell(one, each, one.defaults) for one in benchmarks for each in one.variants())
+
+
 @cache
 def _built_in_tables() -> Mapping[str, SuiteTable]:
     tables = tomllib.loads(Path(__file__).with_name("built_in.toml").read_text(encoding="utf-8"))
@@ -161,12 +166,7 @@ class SuiteBuilder:
         named = self._matching(table.benchmarks)
         kept = [cell for cell in inherited if not named or cell.benchmark in named]
         present = {cell.benchmark for cell in kept}
-        added = [
-            Cell(benchmark, variant, benchmark.defaults)
-            for benchmark in named
-            if benchmark not in present
-            for variant in benchmark.variants()
-        ]
+        added = cells_of(each for each in named if each not in present)
         return _retargeted([*kept, *added], table.languages)
 
     def _cells_of(self, run: RunTable, suite_languages: Sequence[str]) -> list[Cell]:
