@@ -6,7 +6,7 @@ next. No guess is made at those.
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import MAXYEAR, date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,8 +19,12 @@ _COLOUR = re.compile(r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color
 _LOCALE = re.compile(r"\[\$([^-\]]*)(?:-(?:[0-9A-E]?[0-9A-F]{1,3}|[a-z]{2}-[a-z]{2}))?\]", re.I)
 _ENGLISH = re.compile(r"\[\$-(?:[0-9A-E]{1,2}09|en-[a-z]{2})\]", re.I)
 _DIGITS = re.compile(r"([0#?]+(?:,[0#?]+)*)?(?:\.([0#?]*))?")
-_MONTHS = "January February March April May June July August September October November December"
-_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+# The codes of dates and times, as `strftime` spells them.
+_CLOCK = {"h": "%-H", "hh": "%H", "s": "%-S", "ss": "%S", "/": "/", ".": ".", ",": ","}
+_TWELVE_HOURS = {"h": "%-I", "hh": "%I", "am/pm": "%p"}
+_MINUTES = {"m": "%-M", "mm": "%M"}
+_CALENDAR = {"yyyy": "%Y", "yy": "%y", "m": "%-m", "mm": "%m", "d": "%-d", "dd": "%d"}
+_NAMES = {"mmm": "%b", "mmmm": "%B", "ddd": "%a", "dddd": "%A"}
 # Wide enough for any float.
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 
@@ -100,56 +104,29 @@ def _number(value: Decimal, parts: Sequence[_Part]) -> str | None:
 
 
 def _moment(value: date | time | timedelta, parts: Sequence[_Part], *, english: bool) -> str | None:
-    twelve_hours = _Part("am/pm") in parts
-    fields, minutes = _clock(value, twelve_hours=twelve_hours)
-    if isinstance(value, date):
-        fields |= _calendar(value, english=english)
+    codes = _CLOCK | (_TWELVE_HOURS if _Part("am/pm") in parts else {})
+    if isinstance(value, timedelta):
+        if (seconds := round(value.total_seconds())) < 0:
+            return None
+        value = datetime.min + timedelta(seconds=seconds % 86_400)
+        for unit, count in (("h", seconds // 3600), ("m", seconds // 60), ("s", seconds)):
+            codes |= {f"[{unit}]": str(count), f"[{unit * 2}]": f"{count:02}"}
+    elif isinstance(value, time):
+        value = datetime.combine(date.min, value)
+    else:
+        # Names are in the computer's language, unless the format gives one.
+        codes |= _CALENDAR | (_NAMES if english else {})
+    # Seconds are rounded, and `strftime` would cut them.
+    if isinstance(value, datetime) and value.year < MAXYEAR:
+        value += timedelta(milliseconds=500)
     units = [part.code.strip("[]")[0] for part in parts if part.code.strip("[]").isalpha()]
-    pieces, at = [], 0
+    pattern, at = "", 0
     for code, text in parts:
         # m is the minute after an hour or before a second, and otherwise the month.
-        is_minute = code in minutes and (
-            units[at - 1 : at] == ["h"] or units[at + 1 :][:1] == ["s"]
-        )
+        in_clock = units[at - 1 : at] == ["h"] or units[at + 1 :][:1] == ["s"]
         at += code.strip("[]").isalpha()
-        piece = minutes[code] if is_minute else fields.get(code) if code else text
-        if piece is None:
+        known = codes | _MINUTES if in_clock else codes
+        if code and code not in known:
             return None
-        pieces.append(piece)
-    return "".join(pieces).strip()
-
-
-def _clock(
-    value: date | time | timedelta, *, twelve_hours: bool
-) -> tuple[dict[str, str], dict[str, str]]:
-    """What each code stands for, with those for the minute apart."""
-    if isinstance(value, timedelta):
-        seconds = round(value.total_seconds())
-    elif isinstance(value, datetime | time):
-        seconds = 3600 * value.hour + 60 * value.minute + value.second
-        seconds += value.microsecond >= 500_000
-    else:
-        seconds = 0
-    if seconds < 0:
-        return {}, {}
-    hour = seconds // 3600 % 24
-    fields = {mark: mark for mark in "/.,"} | {"am/pm": "AM" if hour < 12 else "PM"}
-    fields |= _padded("h", (hour - 1) % 12 + 1 if twelve_hours else hour)
-    fields |= _padded("s", seconds % 60)
-    for unit, length in (("h", 3600), ("m", 60), ("s", 1)) if isinstance(value, timedelta) else ():
-        fields |= {f"[{code}]": text for code, text in _padded(unit, seconds // length).items()}
-    return fields, _padded("m", seconds // 60 % 60)
-
-
-def _calendar(day: date, *, english: bool) -> dict[str, str]:
-    """Names are in the computer's language, unless the format gives one."""
-    fields = {"yyyy": f"{day.year:04}", "yy": f"{day.year % 100:02}"}
-    fields |= _padded("m", day.month) | _padded("d", day.day)
-    if english:
-        month, weekday = _MONTHS.split()[day.month - 1], _DAYS.split()[day.weekday()]
-        fields |= {"mmm": month[:3], "mmmm": month, "ddd": weekday[:3], "dddd": weekday}
-    return fields
-
-
-def _padded(code: str, number: int) -> dict[str, str]:
-    return {code: str(number), code * 2: f"{number:02}"}
+        pattern += known[code] if code else text.replace("%", "%%")
+    return value.strftime(pattern).strip()
