@@ -46,6 +46,7 @@ def references(cells):
             r"line 2, field 'input': has \?",
         ),
         (INTO, "ha", as_excel_saves("input,answer\nmoney,kuɗi\ndig,haƙa"), r"line 2.*has \?"),
+        (INTO, "yo", "input,answer\nday,?j??\nhead,ol?rí\nhand,?w?ó", r"line 3.*has \?"),
         (INTO, "ary", "input,answer\nThanks,شك\ufffdا", r"line 2, field 'answer': holds U\+FFFD"),
         (LABELLED, "yo", "input,answer\now\ufffd,ham", r"line 2, field 'input': holds U\+FFFD"),
         (INTO, "ary", "input,answer\nThanks,chokran", "no letter of the script.*as in ary_Latn"),
@@ -291,3 +292,8 @@ def test_a_sparse_sheet_costs_only_what_it_holds(workbook, rows, count):
 def test_a_workbook_that_inflates_is_refused_before_it_is_read(workbook):
     with pytest.raises(GlotgateError, match="unpacks to over 100 times"):
         items(*workbook("<row/>" * 500_000))
+
+
+def test_options_that_are_taken_for_columns_point_to_labels(own_cells):
+    with pytest.raises(GlotgateError, match=r"no field 'x'.*all rows share as `labels`"):
+        items(*own_cells(CHOICE, "input,answer\nEh?,0"))

@@ -11,7 +11,7 @@ from glotgate.errors import GlotgateError
 MOST_SCORED, MOST_SHOWN = 50_000, 1_000_000
 # Excel's plain "CSV" writes ? for each letter that the computer's code page lacks.
 _LOST_WORD = re.compile(r"(?<![\w?])\?{2,}+")
-_LOST_LETTER = re.compile(r"(?<=[A-Za-z])\?[a-z]++(?![=_])")
+_LOST_LETTER = re.compile(r"(?<=[^\W\d])\?++[a-zà-ÿ]++(?![=_])")
 _BROKEN = re.compile("[\0\ufffd\ud800-\udfff]")
 _REMEDY = "Save the original again as UTF-8 (in Excel, as CSV UTF-8 or XLSX)"
 
@@ -61,7 +61,7 @@ def _with_lost_letters(texts: Sequence[str], script: str) -> list[str]:
     if letters:
         return [text for text in only_marks if "?? ??" in text or len(bare) == len(texts)]
     holed = [text for text in texts if _LOST_LETTER.search(text)]
-    return holed if len(holed) >= max(2, len(texts) / 10) and all(map(str.isascii, texts)) else []
+    return holed if len(holed) >= max(2, len(texts) / 10) else []
 
 
 def _all_text(row: DataRow, field: str) -> str:

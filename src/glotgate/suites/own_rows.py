@@ -85,7 +85,13 @@ class OwnRows:
         path = next(filter(Path.exists, paths), paths[0])
         if table.reads_lines:
             return read_line_rows(path, table.input)
-        rows = read_own_rows(path, list(dict.fromkeys(self._columns())))
+        try:
+            rows = read_own_rows(path, list(dict.fromkeys(self._columns())))
+        except GlotgateError as error:
+            if table.choices and f"has no field {table.choices[0]!r}" in str(error):
+                advice = "`choices` names columns. List options that all rows share as `labels`."
+                raise GlotgateError(f"{error} {advice}") from error
+            raise
         if column := table.language_column:
             rows = [row for row in rows if self._language_of(row, column) == code]
         return rows
