@@ -31,7 +31,7 @@ def score(tmp_path, monkeypatch, capsys):
 
 
 def test_it_prints_the_score_and_its_signature(score):
-    signature = "chrf|case:mixed|eff:yes|nc:6|nw:0|space:no|unicode:nfc|v:1|nrefs:1"
+    signature = "chrf|case:mixed|eff:yes|nc:6|nw:0|space:no|unicode:nfc|v:2|nrefs:1"
     assert score() == (0, f"chrf 48.1873 on 2 lines\n{signature}\n", "")
     _, result, _ = score("--json", "--metric", "chrF++", "--lang", "english")
     assert result["score"] == pytest.approx(48.6519, abs=1e-4)

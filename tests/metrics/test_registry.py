@@ -63,22 +63,21 @@ def test_direction_and_scale():
 
 
 def test_signatures_that_goldens_hold_do_not_change():
-    first = [counter(name, "yor_Latn").signature for name in TEXT_METRICS]
-    assert [canonical(signature) for signature in first] == [
-        "chrf|case:mixed|eff:yes|nc:6|nw:0|space:no|unicode:nfc",
-        "chrf++|case:mixed|eff:yes|nc:6|nw:2|space:no|tok:space|unicode:nfc",
-        "bleu|case:mixed|eff:no|tok:13a|smooth:exp|unicode:nfc",
-        "ter|case:lc|tok:tercom|norm:no|punct:yes|asian:no|unicode:nfc",
-        "rouge1|case:folded|tok:unicode|stem:no|unicode:nfc",
-        "rouge2|case:folded|tok:unicode|stem:no|unicode:nfc",
-        "rougeL|case:folded|tok:unicode|stem:no|unicode:nfc",
-        "token_f1|case:folded|tok:answer|unicode:nfc",
-        "exact_match|case:folded|tok:answer|unicode:nfc",
-        "number_match|pick:marked|decimal:point|unicode:nfc|v:2",
-        "levenshtein|case:mixed|unit:char|space:yes|unicode:nfc",
-        "cer|case:mixed|unit:char|space:yes|unicode:nfc",
+    assert [counter(name, "yor_Latn").signature for name in TEXT_METRICS] == [
+        "chrf|case:mixed|eff:yes|nc:6|nw:0|space:no|unicode:nfc|v:2",
+        "chrf++|case:mixed|eff:yes|nc:6|nw:2|space:no|tok:space|unicode:nfc|v:2",
+        "bleu|case:mixed|eff:no|tok:13a|smooth:exp|unicode:nfc|v:2",
+        "ter|case:lc|tok:tercom|norm:no|punct:yes|asian:no|unicode:nfc|v:2",
+        "rouge1|case:folded|tok:unicode|stem:no|unicode:nfc|v:2",
+        "rouge2|case:folded|tok:unicode|stem:no|unicode:nfc|v:2",
+        "rougeL|case:folded|tok:unicode|stem:no|unicode:nfc|v:2",
+        "token_f1|case:folded|tok:answer|unicode:nfc|v:2",
+        "exact_match|case:folded|tok:answer|unicode:nfc|v:2",
+        "number_match|pick:marked|decimal:point|unicode:nfc|v:3",
+        "levenshtein|case:mixed|unit:char|space:yes|unicode:nfc|v:2",
+        "cer|case:mixed|unit:char|space:yes|unicode:nfc|v:2",
     ]
-    assert counter("chrf", "yor_Latn", "none").signature.endswith("|unicode:none|v:1")
+    assert canonical(counter("chrf", "yor_Latn", "none").signature).endswith("|unicode:none")
 
 
 def test_misuse_is_an_error_and_not_a_score():

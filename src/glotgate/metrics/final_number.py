@@ -18,11 +18,14 @@ from glotgate.metrics.classification import hit
 from glotgate.metrics.words import UNSPACED
 
 # Every repeat is bounded or possessive, so that reading stays linear.
+_THIN_SPACES = r"(?:(?:\\[!,;: ]|\\thinspace|~) {0,3}){1,4}"
 _LATEX_SPACING = (
+    # LaTeX ignores the spaces around its own spacing, as in 1,\! 250 and 1 \, 250.
+    (regex.compile(r"(?<=\d) {0,3}\{([,.])\} {0,3}|\{([,.])\}"), r"\1\2"),
+    (regex.compile(rf"(?<=\d) {{0,3}}([,.]) {{0,3}}{_THIN_SPACES}(?=\d{{3}})"), r"\1"),
     (regex.compile(r"\\!"), ""),
-    (regex.compile(r"\{([,.])\}"), r"\1"),
-    (regex.compile(r"(?<=\d,)\\[,;: ](?=\d{3})"), ""),
-    (regex.compile(r"\\[,;: ]|\\(?:thinspace|q?quad) ?|(?<=\d)~(?=\d{3})"), " "),
+    (regex.compile(rf"(?<=\d) {{0,3}}{_THIN_SPACES}(?=\d{{3}})"), " "),
+    (regex.compile(r"\\[,;: ]|\\(?:thinspace|q?quad) ?"), " "),
     # The power of a unit, as in m^2.
     (regex.compile(r"(?<=\p{L}\}?)\^(?:\d|\{\d\})"), ""),
 )
@@ -33,6 +36,8 @@ _LATEX_FRACTION = re.compile(
 _OTHER_FRACTION = re.compile(
     r"(?<![\d.,/])(?:(\d{1,9}) ?)?([¼-¾⅐-⅞])|(?<![\d.,/])(\d{1,9}) (\d/\d\d?)(?![.,/]?\d)"
 )
+# Chinese and Japanese count in myriads: 7万5千 and 7万5000 are 75,000.
+_MYRIADS = re.compile(r"(?<![\d.,])(\d{1,4}(?:\.\d{1,4})?) ?[万萬](?:(\d)千|(\d{2,4})(?!\d))?")
 _NO_VALUE = "0/0"
 _BOX = re.compile(
     r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}+\}){0,80}+\}){0,200}+)\}"
@@ -117,6 +122,7 @@ def _answer_in(text: str) -> str:
         text = pattern.sub(plain, text)
     text = _LATEX_FRACTION.sub(_latex_fraction, text)
     text = _OTHER_FRACTION.sub(_other_fraction, text.replace("⁄", "/"))
+    text = _MYRIADS.sub(_myriads, text)
     # The first ends the solution. What follows is a problem that the model made up.
     if marked := _HASHES.search(text):
         return str(marked[1])
@@ -163,6 +169,10 @@ def _other_fraction(found: re.Match[str]) -> str:
     fraction = unicodedata.normalize("NFKC", found[2] or found[4])
     above, below = map(Decimal, re.split("[⁄/]", fraction))
     return _decimal(found[1] or found[3], above, below) if above < below else found[0]
+
+
+def _myriads(found: re.Match[str]) -> str:
+    return str(int(10_000 * Decimal(found[1])) + 1000 * int(found[2] or 0) + int(found[3] or 0))
 
 
 def _decimal(whole: str | None, above: Decimal | None, below: Decimal | None) -> str:

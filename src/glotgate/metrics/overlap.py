@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from rapidfuzz.distance import LCSseq
 
+from glotgate.metrics.appearance import as_read
 from glotgate.metrics.base import Counter, Counts, Normalization
 from glotgate.metrics.ratios import compact
 from glotgate.metrics.words import answer_words, words
@@ -28,11 +29,15 @@ def rouge_l_counter(language: str | None, normalize: Normalization) -> Counter:
 
 
 def token_f1_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:answer", lambda text: answer_words(text, language), _bag_f1)
+    return _counter("tok:answer", _answer_splitter(language, normalize), _bag_f1)
 
 
 def exact_match_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:answer", lambda text: answer_words(text, language), _same)
+    return _counter("tok:answer", _answer_splitter(language, normalize), _same)
+
+
+def _answer_splitter(language: str | None, normalize: Normalization) -> Callable[[str], Units]:
+    return lambda text: answer_words(text if normalize == "none" else as_read(text), language)
 
 
 def _counter(

@@ -1,10 +1,10 @@
 """Every metric by name, and the counters of those that compare text with references."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics import classification, distance, final_number, overlap, translation
+from glotgate.metrics.appearance import as_seen
 from glotgate.metrics.base import Counter, Counts, Metric, Normalization
 from glotgate.metrics.ratios import error_rate, percent, ratio
 from glotgate.metrics.symptom_names import SYMPTOMS
@@ -68,7 +68,7 @@ _COUNTERS: dict[str, _MakeCounter] = {
     "cer": distance.cer_counter,
 }
 # In a signature. A change that can count an output differently makes a new version.
-_VERSIONS = {"number_match": 2}
+_VERSIONS = {"number_match": 3, "token_f1": 2, "exact_match": 2}
 TEXT_METRICS = _COUNTERS.keys()
 _BUILT_IN = frozenset(METRICS)
 
@@ -86,10 +86,12 @@ def counter(name: str, language: str | None, normalize: Normalization = "nfc") -
     """The counter of a text metric, for outputs in a language such as `tha_Thai`."""
     if name not in _COUNTERS:
         raise unknown("text metric", name, _COUNTERS)
-    plain, version = _COUNTERS[name](language, normalize), _VERSIONS.get(name, 1)
+    plain = _COUNTERS[name](language, normalize)
+    # Version 2 drops invisible characters, which `none` never did.
+    version = _VERSIONS.get(name, 1 if normalize == "none" else 2)
 
     def prepare(text: str) -> str:
-        return text if normalize == "none" else unicodedata.normalize("NFC", text)
+        return text if normalize == "none" else as_seen(text)
 
     def count(output: str, references: Sequence[str]) -> Counts:
         if isinstance(references, str):

@@ -4,6 +4,8 @@ from typing import Literal
 
 import regex
 
+from glotgate.metrics.appearance import without_invisibles
+
 # ISO 15924 codes. The first are Unicode script names too; the rest are mixtures or forms of them.
 _UNICODE_SCRIPTS = (
     *("Hani", "Hira", "Kana", "Bopo", "Yiii"),
@@ -58,12 +60,12 @@ def words(text: str, language: str | None) -> list[str]:
     In an unspaced script each letter, with its marks, is a word. Numbers and names in other
     scripts stay whole among them.
     """
-    return list(_WORD.findall(_space_out_letters(_fold(text, language))))
+    return list(_WORD.findall(_space_out_letters(_INVISIBLE.sub("", _fold(text, language)))))
 
 
 def answer_words(text: str, language: str | None) -> list[str]:
     """Words as MLQA (Lewis et al. 2020) compares answers: punctuation is deleted, not split on."""
-    spaced = _space_out_letters(_fold(text, language))
+    spaced = _space_out_letters(without_invisibles(_fold(text, language)))
     found = _PUNCTUATION.sub("", spaced).split()
     dropped = _ENGLISH_ARTICLES if language == "eng_Latn" else ()
     return [word for word in found if word not in dropped]
@@ -72,7 +74,7 @@ def answer_words(text: str, language: str | None) -> list[str]:
 def _fold(text: str, language: str | None) -> str:
     if language in _DOTLESS_I_LANGUAGES:
         text = text.translate(_DOTLESS_I)
-    return str(_INVISIBLE.sub("", _SEPARATOR.sub(" ", text))).casefold()
+    return str(_SEPARATOR.sub(" ", text)).casefold()
 
 
 def _space_out_letters(text: str) -> str:
