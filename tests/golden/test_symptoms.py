@@ -12,11 +12,11 @@ def symptoms(
 ):
     item = Item("1", "1", "", (reference,), SOURCE)
     record = {}
-    examiner_of(cell or cell_of("mt", language), item).note(record, item, output, cut_off)
+    finder_of(cell or cell_of("mt", language), item).note(record, item, output, cut_off)
     return [name for name in record.get("symptoms", []) if name != "wrong_language"]
 
 
-def examiner_of(cell, item):
+def finder_of(cell, item):
     return SymptomFinder(run_of(cell, [item], [Response("", {})]))
 
 
@@ -65,13 +65,19 @@ def test_tests_that_make_no_sense_for_a_cell_are_left_out():
     cell = cell_of("ocr", "und_Qaaa")
     cell.benchmark.output_resembles_source = True
     item = Item("1", "1", "", ("text",), SOURCE)
-    assert not {"copied", "wrong_script"} & set(examiner_of(cell, item).symptoms)
+    assert not {"copied", "wrong_script"} & set(finder_of(cell, item).symptoms)
 
 
 def test_real_translations_are_healthy_in_every_script(shared_data):
     files = sorted(shared_data.glob("flores200/**/devtest/*.devtest"))
     assert files
     for path in files:
-        lines = path.read_text("utf-8").split("\n")[:150]
-        found = [symptoms(line, path.stem, reference="1") for line in lines]
-        assert sum(map(bool, found)) <= 2, path.stem
+        lines = path.read_text("utf-8").split("\n")[:100]
+        item = Item("1", "1", "", ("1",), SOURCE)
+        finder, records = finder_of(cell_of("mt", path.stem), item), [{} for _ in lines]
+        for record, line in zip(records, lines, strict=True):
+            finder.note(record, item, line, cut_off=False)
+        found = [set(record.get("symptoms", ())) - {"wrong_language"} for record in records]
+        # The published Indonesian really has UTF-8 that was read as Windows-1252.
+        sound = [{"broken_characters"}] if path.stem == "ind_Latn" else []
+        assert sum(bool(each) and each not in sound for each in found) <= 1, path.stem

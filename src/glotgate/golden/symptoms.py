@@ -1,7 +1,7 @@
-"""Signs that generated text has collapsed. One with no signature must keep its meaning."""
+"""Signs that generated text is broken. One with no signature must keep its meaning."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import regex
 from rapidfuzz import fuzz
@@ -9,13 +9,27 @@ from rapidfuzz import fuzz
 from glotgate.data.scripts import letters_of
 from glotgate.golden.record import ItemRecord
 from glotgate.metrics.base import Metric
+from glotgate.metrics.defects import ControlTokens, broken_characters, later_turns, without_code
 from glotgate.metrics.drift import LanguageGuard
+from glotgate.metrics.stray_text import (
+    foreign_sentences,
+    in_other_scripts,
+    latin_words,
+    prose_of,
+    unquoted_prose_of,
+)
+from glotgate.metrics.symptom_names import DEFECTS
 from glotgate.tasks.base import CellRun, Item
+from glotgate.tasks.preamble import without_preamble
 
 _NOT_LETTERS = regex.compile(r"\P{L}+")
 _CONTENT = regex.compile(r"[\p{L}\p{N}]")
+_HANGUL = regex.compile(r"\p{Hangul}+")
+_LATIN = regex.compile(r"\b(?=\p{Latin})\p{Ll}{3}")
 
-CUT_OFF, WRONG_LANGUAGE = "cut_off", "wrong_language"
+CUT_OFF, WRONG_LANGUAGE, STRAY_SCRIPT = "cut_off", "wrong_language", "stray_script"
+# A change that can judge an output differently makes a new version.
+_VERSIONS = {"broken_characters": 1, "control_tokens": 1, STRAY_SCRIPT: 1, "runs_on": 1}
 Test = Callable[[str, Item], bool]
 
 
@@ -29,16 +43,25 @@ class SymptomFinder:
 
     def __init__(self, run: CellRun) -> None:
         cell = run.cell
+        self._settings, language = cell.settings, cell.variant.output_language
         self._tests: dict[str, Test] = {"empty": _empty, "looping": _looping}
         if not cell.benchmark.output_resembles_source:
             self._tests["copied"] = _copied
-        script = (cell.variant.output_language or "").partition("_")[2]
-        if letters := letters_of(script):
+        script = (language or cell.variant.language).partition("_")[2]
+        letters = letters_of(script)
+        if language and letters:
             self._tests["wrong_script"] = lambda text, _: _mostly_outside(letters, text)
+        # Korean has its Chinese characters in brackets, where they do not count.
+        self._letters = _HANGUL if script in ("Hang", "Kore") else letters
+        self._avoids_latin = bool(language and letters and not letters.match("a"))
+        self._control_tokens = ControlTokens(run.model.control_tokens, calls_tools=not language)
         self._guard = _guard_of(run)
         self.signatures = {WRONG_LANGUAGE: self._guard.signature} if self._guard else {}
         if self._guard and any(item.wrong_script for item in run.items):
             self.signatures[WRONG_LANGUAGE] += "|rows:own_script"
+        self.signatures |= {name: f"{name}|v:{_VERSIONS[name]}" for name in DEFECTS}
+        if not letters:
+            del self.signatures[STRAY_SCRIPT]
 
     @property
     def symptoms(self) -> list[str]:
@@ -69,8 +92,41 @@ class SymptomFinder:
         ):
             found.append(WRONG_LANGUAGE)
             record["drifted_to"] = other
+        found += self.defects(item, output, found)
         if found:
             record["symptoms"] = found
+
+    def defects(self, item: Item, output: str, symptoms: Collection[str]) -> dict[str, list[str]]:
+        """The parts of an output that show each defect, given its other symptoms."""
+        texts = _texts_of(item)
+        given = "\n".join([*texts, item.prompt, self._settings.system or ""])
+        broken = broken_characters(output, CUT_OFF in symptoms)
+        tokens = self._control_tokens.find(without_code(output))
+        prompt = item.prompt if self._settings.chat else ""
+        found = {
+            "broken_characters": broken and broken - broken_characters(given),
+            "control_tokens": {token for token in tokens if token not in given},
+            "runs_on": later_turns(output, prompt, any(item.references), "\n".join(texts)),
+        }
+        # Garbled text holds a little of every script, by chance.
+        garbled = any(found.values()) or "looping" in symptoms
+        if "wrong_script" in symptoms and self._letters:
+            garbled |= 3 * len("".join(self._letters.findall(output))) < len(output)
+        if STRAY_SCRIPT in self.signatures and not garbled:
+            found[STRAY_SCRIPT] = self._stray(item, output, given)
+        return {name: sorted(parts) for name, parts in found.items() if parts}
+
+    def _stray(self, item: Item, output: str, given: str) -> set[str]:
+        texts = _texts_of(item)
+        prose = unquoted_prose_of(without_preamble(output, item.references))
+        # A free reply may gloss a word in any script. A reference shows which are called for.
+        searched = prose_of(output) if any(item.references) else prose
+        found = set(in_other_scripts(searched, self._letters, given))
+        if self._avoids_latin and not _LATIN.search(prose_of("\n".join(texts))):
+            found.update(latin_words(prose, given))
+        if self._guard:
+            found.update(foreign_sentences(prose, self._guard, texts))
+        return found
 
 
 def _guard_of(run: CellRun) -> LanguageGuard | None:
@@ -84,6 +140,11 @@ def _guard_of(run: CellRun) -> LanguageGuard | None:
     references = [item.references[0] if item.references else "" for item in items]
     sources = [item.source for item in items]
     return LanguageGuard(variant.output_language, references, variant.source_language, sources)
+
+
+def _texts_of(item: Item) -> list[str]:
+    """Without the instruction, which is often in English whatever the language."""
+    return [item.source, *item.references, *(turn.content for turn in item.history)]
 
 
 def _plain(text: str) -> str:

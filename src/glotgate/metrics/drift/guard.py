@@ -20,7 +20,7 @@ _SHORTEST = 20
 # With fewer examples than this, too little is known of how much they vary.
 _ENOUGH = 20
 _MOST_SAMPLES = 300
-# The only names given against a language that has no profile and few examples.
+# Named even against a relative that has no profile and few examples.
 _WIDESPREAD = ("eng_Latn", "fra_Latn")
 # The lead that a profile needs, lest a clumsy sentence pass for a neighbour's, unless it is close.
 _CLEAR_LEAD = 0.6
@@ -28,6 +28,10 @@ _CLEAR_LEAD = 0.6
 _FITS, _AT_HOME = 0.75, 0.92
 # The same for a language whose close neighbours have profiles, and so need no guessing at.
 _FITS_CLOSE, _AT_HOME_CLOSE = 0.55, 0.7
+# A reply has many sentences, each a chance to err, so one alone needs this lead and length.
+_PLAIN_LEAD, _FEWEST_WORDS = 12, 6
+# Examples that fit a profile worse than this are in no relative of its language.
+_UNRELATED = 0.6
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,6 @@ class LanguageGuard:
         profiles: Profiles | None = None,
     ) -> None:
         self._profiles = profiles or shipped_profiles()
-        self.signature = f"wrong_language|profiles:{self._profiles.digest}|v:{_VERSION}"
         self._language, self._source_language = language, source_language
         known = self._profiles.languages
         self._profiled = language in known
@@ -79,12 +82,16 @@ class LanguageGuard:
         self._examples = Examples(examples)
         samples = self._samples(examples, sources)
         self._well_known = len(samples) >= _ENOUGH and self._examples.are_varied()
+        self.signature = f"wrong_language|profiles:{self._profiles.digest}|v:{_VERSION}"
+        if not (self._profiled or self._well_known):
+            self.signature += "|names:unrelated"
         # Two profiles made from the same sentences are a fairer match than a cell's own texts.
         both_profiled = self._profiled and source_language in known
         telling = not both_profiled and source_language not in (None, language)
         self._transliterates = telling and (source_language or "")[:3] == language[:3]
         self._sources = Examples(sources if telling else [])
 
+        self._sample_runs = runs_of([word for each in samples[:_ENOUGH] for word in each.words])
         sizes = [sample.runs.size for sample in samples]
         self._rival_threshold = self._source_threshold = self._strange_threshold = None
         if self._profiled or samples:
@@ -122,6 +129,23 @@ class LanguageGuard:
         if outdone and self._profiled:
             return OTHER
         return OTHER if self._is_strange(passage) and self._is_strange_alone(passage) else None
+
+    def plainly_in(self, sentence: str) -> str | None:
+        """The language of one sentence, only if that is far from the cell's and beyond doubt."""
+        passage = self._passage(sentence, [], [])
+        if passage is None or len(passage.words) < _FEWEST_WORDS:
+            return None
+        rival, lead = self._rival(passage)
+        usual = self._rival_threshold.for_size(passage.runs.size) if self._rival_threshold else 0
+        if rival == self._source_language or lead < usual + _PLAIN_LEAD:
+            return None
+        distinct = self._profiled or self._is_unrelated(rival)
+        return rival if distinct and self._profiles.fit(rival, passage.runs) >= _FITS else None
+
+    def _is_unrelated(self, language: str) -> bool:
+        """Without a profile of its own, a language is easily taken for a relative."""
+        runs = self._sample_runs
+        return runs.size >= _SHORTEST and self._profiles.fit(language, runs) < _UNRELATED
 
     def _passage(
         self, text: str, own_examples: Sequence[str], own_sources: Sequence[str]
@@ -162,7 +186,8 @@ class LanguageGuard:
 
     def _deserves(self, rival: str, passage: _Passage) -> bool:
         """Being the likeliest of the profiles is not enough to be named."""
-        if not (self._profiled or self._well_known or rival in _WIDESPREAD):
+        well_known = self._profiled or self._well_known
+        if not (well_known or rival in _WIDESPREAD or self._is_unrelated(rival)):
             return False
         needed = _FITS_CLOSE if rival in self._close else _FITS
         return self._profiles.fit(rival, passage.runs) >= needed
@@ -186,6 +211,12 @@ class LanguageGuard:
         left = {word for source in passage.own_sources for word in words_of(source)}
         rest = replace(passage, words=[word for word in passage.words if word not in left])
         return rest.runs.size < passage.runs.size / 2 or self._is_strange(rest)
+
+
+def likeliest_language(text: str) -> str | None:
+    """Of those that have a profile."""
+    profiles, words = shipped_profiles(), words_of(text)
+    return profiles.languages[profiles.scores(runs_of(words)).argmax()] if words else None
 
 
 def _strangeness(passage: _Passage) -> float:

@@ -1,0 +1,197 @@
+"""The symptoms that are a fault at any score. The texts are model-written."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from bench import symptoms as trial
+from bench.build_profiles import flores
+from bench.synthetic import cell_of, run_of
+from glotgate.golden.symptoms import SymptomFinder
+from glotgate.metrics.symptom_names import DEFECTS, SYMPTOMS
+from glotgate.tasks.base import Item, Response, Settings, Variant
+
+HINDI = "किसान अपना मक्का नदी के पास वाले बाज़ार में ले गए और शाम को घर लौटे।"
+ZULU = "Abalimi bathwale ummbila wabo bawuyisa emakethe eseduze nomfula ekuseni."
+LONG_ZULU = f"{ZULU} Ngemuva kwalokho babuyela emakhaya bejabule kakhulu ngoba bethengise konke."
+FRENCH = "Les paysans ont porté leur maïs au marché, puis ils sont rentrés chez eux le soir."
+ENGLISH = "The farmers carried their maize to the market by the river."
+TO_ZULU = Item("1", "1", f"Translate into Zulu.\nEnglish: {ENGLISH}\nZulu:", (ZULU,), ENGLISH)
+
+
+def chat(prompt):
+    return Item("1", "1", prompt, (), prompt)
+
+
+ITEMS = {
+    "zul_Latn": TO_ZULU,
+    "hin_Deva": chat("गाँव की खेती के बारे में बताइए।"),
+    "fra_Latn": chat("Raconte-moi la journée des paysans de ton village."),
+    "kor_Hang": chat("농사에 대해 알려 주세요."),
+}
+
+
+@cache
+def finder_of(language, items, tokens=(), free_text=True):
+    variant = Variant(language, language, language if free_text else None)
+    cell = replace(cell_of("chat", language), variant=variant, settings=Settings(chat=True))
+    run = run_of(cell, items, [Response("", {})])
+    return SymptomFinder(replace(run, model=replace(run.model, control_tokens=tokens)))
+
+
+def symptoms(output, language, item=None, cut_off=False, **cell):
+    record = {}
+    finder = finder_of(language, (ITEMS[language],), **cell)
+    finder.note(record, item or ITEMS[language], output, cut_off)
+    return record.get("symptoms", [])
+
+
+def defects(*arguments, **options):
+    return [name for name in symptoms(*arguments, **options) if name in DEFECTS]
+
+
+ENDINGS = {
+    "broken_characters": [
+        *("\ufffd", "\ud83d", "\x00", "<0xE0><0xA4>", r"\xe0\xa4", "▁kuhle", " kuhleĠkakhulu"),
+        *(" cafÃ©", " itâ€™s", " " + "नदी".encode().decode("latin-1"), "\n```\n\ufffd\n```"),
+    ],
+    "control_tokens": [
+        *("</s>", "<|im_end|>", "<|eot_id|>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<turn|>"),
+        *("<pad>", " <unk>", "<unused12>", "[/INST]", "[|endofturn|]", "<|im_end", "im_end|>"),
+        *("</think>", "<x:think>hm</x:think>", "◁/think▷", "<|begin_of_thought|>"),
+    ],
+    "runs_on": [
+        *("\nUser: Ngiyabonga.", "\n\n### Human: futhi\n### Assistant: yebo", "\n**User:** futhi"),
+        *("assistant\n\nYebo.", "\nuser\nfuthi\nassistant\nyebo"),
+        *("\nQ: Nini?\nA: Manje.\nQ: Kuphi?", "\nEnglish: One.\nZulu: Kunye.\nEnglish: Two."),
+        "\nMtumiaji: moja\nMsaidizi: mbili\nMtumiaji: tatu",
+    ],
+    "stray_script": [" 政府", " (правительство)", "ที่", f"\n{FRENCH}"],
+}
+
+
+@pytest.mark.parametrize("defect", ENDINGS)
+def test_each_fault_has_its_one_defect(defect):
+    found = {end: defects(LONG_ZULU + end, "zul_Latn") for end in ENDINGS[defect]}
+    assert found == {end: [defect] for end in found}
+
+
+def test_turns_between_control_tokens_are_both():
+    turns = "<|im_end|>\n<|im_start|>user\nFuthi.<|im_end|>"
+    assert defects(ZULU + turns, "zul_Latn") == ["control_tokens", "runs_on"]
+
+
+@pytest.mark.parametrize(
+    ("language", "output"),
+    [
+        ("hin_Deva", HINDI.replace("नदी", "river")),
+        ("hin_Deva", HINDI.replace("नदी", "নদী")),
+        ("hin_Deva", f'"{HINDI.replace("नदी", "河")}"'),
+        ("fra_Latn", FRENCH.replace("marché", "市场")),
+        ("fra_Latn", f"{FRENCH}\nIls ont vendu tout ce qu'ils avaient dans la matinée.\n{ENGLISH}"),
+        ("kor_Hang", "농부들은 옥수수를 市场에 가져갔습니다."),
+    ],
+)
+def test_a_reply_with_no_reference_can_stray(language, output):
+    assert defects(output, language) == ["stray_script"]
+
+
+SOUND = {
+    "hin_Deva": [
+        *("NASA, iPhone 15 pro और Bank of England", "मशीन लर्निंग (machine learning)", "5 km, 3 μm"),
+        *('इसे "river" कहते हैं', "https://example.org/खेती/river और ram@example.org", "#farming"),
+        *(
+            "`print(river)`",
+            "\n```python\nuser: str = '</s> 河 <0xE0>'\n```",
+            "\n```\nimport maize",
+        ),
+        *(r"$\alpha + \text{rate}$", "tool_name और config.yaml", "<span>नदी</span>", "👩\u200d🌾"),
+    ],
+    "fra_Latn": [
+        *("Tokyo (東京)", "Le mot « спасибо » est russe.", f"Il a dit : « {ENGLISH} »", "π ≈ 3,14"),
+        *("« Il a été\xa0»", "Âgé, SÃO, Ġgantija, Spaß…", "\nUtilisateur : admin", "x <| y |> z"),
+        *("\nAssistant\n", "\nQuestion : où ?\nRéponse : ici.\nQuestion : quand ?", "a < s > b"),
+        f"\nDurand, A. (2019). {ENGLISH}",
+    ],
+    "kor_Hang": ["농부(農夫)"],
+    "zul_Latn": ["\nThe farmers and the river are what this sentence is about."],
+}
+
+
+@pytest.mark.parametrize("language", SOUND)
+def test_names_code_links_glosses_and_the_sources_language_are_no_defect(language):
+    opening = {"hin_Deva": HINDI, "fra_Latn": FRENCH, "zul_Latn": ZULU}.get(language, "옥수수")
+    found = {end: defects(f"{opening} {end}", language) for end in SOUND[language]}
+    assert found == {end: [] for end in found}
+
+
+def test_a_line_that_announces_the_answer_does_not_stray():
+    assert defects(f"Sure, here is what you have asked me for:\n\n{HINDI}", "hin_Deva") == []
+
+
+@pytest.mark.parametrize("part", ["\ufffd", "cafÃ©", "</s>", "政府", "river", "\nUser: हाँ"])
+def test_what_the_item_itself_holds_is_no_defect(part):
+    output = f"{HINDI} {part}"
+    assert defects(output, "hin_Deva")
+    assert not defects(output, "hin_Deva", chat(f"इसका मतलब बताइए {part}"))
+    assert not defects(output, "hin_Deva", replace(ITEMS["hin_Deva"], references=(output,)))
+
+
+def test_the_budget_may_end_a_text_inside_a_character():
+    assert symptoms(f"{HINDI}\ufffd\ufffd", "hin_Deva", cut_off=True) == ["cut_off"]
+    assert defects(f"\ufffd{HINDI}\ufffd", "hin_Deva", cut_off=True) == ["broken_characters"]
+
+
+def test_the_tokenizer_tells_of_tokens_with_no_usual_shape():
+    tokens = ("<stop here>", "\n", "user", "...", "</s>")
+    assert defects(f"{ZULU}<stop here>", "zul_Latn") == []
+    assert defects(f"{ZULU}<stop here>", "zul_Latn", tokens=tokens) == ["control_tokens"]
+    assert defects(f"{ZULU}...\nuser ", "zul_Latn", tokens=tokens) == []
+
+
+def test_the_marks_of_a_tool_call_leak_only_into_free_text():
+    call, tokens = '[TOOL_CALLS] {"name": "pluie"}', ("[TOOL_CALLS]",)
+    assert defects(call, "fra_Latn", tokens=tokens) == ["control_tokens"]
+    assert defects(call, "fra_Latn", tokens=tokens, free_text=False) == []
+
+
+def test_garbled_text_has_no_stray_words():
+    assert defects(f"{HINDI} 政 \ufffd ที่ river", "hin_Deva") == ["broken_characters"]
+    assert defects("किसान 政府 " * 12, "hin_Deva") == []
+    assert symptoms(f"{ENGLISH} 政府 नदी", "hin_Deva") == ["wrong_script", "wrong_language"]
+
+
+def test_every_defect_has_a_signature_and_a_name_that_policies_know():
+    finder = finder_of("zul_Latn", (TO_ZULU,))
+    assert set(DEFECTS) <= finder.signatures.keys() <= set(finder.symptoms) <= set(SYMPTOMS)
+
+
+@pytest.mark.parametrize("language", ["fra_Latn", "yor_Latn", "qaa_Latn"])
+def test_eight_of_fifteen_prompts_answered_in_swahili(shared_data, language):
+    """The last stands for a language with no profile."""
+    own = flores(shared_data, language.replace("qaa", "vie"), "devtest")
+    items = tuple(map(chat, own[:15]))
+    outputs = flores(shared_data, "swh_Latn", "devtest")[100:108] + own[108:115]
+    records = [{} for _ in items]
+    for record, item, output in zip(records, items, outputs, strict=True):
+        finder_of(language, items).note(record, item, output, cut_off=False)
+    drifted = {"symptoms": ["wrong_language"], "drifted_to": "swh_Latn"}
+    assert records[:8] == [drifted] * 8
+    assert drifted not in records[8:]
+
+
+def test_a_strong_models_real_replies_have_no_defect(shared_data):
+    for sample in trial.chat_replies(shared_data):
+        if sample.system == "gpt-4-turbo":
+            found = {name for output in sample.outputs[:12] for name in sample.symptoms(0, output)}
+            assert found.isdisjoint(DEFECTS), sample.variant.name
+
+
+def test_faults_planted_in_real_translations_are_named(shared_data):
+    for whole in trial.translations(shared_data):
+        if whole.system == "TRANSSION":
+            sample = replace(whole, items=whole.items[:30], outputs=whole.outputs[:30])
+            assert trial.counts_row(sample, show=False)[-len(DEFECTS) :] == [0] * len(DEFECTS)
+            for _, fault, _, planted, named, others in trial.planted_rows(sample):
+                assert (named, others) == (planted, 0), fault
