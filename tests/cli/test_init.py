@@ -19,6 +19,7 @@ from tests.cli.commands import glotgate
 from tests.verdict.runs import decided, quiz
 
 WORKFLOW = ".github/workflows/glotgate.yml"
+PREFLIGHT = ("preflight_text", "preflight_chat", "long_recall")
 
 
 def contents(folder):
@@ -103,6 +104,24 @@ def test_languages_make_a_suite(tmp_path, options, cell):
     assert cell in cells_of(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("options", "name", "code"),
+    [
+        (["--lang", "Khmer"], "release", "khm_Khmr"),
+        (["--lang", "Khmer,Hawaiian"], "release", "khm_Khmr"),
+        (["--suite", "darija"], "darija", "ary_Arab"),
+        (["--suite", "archives"], "archives", "zho_Hans"),
+        (["--suite", "preflight", "--lang", "yo"], "release", "yor_Latn"),
+    ],
+)
+def test_every_suite_has_preflight_and_a_release_has_a_longer_text(tmp_path, options, name, code):
+    glotgate("init", tmp_path, *options)
+    release, quick = cells_of(tmp_path, name), cells_of(tmp_path, "quick")
+    assert {f"{each}/{code}" for each in PREFLIGHT} <= quick < release
+    assert f"long_recall/{code}@16k" in release - quick
+    assert "preflight_text/haw_Latn" not in release
+
+
 def test_of_two_benchmarks_with_the_same_items_a_language_gets_one(tmp_path):
     glotgate("init", tmp_path, "--lang", "Swahili,Amharic,Erzya")
     add_flores(tmp_path)
@@ -121,10 +140,10 @@ def test_quick_is_a_small_part_of_release_and_init_says_how_small(tmp_path):
     text = glotgate("init", tmp_path, "--lang", "Swahili,Amharic")
     project = load_project(tmp_path / "glotgate.toml")
     quick = project.suite("quick").cells
-    assert {cell.benchmark.id for cell in quick} == {"sib200", "wmt24pp", "smolsent"}
+    assert {cell.benchmark.id for cell in quick} == {"sib200", "wmt24pp", "smolsent", *PREFLIGHT}
     release = {cell.id: cell.settings for cell in project.suite("release").cells}
     assert all(cell.settings == replace(release[cell.id], limit=100) for cell in quick)
-    assert "quick (7 cells, about 700 items, of which 400 need generated text)" in text
+    assert "quick (16 cells, about 1,100 items, of which 448 need generated text)" in text
 
 
 def test_quick_fails_a_model_that_loses_the_little_that_guessing_had_got(tmp_path):

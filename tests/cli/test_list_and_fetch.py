@@ -53,7 +53,7 @@ def test_a_language_is_found_however_it_is_typed(typed):
 
 
 def test_an_ambiguous_language_lists_the_options():
-    assert "ace_Arab" in glotgate("list", "--lang", "ace", status=2)
+    assert "ace_Arab" in glotgate("list", "--lang", "Acehnese", status=2)
 
 
 def test_suites_and_cells_include_the_users_own(project):

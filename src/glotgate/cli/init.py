@@ -12,7 +12,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from glotgate.cli.origin import installed_from
 from glotgate.cli.own_text import own_text_table
 from glotgate.cli.quick_suite import QUICK, quick_suite
-from glotgate.cli.release_suite import WHAT_FLORES_ADDS, NewSuite, needs_account, release_suite
+from glotgate.cli.release_suite import (
+    WHAT_FLORES_ADDS,
+    NewSuite,
+    needs_account,
+    needs_data,
+    release_suite,
+)
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
 from glotgate.report import phrasing
@@ -80,11 +86,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _needs(release: NewSuite) -> list[str]:
     """The options that this suite cannot run without."""
-    benchmarks = {cell.benchmark for cell in release.suite.cells}
-    private = any(each.dataset.repo is None and each in BENCHMARKS.values() for each in benchmarks)
     needs = {
-        "judge": any(each.needs_judge for each in benchmarks),
-        "data": private and not release.suite.data,
+        "judge": any(cell.benchmark.needs_judge for cell in release.suite.cells),
+        "data": needs_data(release.suite),
     }
     return [option for option, needed in needs.items() if needed]
 

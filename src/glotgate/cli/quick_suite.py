@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from glotgate.cli.release_suite import NewSuite
+from glotgate.benchmarks.preflight_sources import PreflightBenchmark
+from glotgate.cli.release_suite import LONG, NewSuite
 from glotgate.data.languages import ENGLISH
 from glotgate.suites.overrides import overridden
 from glotgate.suites.suite import Suite
@@ -24,9 +25,12 @@ _PREFERRED = ("text", "sib200", "flores200", "flores_plus", "smolsent")
 
 def quick_suite(release: Suite) -> NewSuite:
     """A part of the release suite, so that the two share stored answers."""
-    chosen = list(dict.fromkeys(each.id for each in _one_of_each_kind(release.cells)))
+    usual = [cell for cell in release.cells if cell.label != LONG]
+    preflight = [c.benchmark for c in usual if isinstance(c.benchmark, PreflightBenchmark)]
+    kinds = _one_of_each_kind([cell for cell in usual if cell.benchmark not in preflight])
+    chosen = list(dict.fromkeys(each.id for each in (*preflight, *kinds)))
     limited = SettingsTable(limit=LIMIT)
-    cells = [overridden(cell, limited) for cell in release.cells if cell.benchmark.id in chosen]
+    cells = [overridden(cell, limited) for cell in usual if cell.benchmark.id in chosen]
     lines = [
         f"[suites.{QUICK}]",
         f"extends = {json.dumps(release.name)}",
@@ -34,6 +38,8 @@ def quick_suite(release: Suite) -> NewSuite:
         "# With fewer items, a cell may be unable to fail, or to tell a large drop from chance.",
         f"limit = {LIMIT}",
     ]
+    if any(cell.label == LONG and cell.benchmark.id in chosen for cell in release.cells):
+        lines.append(f'exclude = ["*@{LONG}"]')
     return NewSuite(replace(release, name=QUICK, cells=tuple(cells)), "\n".join(lines))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from glotgate.benchmarks.flores200 import FLORES
+from glotgate.benchmarks.preflight_sources import PreflightBenchmark, built_in_texts, has_text
 from glotgate.data.languages import ENGLISH, resolve
 from glotgate.errors import GlotgateError
 from glotgate.settings import Project
@@ -17,13 +18,14 @@ from glotgate.suites.suite import Suite, SuiteBuilder, cells_of
 from glotgate.suites.suite_table import SuiteTable
 from glotgate.tasks.base import Benchmark, Cell
 
-RELEASE, OWN_TEXT = "release", "own_text"
+RELEASE, OWN_TEXT, LONG = "release", "own_text", "16k"
 # Five shots, as the regional suites have. WMT24++'s items are whole paragraphs.
 _SETTINGS = {
     **dict.fromkeys(("belebele", "sib200", "flores200", "flores_plus", "smolsent"), "shots = 5"),
     **dict.fromkeys(("mgsm", "afrimgsm", "afrimmlu", "afrixnli"), "shots = 5"),
     "wmt24pp": "shots = 1",
     "global_mmlu": "limit = 1000",
+    "preflight_text": "limit = 200",
 }
 # Each is run only in the languages that the other lacks, since the two do one job.
 _STAND_INS = {"flores_plus": "flores200", "global_mmlu": "global_mmlu_lite", "smoldoc": "smolsent"}
@@ -46,6 +48,12 @@ def needs_account(benchmark: Benchmark) -> bool:
     return benchmark.dataset.folder in ("flores200", "flores_plus")
 
 
+def needs_data(suite: Suite) -> bool:
+    """Whether it reads files that only `--data` can supply."""
+    built_in = {cell.benchmark for cell in suite.cells}.intersection(BENCHMARKS.values())
+    return not suite.data and any(each.dataset.repo is None for each in built_in)
+
+
 def release_suite(
     project: Project, name: str | None, languages: Sequence[str], own_text: str | None = None
 ) -> NewSuite:
@@ -59,7 +67,8 @@ def release_suite(
         keys = ['extends = "african"', *_comment("remove the next line.")]
         return _new(project, RELEASE, [*keys, f"exclude = {json.dumps(_names(left_out))}"], [])
     if name is None:
-        public = cells_of(each for each in project.benchmarks.values() if each.dataset.repo)
+        published = (each for each in project.benchmarks.values() if each.dataset.repo)
+        public = cells_of(each for each in published if not isinstance(each, PreflightBenchmark))
         return _new(project, RELEASE, *_of_languages(public, languages, own_text), own_text)
     base = project.suite(name)
     if base.notice:
@@ -90,10 +99,32 @@ def _new(
         # By name, so that the suite's languages do not narrow them.
         rows = [_row(OWN_TEXT, variants=[variant.name for variant in own.variants()]), *rows]
         after = ["", f"[benchmarks.{OWN_TEXT}]", own_text]
-    runs = ["run = [", *(f"    {row}" for row in rows), "]"] if rows else []
-    text = "\n".join([f"[suites.{name}]", *keys, *runs, *after])
-    tables = {name: SuiteTable.model_validate(tomllib.loads(text)["suites"][name])}
-    return NewSuite(SuiteBuilder(benchmarks, tables, project.root).build(name), text)
+
+    def with_runs(rows: Sequence[str]) -> NewSuite:
+        runs = ["run = [", *(f"    {row}" for row in rows), "]"] if rows else []
+        text = "\n".join([f"[suites.{name}]", *keys, *runs, *after])
+        tables = {name: SuiteTable.model_validate(tomllib.loads(text)["suites"][name])}
+        return NewSuite(SuiteBuilder(benchmarks, tables, project.root).build(name), text)
+
+    return with_runs([*_preflight_rows(project, with_runs(rows).suite, keys), *rows])
+
+
+def _preflight_rows(project: Project, suite: Suite, keys: Sequence[str]) -> list[str]:
+    codes = list(dict.fromkeys(cell.variant.language for cell in suite.cells))
+    # Under `--data`, nothing is downloaded.
+    covered = list(filter(built_in_texts().__contains__ if needs_data(suite) else has_text, codes))
+    follows = covered == codes and any(key.startswith("languages") for key in keys)
+    where = {} if follows else {"languages": covered}
+    names = [
+        key for key, each in project.benchmarks.items() if isinstance(each, PreflightBenchmark)
+    ]
+    rows = [_row(name, **where) for name in names]
+    if "long_recall" in names:
+        rows.append(
+            "# It reads 16,384 tokens once in each language, or as many as the window holds."
+        )
+        rows.append(_row("long_recall", "options.tokens = 16384", label=LONG, **where))
+    return rows if covered else []
 
 
 def _existing(project: Project) -> str | None:
@@ -160,11 +191,11 @@ def _names(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(cell.benchmark.id for cell in cells))
 
 
-def _row(benchmark: str, **keys: Sequence[str]) -> str:
+def _row(benchmark: str, more: str = "", /, **keys: Sequence[str]) -> str:
     pairs = [
         f"{key} = {json.dumps(value)}" for key, value in {"benchmark": benchmark, **keys}.items()
     ]
-    return f"{{ {', '.join(filter(None, [*pairs, _SETTINGS.get(benchmark)]))} }},"
+    return f"{{ {', '.join(filter(None, [*pairs, more or _SETTINGS.get(benchmark)]))} }},"
 
 
 def _comment(how: str) -> list[str]:
