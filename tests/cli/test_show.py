@@ -71,6 +71,12 @@ def test_the_mode_is_the_goldens_and_otherwise_the_models(weightless):
     assert not is_chat("--golden", bundled("golden") / "sample")
 
 
+def test_a_text_that_is_scored_after_a_prompt_is_shown_with_it():
+    text = glotgate("show", "long_recall/eng_Latn", *DATA)
+    [code] = re.findall(r"Scores ' (\d+)'", text)
+    assert code in prompt_in(text)
+
+
 def test_every_cell_of_the_sample_can_be_shown(weightless):
     firsts = {cell.benchmark: cell.id for cell in load_project(None).suite("sample").cells}
     for cell in firsts.values():

@@ -124,10 +124,12 @@ def _first_request(cell: Cell, question: Question) -> Shown:
         cell.benchmark.respond(cell, [question], Models(listener, listener, lambda name: listener))
     except _Asked as asked:
         request: Shown | LikelihoodRequest = asked.args[0]
-        # A text by itself has no prompt, and every token of it is scored.
-        return (
-            TokenCountRequest(request.text) if isinstance(request, LikelihoodRequest) else request
-        )
+        if not isinstance(request, LikelihoodRequest):
+            return request
+        if request.prompt:
+            return ChoiceRequest(request.prompt, (request.text,))
+        # Every token of a text by itself is scored.
+        return TokenCountRequest(request.text)
     raise GlotgateError(f"{cell.id} sends the model nothing.")
 
 
