@@ -24,8 +24,8 @@ from glotgate.models.declared.settings import (
 )
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.failures import explained
-from glotgate.models.local.loading import tokenizer_of
 from glotgate.models.local.processor_template import fit_template
+from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 # Keys for training, saving or speed. Token ids are compared as tokens, and rope on its own.

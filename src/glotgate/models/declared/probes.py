@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +74,11 @@ Tokenise = Callable[[Sequence[str]], Iterable[tuple[Sequence[int], str]]]
 
 
 def texts_in(language: str) -> list[str]:
-    """Words, and then the lines that they come from."""
+    """Words, and then each with the next, since most tokens begin with a space."""
     script = language.partition("_")[2]
     lines = [_lines()[key] for key in (language, script) if key in _lines()] or _letters(script)
-    return list(dict.fromkeys([*(word for line in lines for word in line.split()), *lines]))
+    words = " ".join(lines).split()
+    return list(dict.fromkeys([*words, *map(" ".join, pairwise(words))]))
 
 
 def texts_for(languages: Iterable[str], chats: Mapping[str, str | None] | None) -> list[str]:
