@@ -76,8 +76,7 @@ Tokenise = Callable[[Sequence[str]], Iterable[tuple[Sequence[int], str]]]
 def texts_in(language: str) -> list[str]:
     """Words, and then each with the next, since most tokens begin with a space."""
     script = language.partition("_")[2]
-    lines = [_lines()[key] for key in (language, script) if key in _lines()] or _letters(script)
-    words = " ".join(lines).split()
+    words = (_lines().get(language) or _lines().get(script) or _letters(script)).split()
     return list(dict.fromkeys([*words, *map(" ".join, pairwise(words))]))
 
 
@@ -129,11 +128,11 @@ def _lines() -> dict[str, str]:
 
 
 @cache
-def _letters(script: str) -> list[str]:
+def _letters(script: str) -> str:
     """For a script that has no line: its first letters and marks, four to a word."""
     try:
         pattern = regex.compile(rf"(?=[\p{{L}}\p{{M}}])\p{{Script={script}}}")
     except regex.error:
-        return []
+        return ""
     found = pattern.findall("".join(map(chr, range(0x20000))))[:LETTERS_OF_OTHER_SCRIPTS]
-    return [" ".join(re.findall(".{1,4}", "".join(found)))] if found else []
+    return " ".join(re.findall(".{1,4}", "".join(found)))
