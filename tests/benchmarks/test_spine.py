@@ -226,7 +226,7 @@ def test_bertscore_takes_the_best_reference_and_gives_an_empty_output_nothing():
         items = [replace(item("a"), references=("no", "é")), item("b")]
         cell = cell_with(TextBenchmark, items, (), {"encoder": "usual"}, options=options)
         model = ScriptedModel(
-            lambda request: "e\u0301" if request.prompt.text == "text a:" else " "
+            lambda request: "e\u0301\u200b" if request.prompt.text == "text a:" else " "
         )
         return evaluate(cell, DataFiles(), Models(model, None, encoders.__getitem__))
 

@@ -10,7 +10,7 @@ Departures: the prompt does not end in a space, white space around a sentence is
 outside a chat a line break stops generation. lm-eval reports plain chrF. There is no spBLEU.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from glotgate.data.languages import ENGLISH, language, pair_of, published_in, resolve
@@ -46,7 +46,7 @@ class Flores200(TextBenchmark):
     dataset = FLORES
     defaults = Settings(stop=("\n",), max_new_tokens=256)
     metrics = ("chrf++", "chrf", "bleu")
-    languages = published_in("flores200")
+    languages: Collection[str] = published_in("flores200")
 
     def variants(self) -> list[Variant]:
         others = [code for code in self.languages if code != ENGLISH]

@@ -68,7 +68,7 @@ class FloresPlus(Flores200):
         "CC BY-SA 4.0",
         "NLLB Team, 2022, and the Open Language Data Initiative",
     )
-    languages = VARIETIES
+    languages = tuple(VARIETIES)
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
         has_dev = WITHOUT_DEV.isdisjoint(cell.variant.name.split("-"))

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
     suite = _suite_of_one(project, arguments.suite, arguments.cell)
     [cell] = suite.overridden(shots=arguments.shots, chat=arguments.chat).cells
-    name = arguments.model or (suite.notice and SAMPLE_MODEL)
+    name = arguments.model or (SAMPLE_MODEL if suite.notice else "")
     encoder = _encoder(name, arguments) if name else None
     old = golden_of(arguments, project, suite).read(cell.id)
     model = ModelInfo("none", {}, tuned_for_chat=bool(encoder and encoder.tuned_for_chat))

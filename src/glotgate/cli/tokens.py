@@ -40,7 +40,9 @@ def encoder_of(spec: ModelSpec) -> Encoder:
         with torch.device("meta"):
             model = model_class(config, spec, spec.name).from_config(config, **trust)
         with suppress(OSError):
-            declared = transformers.GenerationConfig.from_pretrained(base, revision=spec.revision)
+            declared = transformers.GenerationConfig.from_pretrained(
+                base, revision=spec.revision or "main"
+            )
             model.generation_config = declared
         return Encoder(Loaded(model, tokenizer))
 

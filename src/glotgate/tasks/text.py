@@ -1,10 +1,10 @@
 """Benchmarks whose answer is generated text, scored against references."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from glotgate.hashing import fingerprint
+from glotgate.metrics.appearance import as_seen
 from glotgate.metrics.base import Counts, Normalization
 from glotgate.metrics.registry import TEXT_METRICS, counter
 from glotgate.models.interface import (
@@ -172,7 +172,7 @@ def _bertscore(
     """The best F1 over an item's references. An empty output scores 0."""
 
     def prepared(text: str) -> str:
-        return unicodedata.normalize("NFC", text) if normalize == "nfc" else text
+        return as_seen(text) if normalize == "nfc" else text
 
     asked = [
         (at, SimilarityRequest(prepared(text), prepared(reference), BERTSCORE_LAYER))
@@ -188,6 +188,6 @@ def _bertscore(
     weights = encoder.info.identity.get("weights", "unknown")
     signature = (
         f"bertscore|encoder:{encoder.info.name}|weights:{weights}"
-        f"|layer:{BERTSCORE_LAYER}|idf:no|norm:{normalize}"
+        f"|layer:{BERTSCORE_LAYER}|idf:no|norm:{normalize}|v:2"
     )
     return signature, [(max(f1s, default=0.0), 1) for f1s in scores]
