@@ -2,7 +2,7 @@
 
     python bench/mutate_metrics.py [MODULE ...]
 
-It works on a temporary copy. Each mutant of `metrics/NAME.py` faces `tests/metrics/test_NAME.py`
+It works on a temporary copy. Each mutant of `metrics/NAME.py` faces that module's test file
 alone, in a forked process, until the first failure. Exits 1 if fewer than 90% are caught.
 """
 
@@ -25,6 +25,14 @@ from hypothesis import Phase, settings
 
 PROJECT = Path(__file__).resolve().parents[1]
 METRICS = Path("src/glotgate/metrics")
+# Modules with no test file of their own.
+TESTED_BY = {
+    "defects": "tests/golden/test_defects.py",
+    "signatures": "tests/metrics/test_registry.py",
+    "stray_text": "tests/golden/test_defects.py",
+}
+# These hold no logic, or are tested through the benchmarks that use them.
+LEFT_OUT = {"__init__", "announcing", "base", "symptom_names", "user"}
 TARGET = 0.9
 CPU_SECONDS_PER_MUTANT = 30
 
@@ -102,6 +110,10 @@ def mutants(source: str) -> Iterator[tuple[str, str]]:
             yield f"{node.lineno}:{node.col_offset + 1}: {old}  ->  {new}", ast.unparse(mutant)
 
 
+def tests_of(module: str) -> str:
+    return TESTED_BY.get(module, f"tests/metrics/test_{module}.py")
+
+
 def tests_pass(module: str) -> bool:
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0
@@ -110,13 +122,13 @@ def tests_pass(module: str) -> bool:
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_PER_MUTANT, -1))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         options = ["-x", "--tb=no", "--assert=plain", "--noconftest", "-p", "no:cacheprovider"]
-        os._exit(pytest.main([f"tests/metrics/test_{module}.py", *options]))
+        os._exit(pytest.main([tests_of(module), *options]))
     finally:
         os._exit(1)
 
 
 def enter_copy(folder: Path) -> None:
-    for part in ("src", "tests"):
+    for part in ("src", "tests", "bench"):
         shutil.copytree(PROJECT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     os.chdir(folder)
     sys.path[:0] = [str(folder / "src"), str(folder)]
@@ -147,7 +159,7 @@ def try_module(module: str) -> list[bool]:
     path = METRICS / f"{module}.py"
     source = path.read_text(encoding="utf-8")
     if not tests_pass(module):
-        sys.exit(f"tests/metrics/test_{module}.py fails with no mutation. Mend that first.")
+        sys.exit(f"{tests_of(module)} fails with no mutation. Mend that first.")
     caught = []
     for change, mutant in mutants(source):
         path.write_text(mutant, encoding="utf-8")
@@ -160,10 +172,7 @@ def try_module(module: str) -> list[bool]:
 
 
 def main() -> int:
-    # The other two files hold no logic.
-    modules = sorted(
-        {path.stem for path in (PROJECT / METRICS).glob("*.py")} - {"__init__", "base"}
-    )
+    modules = sorted({path.stem for path in (PROJECT / METRICS).glob("*.py")} - LEFT_OUT)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("modules", nargs="*", metavar="MODULE", help=", ".join(modules))
     chosen = parser.parse_args().modules or modules

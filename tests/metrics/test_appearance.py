@@ -10,7 +10,7 @@ INVISIBLE = "\u200b\u2060\ufeff\u00ad\u200e\u200f\u202b\u2067\u061c\u034f\ufe0f"
 
 
 @settings(max_examples=20)
-@given(st.sampled_from(list(SENTENCES)), st.randoms())
+@given(st.sampled_from(list(SENTENCES)), st.randoms(use_true_random=True))
 def test_invisible_characters_move_no_count(language, random):
     def hidden_in(text):
         return "".join(letter + random.choice(["", *INVISIBLE]) for letter in text)

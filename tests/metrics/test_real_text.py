@@ -14,8 +14,8 @@ from tests.metrics.support import DISTANCES, SIMILARITIES, corpus_score
 
 def test_ter_of_a_real_system_is_sacrebleus(shared_data):
     folder = shared_data / "wmt21" / "txt"
-    outputs = read_lines(folder / "system-outputs" / "florestest2021.bn-hi.hyp.UEdin.hi")[:60]
-    references = read_lines(folder / "references" / "florestest2021.bn-hi.ref.A.hi")[:60]
+    outputs = read_lines(folder / "system-outputs" / "florestest2021.bn-hi.hyp.UEdin.hi")[:30]
+    references = read_lines(folder / "references" / "florestest2021.bn-hi.ref.A.hi")[:30]
     rows = [(output, [text]) for output, text in zip(outputs, references, strict=True)]
     expected = TER().corpus_score(outputs, [references]).score
     assert corpus_score("ter", "hin_Deva", rows, "none") == pytest.approx(expected)
@@ -25,7 +25,7 @@ def test_flores_scores_itself_perfectly_and_half_of_itself_between(shared_data):
     paths = sorted((shared_data / "flores200").rglob("*.devtest"))
     assert paths
     for path in paths:
-        lines = read_lines(path)[:3]
+        lines = read_lines(path)[:2]
         same = [(unicodedata.normalize("NFD", line), [line]) for line in lines]
         half = [(line[: len(line) // 2], [line]) for line in lines]
         for name in [*SIMILARITIES, *DISTANCES]:

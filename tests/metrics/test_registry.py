@@ -148,19 +148,19 @@ def test_scores_are_finite_and_bounded_at_fractional_and_zero_totals(name):
     check()
 
 
-@pytest.mark.parametrize("name", COMPARING_TEXT)
 @quick
 @given(corpus=corpora(), told=st.booleans(), cut=st.integers(0, 4), random=st.randoms())
-def test_bounds_and_invariance_to_order_and_sharding(name, corpus, told, cut, random):
+def test_bounds_and_invariance_to_order_and_sharding(corpus, told, cut, random):
     language, rows = corpus
     language = language if told else None
-    whole = corpus_score(name, language, rows)
-    assert 0 <= whole <= (math.inf if name in DISTANCES else 100 + 1e-9)
+    shuffled = random.sample(rows, len(rows))
+    for name in COMPARING_TEXT:
+        whole = corpus_score(name, language, rows)
+        assert 0 <= whole <= (math.inf if name in DISTANCES else 100 + 1e-9), name
 
-    rows = random.sample(rows, len(rows))
-    shards = [(counter(name, language).count, shard) for shard in (rows[:cut], rows[cut:]) if shard]
-    totals = [total(count(*row) for row in shard) for count, shard in shards]
-    assert METRICS[name].score(total(totals)) == pytest.approx(whole)
+        shards = [shard for shard in (shuffled[:cut], shuffled[cut:]) if shard]
+        totals = [total(counter(name, language).count(*row) for row in shard) for shard in shards]
+        assert METRICS[name].score(total(totals)) == pytest.approx(whole), name
 
 
 @quick

@@ -6,18 +6,21 @@ from bench import wrong_language as trial
 from bench.wrong_language import DARIJA, DRIFTED, ITEMS, STANDARD, devtest, fails, share_of
 
 
-def sixth_fails(cell, neighbour_outputs):
-    cell = cell.part(slice(ITEMS))
-    drifted = [*neighbour_outputs[:DRIFTED], *cell.references[DRIFTED:]]
-    return fails(cell.judge(cell.references), cell.judge(drifted))
+def judged(cell, outputs):
+    """Those for the cell's first items."""
+    items = zip(outputs, cell.references, cell.sources, strict=False)
+    return [cell.guard.drifted_to(text, [right], source) for text, right, source in items]
 
 
-@pytest.mark.parametrize(("language", "neighbour"), trial.NEIGHBOURS)
-def test_neighbours_are_told_apart_nine_times_in_ten(shared_data, language, neighbour):
-    cell, outputs = trial.flores_cell(shared_data, language), devtest(shared_data, neighbour)
-    assert share_of(trial.cross_judged(cell), None) >= 90
-    assert share_of(cell.judge(outputs), neighbour) >= 90
-    assert sixth_fails(cell, outputs)
+@pytest.mark.parametrize("language", dict(trial.NEIGHBOURS))
+def test_neighbours_are_told_apart_nine_times_in_ten(shared_data, language):
+    whole = trial.flores_cell(shared_data, language)
+    assert share_of(whole.part(slice(500)).judge_new(whole.references[500::2]), None) >= 90
+    golden = judged(whole, whole.references[:ITEMS])
+    for neighbour in (other for own, other in trial.NEIGHBOURS if own == language):
+        wrong = whole.judge(devtest(shared_data, neighbour))
+        assert share_of(wrong, neighbour) >= 90
+        assert fails(golden, wrong[:DRIFTED] + golden[DRIFTED:])
 
 
 @pytest.mark.parametrize(
@@ -27,8 +30,9 @@ def test_neighbours_are_told_apart_nine_times_in_ten(shared_data, language, neig
 def test_a_sixth_fails_where_one_of_the_pair_has_no_profile(shared_data, language, neighbour):
     for hidden in (language, neighbour):
         cell = trial.flores_cell(shared_data, language, hidden=(hidden,))
-        golden, wrong = cell.judge(cell.references), cell.judge(devtest(shared_data, neighbour))
-        assert fails(golden[:ITEMS], wrong[:DRIFTED] + golden[DRIFTED:ITEMS])
+        golden = judged(cell, cell.references[:ITEMS])
+        wrong = judged(cell, devtest(shared_data, neighbour)[:DRIFTED])
+        assert fails(golden, wrong + golden[DRIFTED:])
 
 
 def test_darija_in_another_spelling_is_darija(shared_data):
@@ -44,6 +48,6 @@ def test_real_systems_wording_passes_and_their_drift_fails(shared_data, pair):
     cell = whole.part(slice(ITEMS))
     golden = cell.judge(cell.references)
     for name in ("GTCOM", "TRANSSION"):
-        outputs = systems[name][:ITEMS]
-        assert not fails(golden, cell.judge(outputs))
-        assert fails(golden, cell.judge([*cell.sources[:DRIFTED], *outputs[DRIFTED:]]))
+        found = cell.judge(systems[name][:ITEMS])
+        assert not fails(golden, found)
+        assert fails(golden, judged(cell, cell.sources[:DRIFTED]) + found[DRIFTED:])
