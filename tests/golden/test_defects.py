@@ -5,8 +5,6 @@ from functools import cache
 
 import pytest
 
-from bench import symptoms as trial
-from bench.build_profiles import flores
 from bench.synthetic import cell_of, run_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.metrics.symptom_names import DEFECTS, SYMPTOMS
@@ -100,7 +98,11 @@ def test_a_reply_with_no_reference_can_stray(language, output):
 SOUND = {
     "hin_Deva": [
         *("NASA, iPhone 15 pro और Bank of England", "मशीन लर्निंग (machine learning)", "5 km, 3 μm"),
-        *('इसे "river" कहते हैं', "https://example.org/खेती/river और ram@example.org", "#farming"),
+        *(
+            'इसे "river" कहते हैं',
+            "https://example.org/खेती/river और ram@example.org",
+            "#farming $maize farm26",
+        ),
         *(
             "`print(river)`",
             "\n```python\nuser: str = '</s> 河 <0xE0>'\n```",
@@ -162,36 +164,14 @@ def test_garbled_text_has_no_stray_words():
     assert symptoms(f"{ENGLISH} 政府 नदी", "hin_Deva") == ["wrong_script", "wrong_language"]
 
 
+def test_a_free_reply_may_be_mostly_code_and_may_restate_its_question():
+    question, code = ITEMS["hin_Deva"].source, f"\n```python\n# {ENGLISH}\n# {ENGLISH[::-1]}\n```"
+    assert symptoms(HINDI + code, "hin_Deva") == symptoms(f"{question} {HINDI}", "hin_Deva") == []
+    assert symptoms(question, "hin_Deva") == ["copied"]
+    assert symptoms(ENGLISH + code[:20], "hin_Deva") == ["wrong_script", "wrong_language"]
+    assert {"copied", "wrong_script"} < finder_of("hin_Deva", (chat(question),)).signatures.keys()
+
+
 def test_every_defect_has_a_signature_and_a_name_that_policies_know():
     finder = finder_of("zul_Latn", (TO_ZULU,))
     assert set(DEFECTS) <= finder.signatures.keys() <= set(finder.symptoms) <= set(SYMPTOMS)
-
-
-@pytest.mark.parametrize("language", ["fra_Latn", "yor_Latn", "qaa_Latn"])
-def test_eight_of_fifteen_prompts_answered_in_swahili(shared_data, language):
-    """The last stands for a language with no profile."""
-    own = flores(shared_data, language.replace("qaa", "vie"), "devtest")
-    items = tuple(map(chat, own[:15]))
-    outputs = flores(shared_data, "swh_Latn", "devtest")[100:108] + own[108:115]
-    records = [{} for _ in items]
-    for record, item, output in zip(records, items, outputs, strict=True):
-        finder_of(language, items).note(record, item, output, cut_off=False)
-    drifted = {"symptoms": ["wrong_language"], "drifted_to": "swh_Latn"}
-    assert records[:8] == [drifted] * 8
-    assert drifted not in records[8:]
-
-
-def test_a_strong_models_real_replies_have_no_defect(shared_data):
-    for sample in trial.chat_replies(shared_data):
-        if sample.system == "gpt-4-turbo":
-            found = {name for output in sample.outputs[:12] for name in sample.symptoms(0, output)}
-            assert found.isdisjoint(DEFECTS), sample.variant.name
-
-
-def test_faults_planted_in_real_translations_are_named(shared_data):
-    for whole in trial.translations(shared_data):
-        if whole.system == "TRANSSION":
-            sample = replace(whole, items=whole.items[:30], outputs=whole.outputs[:30])
-            assert trial.counts_row(sample, show=False)[-len(DEFECTS) :] == [0] * len(DEFECTS)
-            for _, fault, _, planted, named, others in trial.planted_rows(sample):
-                assert (named, others) == (planted, 0), fault

@@ -44,14 +44,18 @@ class SymptomFinder:
     def __init__(self, run: CellRun) -> None:
         cell = run.cell
         self._settings, language = cell.settings, cell.variant.output_language
+        # With no reference to excuse them, code and a restated question would count.
+        self._free_replies = not any(any(item.references) for item in run.items)
         self._tests: dict[str, Test] = {"empty": _empty, "looping": _looping}
         if not cell.benchmark.output_resembles_source:
-            self._tests["copied"] = _copied
+            self._tests["copied"] = _only_copied if self._free_replies else _copied
         script = (language or cell.variant.language).partition("_")[2]
         letters = letters_of(script)
         if language and letters:
-            self._tests["wrong_script"] = lambda text, _: _mostly_outside(letters, text)
-        # Korean has its Chinese characters in brackets, where they do not count.
+            self._tests["wrong_script"] = lambda text, _: _mostly_outside(
+                letters, self._prose(text)
+            )
+        # Korean has Chinese characters only as glosses.
         self._letters = _HANGUL if script in ("Hang", "Kore") else letters
         self._avoids_latin = bool(language and letters and not letters.match("a"))
         self._control_tokens = ControlTokens(run.model.control_tokens, calls_tools=not language)
@@ -59,13 +63,17 @@ class SymptomFinder:
         self.signatures = {WRONG_LANGUAGE: self._guard.signature} if self._guard else {}
         if self._guard and any(item.wrong_script for item in run.items):
             self.signatures[WRONG_LANGUAGE] += "|rows:own_script"
+        if self._free_replies:
+            for name in ("copied", "wrong_script", WRONG_LANGUAGE):
+                if name in self.symptoms:
+                    self.signatures[name] = self.signatures.get(name, name) + "|replies:free"
         self.signatures |= {name: f"{name}|v:{_VERSIONS[name]}" for name in DEFECTS}
         if not letters:
             del self.signatures[STRAY_SCRIPT]
 
     @property
     def symptoms(self) -> list[str]:
-        return [*self._tests, CUT_OFF, *self.signatures]
+        return list(dict.fromkeys([*self._tests, CUT_OFF, *self.signatures]))
 
     def note(self, record: ItemRecord, item: Item, output: str, cut_off: bool) -> None:
         """Write an output's symptoms in its record.
@@ -88,7 +96,7 @@ class SymptomFinder:
             self._guard
             and readable
             and not item.wrong_script
-            and (other := self._guard.drifted_to(output, item.references, item.source))
+            and (other := self._guard.drifted_to(self._prose(output), item.references, item.source))
         ):
             found.append(WRONG_LANGUAGE)
             record["drifted_to"] = other
@@ -106,7 +114,7 @@ class SymptomFinder:
         found = {
             "broken_characters": broken and broken - broken_characters(given),
             "control_tokens": {token for token in tokens if token not in given},
-            "runs_on": later_turns(output, prompt, any(item.references), "\n".join(texts)),
+            "runs_on": later_turns(output, prompt, not self._free_replies, "\n".join(texts)),
         }
         # Garbled text holds a little of every script, by chance.
         garbled = any(found.values()) or "looping" in symptoms
@@ -116,11 +124,16 @@ class SymptomFinder:
             found[STRAY_SCRIPT] = self._stray(item, output, given)
         return {name: sorted(parts) for name, parts in found.items() if parts}
 
+    def _prose(self, text: str) -> str:
+        """The part of a text that should be in the cell's language."""
+        return prose_of(text) if self._free_replies else text
+
     def _stray(self, item: Item, output: str, given: str) -> set[str]:
         texts = _texts_of(item)
         prose = unquoted_prose_of(without_preamble(output, item.references))
         # A free reply may gloss a word in any script. A reference shows which are called for.
-        searched = prose_of(output) if any(item.references) else prose
+        may_gloss = self._free_replies or self._letters is _HANGUL
+        searched = prose if may_gloss else prose_of(output)
         found = set(in_other_scripts(searched, self._letters, given))
         if self._avoids_latin and not _LATIN.search(prose_of("\n".join(texts))):
             found.update(latin_words(prose, given))
@@ -171,6 +184,11 @@ def _copied(text: str, item: Item) -> bool:
     if not shared or shared < min(20, 0.9 * len(source)):
         return False
     return fuzz.ratio(text[:shared], source[:shared], score_cutoff=90) > 0
+
+
+def _only_copied(text: str, item: Item) -> bool:
+    """A reply may restate its question, or return a greeting, and then go on."""
+    return len(text) <= 1.2 * len(item.source) and _copied(text, item)
 
 
 def _mostly_outside(script: "regex.Pattern[str]", text: str) -> bool:

@@ -16,7 +16,7 @@ _NOT_PROSE = regex.compile(
     | </?[A-Za-z][^<>\n]{0,200}> | \{[^{}\n]{0,200}\}
     | (?:https?://|www\.)\S+ | \(\d{4}\)\. .*                 # a link, or a cited title
     # Addresses, paths, handles and the names in programs.
-    | (?<![!-~]) (?=[!-~]{0,100}?(?:[@\#\\_=]|[A-Za-z\d][./][A-Za-z])) [!-~]+
+    | (?<![!-~]) (?=[!-~]{0,100}?(?:[@\#\\_=]|\$[a-z]|[A-Za-z\d][./][A-Za-z])) [!-~]+
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
@@ -34,7 +34,7 @@ _NOT_LATIN = regex.compile(r"(?V1)[[\p{L}\p{M}]--[\p{Latin}\p{Common}\p{Inherite
 # Mathematics and units use these in any language.
 _SYMBOLS = regex.compile(r"\p{Greek}{1,2}")
 _LATIN_PHRASE = regex.compile(r"[\p{Latin}\d][\p{Latin}\p{Inherited}\d '’&:,+-]*")
-_LATIN_WORD = regex.compile(r"\p{Latin}+")
+_LATIN_WORD = regex.compile(r"(?<![\p{Latin}\d])\p{Latin}++(?!\d)")
 _SENTENCE_END = regex.compile(r"\n|(?<=[.!?।۔።])\s|(?<=[。！？])")
 # In letters. Shorter words are mostly units and abbreviations.
 _SHORTEST_WORD = 4
