@@ -3,9 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from glotgate.cli.agreement import Finding
+from glotgate.cli.doctor import FLOAT32_ROUNDING, HALF_PRECISION_ROUNDING
 from glotgate.cli.workload import CellLoad, Work
 from glotgate.files import bundled
+from glotgate.models.local.agreement import Finding
 from glotgate.models.local.jobs import Rating
 from glotgate.models.local.packed.runner import PackedRunner
 from tests.cli.commands import glotgate
@@ -48,13 +49,12 @@ def test_it_describes_the_model_and_compares_the_paths(doctor, tmp_path):
     assert "\x1b" not in printed
     for expected in (
         r"Path: packed \(torch",
-        r"BOS: <s>, from the tokenizer",
+        r"Window: 8192 tokens\nBOS: <s>, from the tokenizer\nEnd tokens: </s>\n",
         r"Template: used in 0 of 4 cells\n  'user:\\nHello<\|end\|>\\nassistant:\\n'",
         r"sib200 +2 +[\d.,]+ +4 +\d+ ",
         r"flores200, 1 shot, up to 6 tokens +2 +[\d.,]+ +2 +\d+ ",
         r"Time: roughly \d+ \w+ for the small suite",
         r"Memory: \d+\.\d GB",
-        r"Warning: .* has a chat template",
         r"The packed path agrees with the plain one",
     ):
         assert re.search(expected, printed), printed
@@ -62,7 +62,7 @@ def test_it_describes_the_model_and_compares_the_paths(doctor, tmp_path):
 
 
 def wrong_scores(job, scores):
-    return [scores[0] * 1.01, *scores[1:]]
+    return [[each * 1.01 for each in scores[0]], *scores[1:]]
 
 
 def wrong_ratings(job, generated):
@@ -82,7 +82,7 @@ def stops_early(job, generated):
 @pytest.mark.parametrize(
     ("method", "fault", "subject"),
     [
-        ("score", wrong_scores, "choices"),
+        ("measure", wrong_scores, "choices"),
         ("generate", wrong_ratings, "reference tokens"),
         ("generate", trusts_the_draft, "outputs with a draft"),
         ("generate", stops_early, "outputs"),
@@ -91,8 +91,8 @@ def stops_early(job, generated):
 def test_a_fault_that_only_long_prompts_show_is_found(doctor, monkeypatch, method, fault, subject):
     right = getattr(PackedRunner, method)
 
-    def faulty(runner, jobs):
-        for at, result in right(runner, jobs):
+    def faulty(runner, jobs, *measure):
+        for at, result in right(runner, jobs, *measure):
             is_long = len(getattr(jobs[at], "prompt", None) or jobs[at].context) > 50
             yield at, fault(jobs[at], result) if is_long else result
 
@@ -104,10 +104,12 @@ def test_a_fault_that_only_long_prompts_show_is_found(doctor, monkeypatch, metho
 
 
 def test_a_fast_path_that_gives_up_is_not_said_to_agree(doctor, monkeypatch):
-    right = PackedRunner.score
-    monkeypatch.setattr(
-        PackedRunner, "score", lambda runner, jobs: right(runner, jobs) if len(jobs) > 1 else 1 / 0
-    )
+    right = PackedRunner.measure
+
+    def fails_alone(runner, jobs, measure):
+        return 1 / 0 if len(jobs) == 1 else right(runner, jobs, measure)
+
+    monkeypatch.setattr(PackedRunner, "measure", fails_alone)
     printed = doctor("--limit", 1, "--cells", "sib200")
 
     assert "division by zero" in printed
@@ -140,8 +142,12 @@ def test_a_mistake_is_one_line(doctor, options, message):
 
 def test_half_precision_may_round_more_but_not_without_limit():
     rounded, biased, wild = (Finding("choices", gaps) for gaps in ([0.05], [0.3], [2.0, *[0] * 99]))
-    assert [each.agrees("bfloat16") for each in (rounded, biased, wild)] == [True, False, False]
-    assert not rounded.agrees("float32")
+    assert [each.agrees(HALF_PRECISION_ROUNDING) for each in (rounded, biased, wild)] == [
+        True,
+        False,
+        False,
+    ]
+    assert not rounded.agrees(FLOAT32_ROUNDING)
 
 
 def test_the_estimate_follows_tokens_and_counts_shared_shots_once():

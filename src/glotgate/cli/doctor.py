@@ -13,14 +13,23 @@ from typing import Any, cast
 import torch
 from tabulate import tabulate
 
-from glotgate.cli.agreement import Finding, Trial
 from glotgate.cli.run_options import options_of
 from glotgate.cli.workload import Work, seconds_for, work_of
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.backends import open_on_devices, placements
-from glotgate.models.interface import Backend, ModelInfo, Prompt, Request
+from glotgate.models.interface import (
+    Backend,
+    ChoiceRequest,
+    Decoding,
+    LikelihoodRequest,
+    ModelInfo,
+    Prompt,
+    TextRequest,
+)
+from glotgate.models.local.agreement import Answers, Finding, Trial, in_order
 from glotgate.models.local.backend import LocalBackend, open_local
 from glotgate.models.local.encoding import Encoder
+from glotgate.models.local.jobs import Runner
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import engine_plan, template_warnings
 from glotgate.pipeline.plan import Plan
@@ -31,6 +40,9 @@ GB = 1e9
 # Enough requests to fill the device's batches.
 TIMED_ON_A_CPU, TIMED_ON_A_GPU = 16, 256
 COMPARED = 4
+MOST_NEW_TOKENS = 32
+# The mean gap that rounding may cause, in nats a token.
+FLOAT32_ROUNDING, HALF_PRECISION_ROUNDING = 0.002, 0.15
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -53,7 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise GlotgateError("These cells only count tokens, and never run the model.")
         _say(*_description(backend.info, encoder, plan, len(places)))
         # Before the timing, which should not pay for the device's first passes.
-        trial = Trial(_to_compare(works), encoder, backend._ready_runner())
+        trial = _trial(works, encoder, backend._ready_runner())
+        found = trial.answers(backend._ready_runner())
         _say("", *_speed(backend, works, plan), _memory(spec.devices))
         info = backend.info
     warnings = [*info.warnings, *plan.warnings, *template_warnings(info, plan.cells)]
@@ -62,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     if info.runtime["path"].endswith("plain"):
         _say(f"The path was {info.runtime['path']}, so there is no fast path to compare.")
         return 0
-    return _conclude(_findings(trial, spec), info)
+    return _conclude(_findings(trial, found, spec), info)
 
 
 def _say(*lines: str) -> None:
@@ -99,11 +112,28 @@ def _description(info: ModelInfo, encoder: Encoder, plan: Plan, replicas: int) -
         yield f"  {error}"
 
 
-def _to_compare(works: Sequence[Work]) -> list[Request[Any]]:
+def _trial(works: Sequence[Work], encoder: Encoder, fast: Runner) -> Trial:
     """Of each type of request, a few from the work whose prompts are longest."""
     cells = sorted((work.typical for work in works), key=lambda c: c.shot_tokens + c.own_tokens)
     longest = {type(cell.sample[0]): cell for cell in cells}
-    return [request for cell in longest.values() for request in cell.sample[:COMPARED]]
+    few: dict[type, Any] = {kind: cell.sample[:COMPARED] for kind, cell in longest.items()}
+    texts = [replace(each, decoding=_brief(each.decoding)) for each in few.get(TextRequest, ())]
+    encoded = encoder.generate_jobs(texts)
+    writing, references = [each.job for each in encoded], encoder.references(texts, encoded)
+    for at, (tokens, _) in enumerate(in_order(fast.generate(writing))):
+        # Again with a reference, and a draft that is right but for one token.
+        job, middle = writing[at], len(tokens) // 2
+        draft = (*tokens[:middle], job.prompt[-1], *tokens[middle + 1 :])
+        reference = references[at].tokens if at in references else ()
+        writing.append(replace(job, draft=draft, reference=reference))
+    scoring = [each.job for each in encoder.score_jobs(few.get(ChoiceRequest, ()))]
+    rated = encoder.rated_texts(few.get(LikelihoodRequest, ()))
+    return Trial(scoring, [job for text in rated for job in text.jobs], writing)
+
+
+def _brief(decoding: Decoding) -> Decoding:
+    most = min(decoding.max_new_tokens, MOST_NEW_TOKENS)
+    return replace(decoding, max_new_tokens=most, temperature=0, as_shipped=False)
 
 
 def _speed(backend: Backend, works: Sequence[Work], plan: Plan) -> Iterator[str]:
@@ -140,29 +170,31 @@ def _memory(devices: Sequence[str]) -> str:
     return f"Memory: {'; '.join(parts)}"
 
 
-def _findings(trial: Trial, spec: ModelSpec) -> list[Finding]:
+def _findings(trial: Trial, found: Answers, spec: ModelSpec) -> list[Finding]:
     """On a second copy of the model, which nothing has been done to for speed."""
     try:
         with closing(open_local(replace(spec, plain=True, backend="transformers"))) as plain:
-            return trial.against(plain._ready_runner())
+            runner = plain._ready_runner()
+            return trial.findings(found, trial.expected(runner), runner)
     except GlotgateError as error:
         raise GlotgateError(f"The plain path failed, so nothing was compared. {error}") from error
 
 
 def _conclude(findings: Sequence[Finding], info: ModelInfo) -> int:
-    path, dtype = info.runtime["path"], info.identity["dtype"]
+    path, exact = info.runtime["path"], info.identity["dtype"] == "float32"
+    rounding = FLOAT32_ROUNDING if exact else HALF_PRECISION_ROUNDING
     rows = [
         [
             finding.subject,
             len(finding.gaps),
             f"{fmean(finding.gaps):.2g}",
             f"{max(finding.gaps):.2g}",
-            "yes" if finding.agrees(dtype) else "NO",
+            "yes" if finding.agrees(rounding) else "NO",
         ]
         for finding in findings
     ]
     _say(*_table(rows, "Compared", "How many", "Mean gap", "Largest gap", "Agrees"))
-    if all(finding.agrees(dtype) for finding in findings):
+    if all(finding.agrees(rounding) for finding in findings):
         _say(f"The {path} path agrees with the plain one.")
         return 0
     remedy = "--backend transformers" if path == "vllm" else "--plain"

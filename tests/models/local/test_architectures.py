@@ -6,13 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from glotgate.models.local.architecture import state_of
-from glotgate.models.local.branched.states import empty_state
+from glotgate.models.local.branched.rows import Rows, is_stepwise
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob
-from glotgate.models.local.packed import suits
 from glotgate.models.local.paths import fastest_runner
+from glotgate.models.local.suitability import can_pack, state_of
 from tests.models.local.solo import solo_logprob, solo_ratings, solo_tokens
-from tests.models.packed.reference import chosen_runner, close_to, in_order, logits_of, written
+from tests.models.packed.reference import chosen_runner, close_to, in_order, logits_of
 from tests.support.tiny import VOCABULARY, shrunk_model
 
 TWO = {"num_hidden_layers": 2}
@@ -59,7 +58,7 @@ BRANCHED = {
     "jamba": {**TWO, "attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "llama4_text": {**TWO, "attention_chunk_size": 24, "floor_scale": 24, "no_rope_layers": [1, 0]},
 }
-BY_PATH = {"packed": PACKED, "hybrid": HYBRID, "branched": BRANCHED}
+BY_PATH = {"packed": PACKED, "branched": HYBRID | BRANCHED}
 PATHS = {name: path for path, names in BY_PATH.items() for name in names}
 
 
@@ -91,12 +90,15 @@ def assert_runs_as_it_does_alone(model, path):
     runner = chosen_runner(model, path)
     assert in_order(runner.score(scoring)) == [pytest.approx(each, abs=2e-4) for each in sums]
     assert in_order(runner.rate(rating)) == ratings
-    assert written(runner, drafted) == outputs
+    rated = [replace(job, reference=choices[0]) for job in drafted]
+    assert in_order(runner.generate(rated)) == list(zip(outputs, ratings, strict=True))
+    return runner
 
 
 @pytest.mark.parametrize("name", PATHS)
 def test_each_architecture_runs_as_it_does_alone(name):
-    assert_runs_as_it_does_alone(build(name), PATHS[name])
+    runner = assert_runs_as_it_does_alone(build(name), PATHS[name])
+    assert getattr(runner._fast, "shares_keys", False) == (name in HYBRID)
 
 
 def test_jobs_that_would_change_the_rotary_frequencies_leave_the_others_alone():
@@ -112,7 +114,7 @@ def test_rounding_in_bfloat16_passes_the_probe(name):
 def test_a_state_is_told_from_keys_and_values_however_little_it_matters():
     model = build("qwen3_5_text")
     model.model.layers[0].linear_attn.out_proj.weight.data.zero_()
-    assert not suits(model, state_of(model))
+    assert not can_pack(model, state_of(model))
 
 
 def test_attention_within_chunks_is_not_taken_for_a_window():
@@ -125,9 +127,9 @@ def test_attention_within_chunks_is_not_taken_for_a_window():
 @torch.inference_mode()
 def test_a_layer_that_starts_afresh_is_found_in_bfloat16_too(name):
     model, ids = build(name), [SHOTS[4:8]]
-    at_once = replace(empty_state(model), stepwise=False).after(SHOTS[:4]).branch(1).read(ids)
+    at_once = Rows(model).after(SHOTS[:4]).branch(1).read(ids)
     forgets = not torch.allclose(at_once[0], logits_of(model, SHOTS[:8])[-1], atol=1e-4)
-    assert empty_state(model.bfloat16()).stepwise == forgets
+    assert is_stepwise(model.bfloat16()) == forgets
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from accelerate.utils import send_to_device
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, Prompt
 from glotgate.models.local import onednn
-from glotgate.models.local.branched import states
+from glotgate.models.local.branched.rows import Rows
 from glotgate.models.local.jobs import GenerateJob, ScoreJob
 from glotgate.models.local.packed import forward, kernel, row_attention, runner, scheduler
 from glotgate.models.local.packed.cache import Cache
@@ -37,7 +37,7 @@ def setback_of(model, path):
 
 def test_failures_in_the_probe_leave_the_plain_path_and_their_reasons(tiny_checkpoint, monkeypatch):
     monkeypatch.setattr(runner, "forward", fail)
-    monkeypatch.setattr(states.Rows, "read", fail)
+    monkeypatch.setattr(Rows, "read", fail)
     backend = opened(tiny_checkpoint)
     assert backend.info.runtime["path"] == "plain"
     assert backend.info.warnings == tuple(
@@ -95,14 +95,14 @@ def test_the_probe_sees_tokens_that_meet_outside_attention():
     model.model.layers[0].mlp.register_forward_hook(lambda _, __, output: output.cumsum(1))
     chosen, setbacks = fastest_runner(model, pytest.fail)
     assert chosen.path == "plain"
-    assert ["scores differ" in each for each in setbacks] == [True, True]
+    assert ["choices differ" in each for each in setbacks] == [True, True]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_probe_meets_a_window_that_is_far_longer_than_itself(dtype, monkeypatch):
     model = tiny_model("mistral", sliding_window=4096).to(dtype)
     monkeypatch.setattr(forward, "Layer", lambda *a, **k: kernel.Layer(*a, **k | {"window": None}))
-    assert "scores differ" in setback_of(model, "branched")
+    assert "choices differ" in setback_of(model, "branched")
     assert model.config.sliding_window == 4096
 
 
@@ -112,7 +112,7 @@ def test_the_probe_generates(monkeypatch):
         return output, total * 2
 
     monkeypatch.setattr(row_attention, "attend", overweight)
-    assert "ratings differ" in setback_of(tiny_model(), "branched")
+    assert "reference tokens differ" in setback_of(tiny_model(), "branched")
 
 
 def test_the_probe_has_a_draft_that_goes_wrong(monkeypatch):
@@ -123,7 +123,7 @@ def test_the_probe_has_a_draft_that_goes_wrong(monkeypatch):
         advance(self, span, first_read, lambda *read: next(guesses, None) or chosen(*read))
 
     monkeypatch.setattr(scheduler.Scheduler, "_advance", trusting)
-    assert "writes other tokens" in setback_of(tiny_model(), "branched")
+    assert "outputs with a draft differ" in setback_of(tiny_model(), "branched")
 
 
 def test_attention_with_an_option_that_we_do_not_know_is_not_packed():

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 PATHS = {
     "mistral3": "packed",
     "smolvlm": "packed",
-    "qwen3_5": "hybrid",
+    "qwen3_5": "branched",
     "llama4": "branched",
     "cohere2_vision": "packed",
     "qwen3_vl": "packed",

@@ -1,6 +1,7 @@
-"""The hybrid and branched paths, for models that keep a state between tokens."""
+"""The branched path, for models that keep a state between tokens."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -10,17 +11,15 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.models.lfm2 import modeling_lfm2
 
 from glotgate.models.local.borrowing import open_borrowed
-from glotgate.models.local.branched import BranchedRunner
-from glotgate.models.local.branched.settling import BLOCK
-from glotgate.models.local.hybrid import HybridRunner
-from glotgate.models.local.hybrid.rows import Rows
+from glotgate.models.local.branched.lockstep import BLOCK
+from glotgate.models.local.branched.runner import BranchedRunner
+from glotgate.models.local.branched.shared_keys import SharedKeyRows
 from glotgate.models.local.jobs import GenerateJob, ScoreJob
 from glotgate.models.spec import ModelSpec
 from tests.models.engine import test_borrowed
 from tests.models.local.helpers import expected_logprobs, logprobs
 from tests.models.local.solo import solo_logprob, solo_ratings, solo_tokens
 from tests.models.local.test_architectures import SHOTS, build, tokens
-from tests.models.local.test_fallback import setback_of
 from tests.models.packed.reference import (
     CRAMPED,
     chosen_runner,
@@ -32,6 +31,7 @@ from tests.models.packed.reference import (
 from tests.models.packed.test_runner import tokens_run
 from tests.support.tiny import tiny_tokenizer
 
+sharing_keys = partial(BranchedRunner, share_keys=True)
 ROOMY = replace(CRAMPED, tokens=512, logits=512, cache_tokens=10_000)
 
 
@@ -55,7 +55,7 @@ def test_branched_rows_of_mixed_lengths_write_in_one_batch_and_read_no_token_twi
 
 
 def test_hybrid_rows_of_very_different_lengths_all_write_together():
-    runner = HybridRunner(model := build("lfm2"), ROOMY)
+    runner = sharing_keys(model := build("lfm2"), ROOMY)
     sizes, owns = counting(runner, model), (1, 20, 40)
     written(runner, [never_ending(SHOTS + tokens(own, own), 8) for own in owns])
     assert sizes == [len(SHOTS), *owns, *[len(owns)] * 7]
@@ -90,11 +90,12 @@ def test_rating_a_reference_changes_no_output_and_matches_one_sequence(name, sho
         )
         for job in jobs
     ]
-    assert in_order(HybridRunner(model, budget).generate(jobs)) == expected
+    for path in (sharing_keys, BranchedRunner):
+        assert in_order(path(model, budget).generate(jobs)) == expected
 
 
 @pytest.mark.parametrize("shots", [SHOTS, tokens(BLOCK + 9, 0)], ids=["short", "long"])
-@pytest.mark.parametrize("path", [BranchedRunner, HybridRunner])
+@pytest.mark.parametrize("path", [BranchedRunner, sharing_keys])
 def test_near_ties_and_samples_do_not_depend_on_the_batch(path, shots):
     model = build("lfm2", tie_word_embeddings=False)
     head = model.lm_head.weight.data
@@ -116,31 +117,30 @@ def test_a_hybrid_that_runs_out_of_memory_goes_on_in_smaller_batches():
             raise torch.OutOfMemoryError
 
     model.get_input_embeddings().register_forward_pre_hook(refuse)
-    assert written(HybridRunner(model, ROOMY), jobs) == expected
+    assert written(sharing_keys(model, ROOMY), jobs) == expected
     assert refused
 
 
-def test_a_hybrid_that_does_its_own_attention_is_branched(monkeypatch):
+def test_a_hybrid_that_does_its_own_attention_copies_its_keys(monkeypatch):
     def own(module, query, key, value, mask, **options):
         mask = mask if torch.is_tensor(mask) else None
         return sdpa_attention_forward(module, query, key, value, mask, **options)
 
     only_own = SimpleNamespace(get_interface=lambda *_: own)
     monkeypatch.setattr(modeling_lfm2, "ALL_ATTENTION_FUNCTIONS", only_own)
-    chosen_runner(build("lfm2"), "branched")
+    assert not chosen_runner(build("lfm2"), "branched")._fast.shares_keys
 
 
 def test_the_probe_sees_rows_that_are_given_one_anothers_states(monkeypatch):
-    join = Rows.joined
+    join = SharedKeyRows.join
 
-    def mixed_up(parts):
-        rows = join(parts)
-        for table, key in rows.states.holders():
+    def mixed_up(rows, others):
+        join(rows, others)
+        for table, key in rows.states():
             table[key] = table[key].roll(1, 0)
-        return rows
 
-    monkeypatch.setattr(Rows, "joined", mixed_up)
-    assert "writes other tokens" in setback_of(build("qwen3_5_text"), "branched")
+    monkeypatch.setattr(SharedKeyRows, "join", mixed_up)
+    assert not chosen_runner(build("qwen3_5_text"), "branched")._fast.shares_keys
 
 
 def test_a_hybrid_in_memory_is_left_as_it_was_and_its_adapter_takes_effect():
@@ -150,6 +150,6 @@ def test_a_hybrid_in_memory_is_left_as_it_was_and_its_adapter_takes_effect():
     backend = open_borrowed(model, tokenizer, ModelSpec("in memory"))
     found = logprobs(backend)
     assert test_borrowed.state_of(model, tokenizer) == before
-    assert backend.info.runtime["path"] == "hybrid"
+    assert backend.info.runtime["path"] == "branched"
     assert found == pytest.approx(expected_logprobs(model), abs=1e-3)
     assert found != pytest.approx(expected_logprobs(build("lfm2")), abs=0.01)

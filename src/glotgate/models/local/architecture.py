@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
@@ -90,15 +89,6 @@ def cache_name(model: PreTrainedModel) -> str | None:
     """transformers renamed the argument within the versions that we support."""
     names = ("cache", "past_key_values", "cache_params")
     return next((name for name in names if accepts(model, name)), None)
-
-
-@torch.inference_mode()
-def state_of(model: PreTrainedModel) -> Any:
-    """What the model keeps of the tokens that it has read, if it hands that back."""
-    if not (name := cache_name(model)):
-        return None
-    ids = torch.zeros(1, 2, dtype=torch.long, device=model.device)
-    return model(input_ids=ids, use_cache=True).get(name)
 
 
 def window(model: PreTrainedModel) -> int | None:

@@ -125,10 +125,10 @@ class LocalBackend:
         apart = self._encoder.references(requests, encoded)
         riding: dict[int, RatedText] = {}
         for at, rated in list(apart.items()):
-            contexts = [job.context for job in rated.jobs]
-            if runner.rates_while_generating and contexts == [jobs[at].prompt]:
+            starts = [(job.context, job.decoder_opening) for job in rated.jobs]
+            if starts == [(jobs[at].prompt, jobs[at].decoder_opening)]:
                 riding[at] = apart.pop(at)
-                jobs[at] = replace(jobs[at], reference=rated.jobs[0].tokens)
+                jobs[at] = replace(jobs[at], reference=rated.tokens)
         likelihoods = dict(self._rate(apart))
         for at, (tokens, ratings) in runner.generate(jobs):
             if at in riding:

@@ -9,10 +9,10 @@ from transformers import GenerationConfig, PreTrainedModel
 
 from glotgate.models.local.architecture import accepts, cache_name, decoder_start
 from glotgate.models.local.batching import padded
-from glotgate.models.local.jobs import Generated, GenerateJob
+from glotgate.models.local.jobs import GenerateJob
 from glotgate.models.local.logits import next_tokens
 
-Finished = Iterator[tuple[int, Generated]]
+Finished = Iterator[tuple[int, list[int]]]
 
 
 @dataclass
@@ -29,7 +29,7 @@ def _advance(rows: Sequence[_GrowingRow], logits: torch.Tensor) -> list[int]:
     chosen = next_tokens(logits, sampled)
     for row, token in zip(rows, chosen, strict=True):
         row.tokens.append(token)
-        row.finished = len(row.tokens) >= row.job.max_new_tokens or row.job.is_finished(row.tokens)
+        row.finished = row.job.ends_with(row.tokens)
     return chosen
 
 
@@ -47,7 +47,7 @@ def generate_padded(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> 
         output = model(input_ids=ids, attention_mask=mask, **inputs)
         inputs[cache] = output[cache]
         chosen = _advance(rows, output.logits[:, -1])
-        yield from ((row.position, Generated(row.tokens)) for row in rows if row.finished)
+        yield from ((row.position, row.tokens) for row in rows if row.finished)
         going = [at for at, row in enumerate(rows) if not row.finished]
         if not going:
             return
@@ -89,7 +89,7 @@ def generate_stock(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> F
     _generate_with(
         model, settings, logits_processor=[choose], stopping_criteria=[are_finished], **inputs
     )
-    yield from ((row.position, Generated(row.tokens)) for row in rows)
+    yield from ((row.position, row.tokens) for row in rows)
 
 
 def _generate_with(model: Any, settings: GenerationConfig, **arguments: Any) -> None:

@@ -1,6 +1,6 @@
 """Requests as token ids, and the interface of whatever runs them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ class ScoreJob:
     # Neither the context nor any continuation is empty.
     context: Tokens
     continuations: tuple[Tokens, ...]
+    decoder_opening: Tokens = ()
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,16 @@ class GenerateJob:
     # For an encoder-decoder: all that its decoder begins from, where that is not just the
     # model's start token. It may hold a language's token.
     decoder_opening: Tokens = ()
-    # Rated as what follows the prompt. Only for a runner that `rates_while_generating`.
+    # Rated as what follows the prompt.
     reference: Tokens = ()
     shipped: Shipped | None = None
 
     @property
     def is_greedy(self) -> bool:
         return not self.temperature and self.shipped is None
+
+    def ends_with(self, output: Sequence[int]) -> bool:
+        return len(output) >= self.max_new_tokens or self.is_finished(output)
 
 
 class Generated(NamedTuple):
@@ -84,7 +88,6 @@ class Runner(Protocol):
 
     # The name that results give to this way of running.
     path: str
-    rates_while_generating: bool
 
     def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, list[float]]]:
         """The summed log-probability of each continuation."""
@@ -93,3 +96,16 @@ class Runner(Protocol):
         """A rating of each token, given all that comes before it."""
 
     def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Generated]]: ...
+
+
+def with_ratings(
+    runner: Runner, jobs: Sequence[GenerateJob], outputs: Iterable[tuple[int, list[int]]]
+) -> Iterator[tuple[int, Generated]]:
+    """For a runner that rates references apart from the passes that generate."""
+    rated = [at for at, job in enumerate(jobs) if job.reference]
+    rating = [
+        RateJob(jobs[at].prompt, jobs[at].reference, jobs[at].decoder_opening) for at in rated
+    ]
+    ratings = {rated[index]: each for index, each in runner.rate(rating)}
+    for at, tokens in outputs:
+        yield at, Generated(tokens, ratings.get(at, ()))

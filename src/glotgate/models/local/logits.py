@@ -17,6 +17,10 @@ NOT_FINITE = (
 LOGITS_AT_ONCE = 2**21
 # Logits that are closer than this share of their row's spread count as partly tied.
 NEAR_TIE = 1e-4
+# Float32 logits move by less than this between one batch shape and another.
+ROUNDING = 2e-4
+# A broken model can tie at every step, and settling one tie costs a whole prompt.
+TIES_SETTLED_PER_ROW = 4
 
 
 def next_tokens(
@@ -42,6 +46,14 @@ def next_tokens(
     if -1 in chosen:
         raise GlotgateError(NOT_FINITE)
     return chosen
+
+
+def near_ties(logits: torch.Tensor, tokens: list[int]) -> set[int]:
+    """The rows in which float32's rounding could have picked another token. Overwrites `logits`."""
+    chosen = torch.tensor(tokens, device=logits.device)[:, None]
+    best = logits.gather(1, chosen)[:, 0]
+    second = logits.scatter_(1, chosen, -torch.inf).amax(dim=1)
+    return set((best - second < ROUNDING).nonzero()[:, 0].tolist())
 
 
 def token_logprobs(logits: torch.Tensor, rows: Sequence[int], tokens: Sequence[int]) -> list[float]:

@@ -1,8 +1,9 @@
 """The padded path: the reference for the packed one, and the fallback for any architecture."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import torch
 from transformers import PreTrainedModel
@@ -11,15 +12,14 @@ from glotgate.models.local import architecture
 from glotgate.models.local.batching import TOKENS_PER_LOGIT, Shape, in_batches, padded, token_budget
 from glotgate.models.local.generating import generate_padded, generate_stock
 from glotgate.models.local.head import logits_in_parts
-from glotgate.models.local.jobs import Generated, GenerateJob, RateJob, Rating, ScoreJob, Tokens
-from glotgate.models.local.logits import token_logprobs, token_ratings
+from glotgate.models.local.jobs import Generated, GenerateJob, ScoreJob, Tokens, with_ratings
+from glotgate.models.local.runner import LogitsRunner, Measure, Measured, Result
 
 # Generating keeps few activations, and each step's cost is shared by all the rows.
 GENERATION_BUDGETS = 4
 
 
-@dataclass(frozen=True)
-class _ScoredRow:
+class _Row(NamedTuple):
     """Continuations of one job that differ only in their last token, and so need one pass."""
 
     job: int
@@ -30,11 +30,10 @@ class _ScoredRow:
     decoder_opening: Tokens = ()
 
 
-class PlainRunner:
+class PlainRunner(LogitsRunner):
     """A `Runner` that assumes of an unknown model only that it is causal."""
 
     path = "plain"
-    rates_while_generating = False
 
     def __init__(self, model: PreTrainedModel, budget: int | None = None, held: int = 0) -> None:
         """`held` is what each row takes of the budget before any token is in it."""
@@ -49,39 +48,32 @@ class PlainRunner:
             # The default attention leaves soft-capping out.
             model.set_attn_implementation("eager")
 
-    def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, list[float]]]:
+    def measure(self, jobs: Sequence[ScoreJob], measure: Measure[Result]) -> Measured[Result]:
         rows = [row for at, job in enumerate(jobs) for row in _rows_of(at, job)]
-        scores: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        results: defaultdict[int, dict[int, list[Result]]] = defaultdict(dict)
 
-        def run(batch: list[int]) -> Iterator[tuple[int, dict[int, float]]]:
-            return zip(batch, self._score_rows([rows[at] for at in batch]), strict=True)
+        def run(batch: list[int]) -> Iterator[tuple[int, list[Result]]]:
+            measured = iter(self._measure_rows([rows[at] for at in batch], measure))
+            counts = (len(rows[at].lead) + len(rows[at].last_tokens) for at in batch)
+            return zip(batch, (list(islice(measured, count)) for count in counts), strict=True)
 
-        for at, scored in in_batches([self._score_shape(row) for row in rows], self._budget, run):
-            job = rows[at].job
-            scores[job] |= scored
-            if len(scores[job]) == len(jobs[job].continuations):
-                yield job, [score for _, score in sorted(scores.pop(job).items())]
-
-    def rate(self, jobs: Sequence[RateJob]) -> Iterator[tuple[int, list[Rating]]]:
-        rows = [
-            _ScoredRow(at, job.context, job.tokens[:-1], {}, job.decoder_opening)
-            for at, job in enumerate(jobs)
-        ]
-
-        def run(batch: list[int]) -> Iterator[tuple[int, list[Rating]]]:
-            return zip(batch, self._rate_rows([rows[at] for at in batch], jobs), strict=True)
-
-        return in_batches([self._score_shape(row) for row in rows], self._budget, run)
+        for at, measured in in_batches([self._score_shape(row) for row in rows], self._budget, run):
+            job, lead = rows[at].job, measured[: len(rows[at].lead)]
+            for choice, last in zip(rows[at].last_tokens, measured[len(lead) :], strict=True):
+                results[job][choice] = [*lead, last]
+            if len(results[job]) == len(jobs[job].continuations):
+                yield job, [each for _, each in sorted(results.pop(job).items())]
 
     def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Generated]]:
         generate = generate_padded if self._pads_left else generate_stock
-        return in_batches(
+        outputs = in_batches(
             [self._generate_shape(at, job) for at, job in enumerate(jobs)],
             self._budget * GENERATION_BUDGETS,
             lambda batch: generate(self._model, {at: jobs[at] for at in batch}),
         )
+        return with_ratings(self, jobs, outputs)
 
-    def _score_shape(self, row: _ScoredRow) -> Shape:
+    def _score_shape(self, row: _Row) -> Shape:
         tokens = len(row.context) + len(row.lead)
         own = len(row.lead) + max(1, len(row.decoder_opening))
         logits = own if self._trims_logits or self._seq2seq else tokens
@@ -99,58 +91,44 @@ class PlainRunner:
         )
 
     @torch.inference_mode()
-    def _score_rows(self, rows: Sequence[_ScoredRow]) -> list[dict[int, float]]:
-        logits, starts = self._logits(rows)
-        needed: list[int] = []
-        picks: list[int] = []
-        tokens: list[int] = []
-        for at, (row, start) in enumerate(zip(rows, starts, strict=True)):
-            last = len(needed) + len(row.lead)
-            picks += [*range(len(needed), last), *[last] * len(row.last_tokens)]
-            tokens += [*row.lead, *row.last_tokens.values()]
-            first = at * logits.shape[1] + start
-            needed += range(first, first + len(row.lead) + 1)
-        logprobs = iter(token_logprobs(logits.flatten(0, 1)[needed], picks, tokens))
-        scores = []
-        for row in rows:
-            lead = sum(next(logprobs) for _ in row.lead)
-            scores.append({choice: lead + next(logprobs) for choice in row.last_tokens})
-        return scores
-
-    @torch.inference_mode()
-    def _rate_rows(self, rows: Sequence[_ScoredRow], jobs: Sequence[RateJob]) -> list[list[Rating]]:
-        most = max(1, self._budget // TOKENS_PER_LOGIT)
-        if len(rows) == 1 and self._score_shape(rows[0]).logits > most:
-            return [self._rate_in_parts(rows[0], jobs[rows[0].job].tokens, most)]
-        logits, starts = self._logits(rows)
+    def _measure_rows(self, rows: Sequence[_Row], measure: Measure[Result]) -> list[Result]:
+        """Row after row, for each token of its lead and then each of its last tokens."""
+        tokens = [token for row in rows for token in (*row.lead, *row.last_tokens.values())]
+        # Which of the logits that `_needed_logits` gives predicts each token.
         places: list[int] = []
-        tokens: list[int] = []
-        for at, (row, start) in enumerate(zip(rows, starts, strict=True)):
-            first = at * logits.shape[1] + start
-            places += range(first, first + len(row.lead) + 1)
-            tokens += jobs[row.job].tokens
-        ratings = iter(token_ratings(logits.flatten(0, 1), places, tokens))
-        return [[next(ratings) for _ in jobs[row.job].tokens] for row in rows]
+        for row in rows:
+            first = places[-1] + 1 if places else 0
+            last = first + len(row.lead)
+            places += [*range(first, last), *[last] * len(row.last_tokens)]
+        results: list[Result] = []
+        done = 0
+        for logits in self._needed_logits(rows):
+            own = [place - done for place in places[len(results) :] if place < done + len(logits)]
+            results += measure(logits, own, tokens[len(results) :][: len(own)])
+            done += len(logits)
+        return results
 
-    def _rate_in_parts(self, row: _ScoredRow, tokens: Tokens, most: int) -> list[Rating]:
-        least = _ScoredRow(row.job, row.context[:1], (), {})
-        ratings: list[Rating] = []
-        for logits in logits_in_parts(
-            self._model,
-            run=lambda: self._logits([row])[0],
-            run_one_token=lambda: self._logits([least])[0],
-            last=len(tokens),
-            at_once=most,
-        ):
-            rated = tokens[len(ratings) : len(ratings) + len(logits)]
-            ratings += token_ratings(logits, range(len(logits)), rated)
-        return ratings
+    def _needed_logits(self, rows: Sequence[_Row]) -> Iterable[torch.Tensor]:
+        """[position, vocabulary], in parts if one row has too many for its budget."""
+        row, most = rows[0], max(1, self._budget // TOKENS_PER_LOGIT)
+        if len(rows) == 1 and self._score_shape(row).logits > most:
+            return logits_in_parts(
+                self._model,
+                run=lambda: self._logits([row])[0],
+                run_one_token=lambda: self._logits([_Row(row.job, row.context[:1], (), {})])[0],
+                last=len(row.lead) + 1,
+                at_once=most,
+            )
+        logits, starts = self._logits(rows)
+        counts = (len(each.lead) + 1 for each in rows)
+        needed = zip(logits, starts, counts, strict=True)
+        return [torch.cat([own[start : start + count] for own, start, count in needed])]
 
-    def _logits(self, rows: Sequence[_ScoredRow]) -> tuple[torch.Tensor, list[int]]:
+    def _logits(self, rows: Sequence[_Row]) -> tuple[torch.Tensor, list[int]]:
         """The logits, and the column at which each row's continuation is first predicted."""
         return self._seq2seq_logits(rows) if self._seq2seq else self._causal_logits(rows)
 
-    def _causal_logits(self, rows: Sequence[_ScoredRow]) -> tuple[torch.Tensor, list[int]]:
+    def _causal_logits(self, rows: Sequence[_Row]) -> tuple[torch.Tensor, list[int]]:
         # A causal model cannot see padding on the right, so it needs no mask.
         ids, _ = padded([row.context + row.lead for row in rows], self._model.device)
         starts = [len(row.context) - 1 for row in rows]
@@ -163,7 +141,7 @@ class PlainRunner:
         logits: torch.Tensor = self._model(input_ids=ids, use_cache=False, **trim).logits
         return logits
 
-    def _seq2seq_logits(self, rows: Sequence[_ScoredRow]) -> tuple[torch.Tensor, list[int]]:
+    def _seq2seq_logits(self, rows: Sequence[_Row]) -> tuple[torch.Tensor, list[int]]:
         model = self._model
         contexts = {context: at for at, context in enumerate({row.context: 0 for row in rows})}
         ids, mask = padded(list(contexts), model.device)
@@ -183,8 +161,11 @@ class PlainRunner:
         return output.logits, [len(opening) - 1 for opening in openings]
 
 
-def _rows_of(position: int, job: ScoreJob) -> list[_ScoredRow]:
+def _rows_of(position: int, job: ScoreJob) -> list[_Row]:
     by_lead: defaultdict[Tokens, dict[int, int]] = defaultdict(dict)
     for choice, continuation in enumerate(job.continuations):
         by_lead[continuation[:-1]][choice] = continuation[-1]
-    return [_ScoredRow(position, job.context, lead, last) for lead, last in by_lead.items()]
+    return [
+        _Row(position, job.context, lead, last, job.decoder_opening)
+        for lead, last in by_lead.items()
+    ]

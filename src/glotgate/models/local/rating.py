@@ -21,6 +21,10 @@ class RatedText:
     # One for each window. A text with no tokens has none.
     jobs: tuple[RateJob, ...]
 
+    @property
+    def tokens(self) -> Tokens:
+        return tuple(token for job in self.jobs for token in job.tokens)
+
 
 def in_windows(start: Tokens, tokens: Tokens, window: int | None) -> Iterator[RateJob]:
     """Rate each token once. A later window opens with `start` and half a window of the text."""
@@ -44,11 +48,10 @@ class Speller:
         self._spell = lru_cache(SPELLINGS_KEPT)(self._spelling)
 
     def likelihood(self, rated: RatedText, ratings: Sequence[Rating]) -> Likelihood:
-        tokens = [token for job in rated.jobs for token in job.tokens]
-        pieces = []
+        tokens, pieces = rated.tokens, []
         start = 0
         for stop in range(1, len(tokens) + 1):
-            spelling = self._spell(tuple(tokens[start:stop]))
+            spelling = self._spell(tokens[start:stop])
             whole = spelling and not spelling.endswith(BROKEN)
             if whole or stop == len(tokens) or stop - start == MOST_TOKENS_IN_A_PIECE:
                 nats = -sum(rating.logprob for rating in ratings[start:stop])

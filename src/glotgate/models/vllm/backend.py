@@ -97,7 +97,7 @@ def _runner_with(adapter: ModelFiles, engine: Any) -> VllmRunner:
     from vllm.lora.request import LoRARequest
 
     runner = VllmRunner(engine, LoRARequest("candidate", 1, str(adapter.folder.resolve())))
-    adapted, bare = (list(each.rate([PROBE])) for each in (runner, runner.without_adapter()))
+    adapted, bare = (list(each.rate([PROBE])) for each in (runner, VllmRunner(engine)))
     if adapted == bare and not lora.is_untrained(adapter):
         raise GlotgateError(f"{adapter.name} has no effect on vLLM. {lora.MERGE}")
     return runner

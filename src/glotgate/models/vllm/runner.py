@@ -9,13 +9,23 @@ from typing import Any, NamedTuple
 
 from glotgate.errors import GlotgateError
 from glotgate.models.local.failures import first_line
-from glotgate.models.local.jobs import Generated, GenerateJob, RateJob, Rating, ScoreJob, Tokens
+from glotgate.models.local.jobs import (
+    Generated,
+    GenerateJob,
+    RateJob,
+    Rating,
+    ScoreJob,
+    Tokens,
+    with_ratings,
+)
 from glotgate.models.local.logits import NOT_FINITE
 
 # How many next tokens one request may ask the probability of.
 TOKENS_ASKED_AT_ONCE = 128
 # With the repetition penalty, all that vLLM itself reads of a generation config.
 SAMPLING_SETTINGS = ("temperature", "top_k", "top_p", "min_p")
+# Requests are named by number, and an engine may have several runners.
+_NUMBERS = count()
 
 
 class _Call(NamedTuple):
@@ -34,17 +44,10 @@ class _Fork(NamedTuple):
 
 class VllmRunner:
     path = "vllm"
-    rates_while_generating = False
 
     def __init__(self, engine: Any, adapter: Any = None) -> None:
         self._engine, self._adapter = engine, adapter
-        self._numbers = count()
         self._failure: str | None = None
-
-    def without_adapter(self) -> "VllmRunner":
-        runner = VllmRunner(self._engine)
-        runner._numbers = self._numbers
-        return runner
 
     def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, list[float]]]:
         forks = [fork for at, job in enumerate(jobs) for fork in _forks_of(at, job)]
@@ -76,13 +79,16 @@ class VllmRunner:
                 yield at, [*_lead_ratings(output, lead), _rating(following, last)]
 
     def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Generated]]:
+        return with_ratings(self, jobs, self._write(jobs))
+
+    def _write(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, list[int]]]:
         """The job alone says when it is finished, since stops depend on thinking and templates."""
         written: list[list[int]] = [[] for _ in jobs]
         with closing(self._outputs([_writing(job) for job in jobs])) as outputs:
             for at, output, name in outputs:
                 if _extend(written[at], output.outputs[0], jobs[at]):
                     self._engine.abort_request([name])
-                    yield at, Generated(written[at])
+                    yield at, written[at]
                 elif output.finished:
                     raise GlotgateError("vLLM ended an output early, so it cannot be scored.")
 
@@ -90,7 +96,7 @@ class VllmRunner:
         """What is new after each step, with its call's position and vLLM's name for that."""
         for call in calls:
             self._require_room(call)
-        names = {str(next(self._numbers)): at for at in range(len(calls))}
+        names = {str(next(_NUMBERS)): at for at in range(len(calls))}
         try:
             for name, call in zip(names, calls, strict=True):
                 self._add(name, call)
@@ -170,7 +176,7 @@ def _extend(tokens: list[int], news: Any, job: GenerateJob) -> bool:
     for token, logprobs in zip(news.token_ids, news.logprobs, strict=True):
         _logprob(logprobs, token)
         tokens.append(token)
-        if len(tokens) == job.max_new_tokens or job.is_finished(tokens):
+        if job.ends_with(tokens):
             return True
     return False
 

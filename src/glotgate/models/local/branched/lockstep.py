@@ -4,23 +4,20 @@ Each row takes one token a pass. Those with longer prompts are still reading the
 write.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import cache
 
+import torch
 from torch import Tensor
 
-from glotgate.models.local.branched.settling import TieSettler
+from glotgate.models.local.branched.rows import Rows
 from glotgate.models.local.jobs import GenerateJob, Tokens
-from glotgate.models.local.logits import next_tokens
-from glotgate.models.local.ties import TIES_SETTLED_PER_ROW, near_ties
+from glotgate.models.local.logits import TIES_SETTLED_PER_ROW, near_ties, next_tokens
 
-
-class Batch(Protocol):
-    def read(self, tokens: Sequence[Tokens]) -> Tensor:
-        """[row, vocabulary]: the logits of each row's last token."""
-
-    def keep(self, rows: Sequence[int]) -> None: ...
+BLOCK = 256
+Settle = Callable[[Tokens], int]
 
 
 @dataclass
@@ -32,11 +29,6 @@ class _Row:
     output: list[int] = field(default_factory=list)
     ties_settled: int = 0
 
-    @property
-    def is_finished(self) -> bool:
-        at_limit = len(self.output) >= self.job.max_new_tokens
-        return bool(self.output) and (at_limit or self.job.is_finished(self.output))
-
     def advance(self) -> Tokens:
         """The token that it reads next."""
         self.length += 1
@@ -44,37 +36,46 @@ class _Row:
 
 
 def write_in_lockstep(
-    batch: Batch,
+    batch: Rows,
     jobs: Mapping[int, GenerateJob],
     lengths: Sequence[int],
     logits: Tensor,
-    settler: TieSettler,
+    settle: Settle | None,
 ) -> Iterator[tuple[int, list[int]]]:
     """The batch's rows have read `lengths` tokens of the jobs' prompts, which gave `logits`."""
     rows = list(map(_Row, jobs, jobs.values(), lengths))
     while True:
         writing = [at for at, row in enumerate(rows) if len(row.job.prompt) <= row.length]
-        if writing:
-            _write([rows[at] for at in writing], logits[writing], settler)
-        finished = [row.is_finished for row in rows]
-        going = [at for at in range(len(rows)) if not finished[at]]
-        for row, ended in zip(rows, finished, strict=True):
-            if ended:
-                yield row.index, row.output
+        ended = _write([rows[at] for at in writing], logits[writing], settle) if writing else {}
+        yield from ended.items()
+        going = [at for at, row in enumerate(rows) if row.index not in ended]
         if not going:
             return
-        if len(going) < len(rows):
+        if ended:
             batch.keep(going)
             rows = [rows[at] for at in going]
         logits = batch.read([row.advance() for row in rows])
 
 
-def _write(rows: Sequence[_Row], logits: Tensor, settler: TieSettler) -> None:
+def _write(rows: Sequence[_Row], logits: Tensor, settle: Settle | None) -> dict[int, list[int]]:
+    """Give each row its next token. Returns the outputs that this ends."""
     sampled = {at: (row.job, row.output) for at, row in enumerate(rows) if not row.job.is_greedy}
     tokens = next_tokens(logits, sampled)
-    ties = near_ties(logits, tokens) - sampled.keys() if settler.is_needed else set()
+    ties = near_ties(logits, tokens) - sampled.keys() if settle else ()
     for at, row in enumerate(rows):
-        if at in ties and row.ties_settled < TIES_SETTLED_PER_ROW:
+        if settle and at in ties and row.ties_settled < TIES_SETTLED_PER_ROW:
             row.ties_settled += 1
-            tokens[at] = settler.next_token((*row.job.prompt, *row.output))
+            tokens[at] = settle((*row.job.prompt, *row.output))
         row.output.append(tokens[at])
+    return {row.index: row.output for row in rows if row.job.ends_with(row.output)}
+
+
+def tie_settler(empty: Rows, shared: Tokens) -> Settle | None:
+    """Finds the token after a text that goes on from `shared`, in passes that no batch shapes."""
+    # In half precision, rounding is too coarse for ties to be told from other tokens.
+    if empty.model.dtype != torch.float32:
+        return None
+    block = sys.maxsize if empty.stepwise else BLOCK
+    alone = empty.copy(tokens_a_pass=block)
+    start = cache(lambda: alone.after(shared[: len(shared) // block * block]))
+    return lambda tokens: next_tokens(start().copy().read([tokens[start().length :]]), {})[0]

@@ -3,19 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from glotgate.models.local.jobs import Generated, GenerateJob, RateJob, Rating, ScoreJob, Tokens
-from glotgate.models.local.logits import (
-    next_tokens,
-    token_logprobs,
-    token_ratings,
-)
+from glotgate.models.local.jobs import Generated, GenerateJob, Rating, ScoreJob, Tokens
+from glotgate.models.local.logits import TIES_SETTLED_PER_ROW, near_ties, next_tokens, token_ratings
 from glotgate.models.local.packed.budget import CRAMPED, Budget
 from glotgate.models.local.packed.cache import Cache
 from glotgate.models.local.packed.forward import forward
@@ -23,28 +19,22 @@ from glotgate.models.local.packed.hardware import budget_for, within_memory
 from glotgate.models.local.packed.replay import Replayer
 from glotgate.models.local.packed.row_attention import Prefix, RowPacking
 from glotgate.models.local.packed.scheduler import Row, Scheduler, Span, groups_of
-from glotgate.models.local.packed.tree import Read, Tree
+from glotgate.models.local.packed.tree import Tree
 from glotgate.models.local.packed.tree_attention import TreePacking
-from glotgate.models.local.ties import TIES_SETTLED_PER_ROW, near_ties
-
-Result = TypeVar("Result")
+from glotgate.models.local.runner import LogitsRunner, Measure, Measured, Result
 
 SOLO_TOKENS = 256
 
 
-class PackedRunner:
+class PackedRunner(LogitsRunner):
     path = "packed"
-    rates_while_generating = True
 
     def __init__(self, model: Any, budget: Budget | None = None) -> None:
         self._model = model
         self._budget = budget
 
-    def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, list[float]]]:
-        return within_memory(self._score, jobs, self._first_budget)
-
-    def rate(self, jobs: Sequence[RateJob]) -> Iterator[tuple[int, list[Rating]]]:
-        return within_memory(self._rate, jobs, self._first_budget)
+    def measure(self, jobs: Sequence[ScoreJob], measure: Measure[Result]) -> Measured[Result]:
+        return within_memory(partial(self._measure, measure), jobs, self._first_budget)
 
     def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Generated]]:
         return within_memory(self._generate, jobs, self._first_budget)
@@ -57,40 +47,23 @@ class PackedRunner:
         """What one token's keys and values take. Configs say it in too many ways, so one is run."""
         return self._read_prefix((0,), CRAMPED).cache.nbytes
 
-    def _score(
-        self, jobs: Mapping[int, ScoreJob], budget: Budget
-    ) -> Iterator[tuple[int, list[float]]]:
-        sums = {index: [0.0] * len(job.continuations) for index, job in jobs.items()}
-        unread = {index: sum(map(len, job.continuations)) for index, job in jobs.items()}
-        for read, logprob in self._measure(jobs, budget, token_logprobs):
-            sums[read.job][read.choice] += logprob
-            unread[read.job] -= 1
-            if not unread[read.job]:
-                yield read.job, sums[read.job]
-
-    def _rate(
-        self, jobs: Mapping[int, RateJob], budget: Budget
-    ) -> Iterator[tuple[int, list[Rating]]]:
-        scoring = {index: ScoreJob(job.context, (job.tokens,)) for index, job in jobs.items()}
-        ratings: dict[int, list[Rating]] = {index: [] for index in jobs}
-        for read, rating in self._measure(scoring, budget, token_ratings):
-            ratings[read.job].append(rating)
-            if len(ratings[read.job]) == len(jobs[read.job].tokens):
-                yield read.job, ratings.pop(read.job)
-
     def _measure(
-        self,
-        jobs: Mapping[int, ScoreJob],
-        budget: Budget,
-        measure: Callable[[Tensor, list[int], list[int]], list[Result]],
-    ) -> Iterator[tuple[Read, Result]]:
-        """Each token of each continuation, those of one continuation in their order."""
+        self, measure: Measure[Result], jobs: Mapping[int, ScoreJob], budget: Budget
+    ) -> Measured[Result]:
+        results: dict[int, list[list[Result]]] = {
+            index: [[] for _ in job.continuations] for index, job in jobs.items()
+        }
+        unread = {index: sum(map(len, job.continuations)) for index, job in jobs.items()}
         tree = Tree.of_jobs(jobs)
         for nodes, logits in self._walk(tree, _cache_for(tree, budget), budget):
             rows = [row for row, node in enumerate(nodes) for _ in tree.reads[node]]
             reads = [read for node in nodes for read in tree.reads[node]]
             measured = measure(logits, rows, [read.token for read in reads]) if rows else []
-            yield from zip(reads, measured, strict=True)
+            for read, result in zip(reads, measured, strict=True):
+                results[read.job][read.choice].append(result)
+                unread[read.job] -= 1
+                if not unread[read.job]:
+                    yield read.job, results.pop(read.job)
 
     def _walk(self, tree: Tree, cache: Cache, budget: Budget) -> Iterator[tuple[list[int], Tensor]]:
         """Each pack's nodes that are read, with their logits."""

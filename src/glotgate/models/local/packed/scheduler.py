@@ -68,8 +68,7 @@ class Row:
         self.output.append(token)
         for source in self.sources:
             source.follow(self.output)
-        at_limit = len(self.output) == self.job.max_new_tokens
-        self.written = at_limit or self.job.is_finished(self.output)
+        self.written = self.job.ends_with(self.output)
 
 
 @dataclass(frozen=True)
