@@ -29,7 +29,6 @@ FOLDERS = {"gaz_Latn": "orm", "swh_Latn": "swa"}
 
 class AfriMgsm(MathsBenchmark):
     id = "afrimgsm"
-    title = "AfriMGSM"
     dataset = Dataset("afrimgsm", "masakhane/afrimgsm", "Apache-2.0", "Adelani et al., 2024")
     corpus = "mgsm"
 

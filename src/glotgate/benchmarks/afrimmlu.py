@@ -36,7 +36,6 @@ def prompt(subject: str, question: str, options: list[str]) -> str:
 
 class AfriMmlu(ChoiceBenchmark):
     id = "afrimmlu"
-    title = "AfriMMLU"
     dataset = Dataset("afrimmlu", "masakhane/afrimmlu", "Apache-2.0", "Adelani et al., 2024")
     languages = LANGUAGES
 

@@ -33,7 +33,6 @@ def prompt(premise: str, hypothesis: str) -> str:
 
 class AfriXnli(ChoiceBenchmark):
     id = "afrixnli"
-    title = "AfriXNLI"
     dataset = Dataset("afrixnli", "masakhane/afrixnli", "Apache-2.0", "Adelani et al., 2024")
     metrics = ("accuracy", "weighted_f1")
     languages = LANGUAGES

@@ -88,8 +88,8 @@ class Appraisal(Archival, ChoiceBenchmark):
     # `question`, `a` and `b` replace the wording where they are not empty.
     defaults = Settings(options={"positive": "A", "question": "", "a": "", "b": ""})
 
-    def __init__(self, task: str, title: str, **wordings: Wording):
-        self.id, self.title, self.task = f"amble_{task}", title, task
+    def __init__(self, task: str, **wordings: Wording):
+        self.id, self.task = f"amble_{task}", task
         self.wordings = wordings
 
     def positive(self, cell: Cell) -> str:
@@ -135,7 +135,6 @@ class Appraisal(Archival, ChoiceBenchmark):
 
 class Correction(Archival, TextBenchmark):
     id = "amble_ocr"
-    title = "Archives: post-OCR correction"
     task = "ocr"
     defaults = Settings(stop=BLANK_LINE, max_new_tokens=1024)
     metrics = ("levenshtein", "cer", "input_levenshtein", "input_cer")
@@ -173,19 +172,16 @@ def _in_language(path: Path, language: str) -> Path:
 BENCHMARKS = (
     Appraisal(
         "retention",
-        "Archives: retention period",
         zho=Wording("这份档案的保管期限是什么？", "永久", "定期"),
         eng=Wording("What is this record's retention period?", "permanent", "temporary"),
     ),
     Appraisal(
         "access",
-        "Archives: open access",
         zho=Wording("这份档案应当开放还是控制使用？", "开放", "控制"),
         eng=Wording("Should access to this record be open or restricted?", "open", "restricted"),
     ),
     Appraisal(
         "confidentiality",
-        "Archives: confidentiality",
         zho=Wording("这份档案是否涉密？", "涉密", "不涉密"),
         eng=Wording("Is this record confidential?", "confidential", "not confidential"),
     ),

@@ -21,7 +21,6 @@ FIELDS = ("link", "question_number", "flores_passage", "question", *OPTIONS, "co
 
 class Belebele(ChoiceBenchmark):
     id = "belebele"
-    title = "Belebele"
     dataset = Dataset("belebele", "facebook/belebele", "CC BY-SA 4.0", "Bandarkar et al., 2024")
     defaults = Settings(options={"shots_language": "same"})
     languages = published_in("belebele")

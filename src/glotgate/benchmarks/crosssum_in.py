@@ -28,7 +28,6 @@ def prompt(name: str, article: str) -> str:
 
 class CrossSumIn(IndicGenBenchmark):
     id = "crosssum_in"
-    title = "CrossSum-IN"
     dataset = dataset("crosssum", "CC BY-NC-SA 4.0")
     metrics = ("chrf",)
     defaults = replace(IndicGenBenchmark.defaults, options={"article_characters": 12_000})

@@ -50,7 +50,6 @@ Below are a request in Moroccan Darija and two answers to it. Decide which answe
 
 class DarijaAlpacaEval(JudgedBenchmark):
     id = "darija_alpaca_eval"
-    title = "DarijaAlpacaEval"
     dataset = Dataset(
         "darija_alpaca_eval", "MBZUAI-Paris/DarijaAlpacaEval", "CC BY-NC-SA 4.0", CREDIT
     )

@@ -21,7 +21,6 @@ FIELDS = ("activity_label", "ctx", "endings", "label")
 
 class DarijaHellaSwag(ChoiceBenchmark):
     id = "darija_hellaswag"
-    title = "DarijaHellaSwag"
     dataset = Dataset("darija_hellaswag", "MBZUAI-Paris/DarijaHellaSwag", "MIT", CREDIT)
     metrics = ("accuracy", "accuracy_norm")
     can_generate = False

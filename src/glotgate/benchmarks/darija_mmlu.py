@@ -42,7 +42,6 @@ FIELDS = ("question", "choices", "answer", "subject_darija")
 
 class DarijaMmlu(ChoiceBenchmark):
     id = "darija_mmlu"
-    title = "DarijaMMLU"
     dataset = Dataset("darija_mmlu", "MBZUAI-Paris/DarijaMMLU", "MIT", CREDIT)
     # `subjects` may instead name some, with commas.
     defaults = Settings(options={"subjects": "all"})

@@ -35,7 +35,6 @@ LETTERED = {
 
 class DarijaSentiment(ChoiceBenchmark):
     id = "darija_sentiment"
-    title = "DarijaBench sentiment"
     dataset = DARIJA_BENCH
     metrics = ("accuracy", "macro_f1")
 

@@ -32,7 +32,6 @@ def articles(files: DataFiles) -> list[Item]:
 
 class DarijaSummarization(TextBenchmark):
     id = "darija_summarization"
-    title = "DarijaBench summarization"
     dataset = DARIJA_BENCH
     corpus = "marsum"
     metrics = ("chrf", "rouge1", "rougeL")

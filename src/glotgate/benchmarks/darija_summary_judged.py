@@ -37,7 +37,6 @@ Below are a passage in Moroccan Darija and two summaries of it. Decide which sum
 
 class DarijaSummaryJudged(JudgedBenchmark):
     id = "darija_summary_judged"
-    title = "DarijaBench summaries, judged"
     dataset = DARIJA_BENCH
     corpus = "marsum"
     judge_prompt = JUDGE_PROMPT

@@ -34,7 +34,6 @@ OTHER_LANGUAGES = {
 
 class DarijaTranslation(TextBenchmark):
     id = "darija_translation"
-    title = "DarijaBench translation"
     dataset = DARIJA_BENCH
     metrics = ("chrf", "bleu")
     encoder = MULTILINGUAL_BERT

@@ -23,7 +23,6 @@ ARABIZI = "ary_Latn"
 
 class DarijaTransliteration(TextBenchmark):
     id = "darija_transliteration"
-    title = "DarijaBench transliteration"
     dataset = DARIJA_BENCH
     metrics = ("chrf", "bleu")
     encoder = MULTILINGUAL_BERT

@@ -30,7 +30,6 @@ SIGNATURES = {"fertility": "fertility|special:no", "tokens_vs_english": "tokens_
 
 class Fertility(Benchmark):
     id = "fertility"
-    title = "Tokenizer fertility"
     dataset = FLORES
     corpus = "flores200"
     advisory = True

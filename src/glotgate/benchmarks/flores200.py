@@ -42,7 +42,6 @@ def prompt(cell: Cell, text: str) -> str:
 
 class Flores200(TextBenchmark):
     id = "flores200"
-    title = "FLORES-200"
     dataset = FLORES
     defaults = Settings(stop=("\n",), max_new_tokens=256)
     metrics = ("chrf++", "chrf", "bleu")

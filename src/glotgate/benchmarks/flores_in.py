@@ -20,7 +20,6 @@ def prompt(name: str, text: str) -> str:
 
 class FloresIn(IndicGenBenchmark):
     id = "flores_in"
-    title = "Flores-IN"
     dataset = dataset("flores", "CC BY-SA 4.0")
     metrics = ("chrf", "chrf++")
     shots_split = "dev"

@@ -61,7 +61,6 @@ VARIETIES = dict(sorted((_KEPT | ADDED).items()))
 
 class FloresPlus(Flores200):
     id = "flores_plus"
-    title = "FLORES+"
     dataset = Dataset(
         "flores_plus",
         "openlanguagedata/flores_plus",

@@ -50,7 +50,6 @@ GROUPS = {"CS": "culturally sensitive", "CA": "culturally agnostic"}
 
 class GlobalMmlu(ChoiceBenchmark):
     id = "global_mmlu"
-    title = "Global-MMLU"
     dataset = Dataset("global_mmlu", "CohereLabs/Global-MMLU", "Apache-2.0", CREDIT)
     corpus = "global_mmlu"
     languages = folders = FOLDERS
@@ -72,7 +71,6 @@ class GlobalMmlu(ChoiceBenchmark):
 
 class GlobalMmluLite(GlobalMmlu):
     id = "global_mmlu_lite"
-    title = "Global-MMLU-Lite"
     dataset = Dataset("global_mmlu_lite", "CohereLabs/Global-MMLU-Lite", "Apache-2.0", CREDIT)
     languages = folders = LITE_FOLDERS
 

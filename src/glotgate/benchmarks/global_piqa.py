@@ -64,7 +64,6 @@ VARIETY_OF = {_variant(variety): variety for variety in VARIETIES}
 
 class GlobalPiqa(ChoiceBenchmark):
     id = "global_piqa"
-    title = "Global PIQA"
     dataset = Dataset(
         "global_piqa", "mrlbenchmarks/global-piqa-nonparallel", "CC BY-SA 4.0", "Chang et al., 2025"
     )

@@ -32,7 +32,6 @@ LANGUAGES = (
 
 class Gsm8kNtl(MathsBenchmark):
     id = "gsm8k_ntl"
-    title = "GSM8K-NTL"
     dataset = Dataset(
         "gsm8k_ntl",
         None,

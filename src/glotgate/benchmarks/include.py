@@ -40,7 +40,6 @@ PROMPT = (
 
 class Include(ChoiceBenchmark):
     id = "include"
-    title = "INCLUDE"
     dataset = Dataset("include", "CohereLabs/include-base-44", "Apache-2.0", "Romanou et al., 2024")
     languages = FOLDERS
 

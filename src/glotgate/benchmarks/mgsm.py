@@ -39,7 +39,6 @@ STOP = (*(labels.question for _, labels in LANGUAGES.values()), *maths.END_OF_TU
 
 class Mgsm(MathsBenchmark):
     id = "mgsm"
-    title = "MGSM"
     dataset = Dataset("mgsm", "juletxara/mgsm", "CC BY-SA 4.0", "Shi et al., 2022")
     corpus = "mgsm"
     defaults = Settings(stop=STOP, max_new_tokens=256)

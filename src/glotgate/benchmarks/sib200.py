@@ -35,7 +35,6 @@ def prompt(text: str) -> str:
 
 class Sib200(ChoiceBenchmark):
     id = "sib200"
-    title = "SIB-200"
     dataset = Dataset("sib200", "Davlan/sib200", "CC BY-SA 4.0", "Adelani et al., 2023")
     metrics = ("accuracy", "weighted_f1", "macro_f1")
     languages = published_in("sib200")

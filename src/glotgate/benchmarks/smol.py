@@ -115,7 +115,6 @@ class SmolBenchmark(TextBenchmark):
 
 class SmolSent(SmolBenchmark):
     id = "smolsent"
-    title = "SmolSent"
 
     def sentences(self, row: DataRow) -> Iterator[Sentence]:
         name = row.text("id")
@@ -126,7 +125,6 @@ class SmolSent(SmolBenchmark):
 
 class SmolDoc(SmolBenchmark):
     id = "smoldoc"
-    title = "SmolDoc"
 
     def sentences(self, row: DataRow) -> Iterator[Sentence]:
         document, sources, targets = row.text("id"), row.texts("srcs"), row.texts("trgs")

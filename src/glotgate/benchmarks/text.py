@@ -15,7 +15,6 @@ from glotgate.tasks.likelihood import LikelihoodBenchmark
 
 class PlainText(LikelihoodBenchmark):
     id = "text"
-    title = "Plain text"
     dataset = FLORES
     corpus = "flores200"
     languages = published_in("flores200")

@@ -48,7 +48,6 @@ def _into(target: str) -> Variant:
 
 class Wmt24pp(TextBenchmark):
     id = "wmt24pp"
-    title = "WMT24++"
     dataset = Dataset("wmt24pp", "google/wmt24pp", "Apache-2.0", "Deutsch et al., 2025")
     defaults = Settings(stop=("\n",), max_new_tokens=1024)
     metrics = ("chrf", "bleu")

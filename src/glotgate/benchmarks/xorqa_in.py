@@ -35,7 +35,6 @@ def prompt(name: str, context: str, question: str) -> str:
 
 class XorqaIn(IndicGenBenchmark):
     id = "xorqa_in"
-    title = "XorQA-IN"
     dataset = dataset("xorqa", "MIT")
     metrics = ("token_f1", "exact_match")
 

@@ -33,7 +33,6 @@ def prompt(context: str, question: str) -> str:
 
 class XquadIn(IndicGenBenchmark):
     id = "xquad_in"
-    title = "XQuAD-IN"
     dataset = dataset("xquad", "CC BY-SA 4.0")
     metrics = ("token_f1", "exact_match")
     languages = LANGUAGES

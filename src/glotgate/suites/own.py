@@ -24,7 +24,7 @@ def own_benchmark(name: str, table: OwnTable | FunctionTable, root: Path) -> Ben
 
 class Own(Benchmark):
     def __init__(self, name: str, table: OwnTable | FunctionTable, root: Path):
-        self.id = self.title = name
+        self.id = name
         self.table, self.confidential = table, table.confidential
         self.metrics, self.defaults = table.chosen_metrics, table.defaults
         self.output_resembles_source = table.kind == "correction"
