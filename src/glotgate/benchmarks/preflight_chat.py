@@ -102,8 +102,10 @@ class PreflightChat(PreflightBenchmark):
         return Responses(responses, {ENDS_TURN: f"{ENDS_TURN}|decoding:as_shipped|v:1"})
 
     def _phrases(self, files: DataFiles, cell: Cell) -> list[str]:
+        """Each has a full stop, since a small model would go on with an open one."""
         sentences = list(self.read(files, cell)[1].values())[: CHATS + 2]
-        return [_PHRASE.findall(sentence)[0].strip() for sentence in sentences]
+        openings = (_PHRASE.findall(sentence)[0] for sentence in sentences)
+        return [regex.sub(r"[\p{P}\s]*$", ".", each, count=1) for each in openings]
 
 
 def _opening(cell: Cell, model: Model, system: str | None) -> TextAnswer:

@@ -22,6 +22,7 @@ from glotgate.tasks.item_ids import text_id
 SOURCE, AUTO, OWN, BUILT_IN = "source", "auto", "own", "built-in"
 # With fewer, no loss of likelihood could be proved.
 FEWEST_SENTENCES = 12
+USUAL_SENTENCES = 24
 _OWN_TEXT = Dataset("text", None, "your own", "you")
 _FOLDER = Path(__file__).with_name("preflight_texts")
 
@@ -101,11 +102,18 @@ def _own(files: DataFiles, cell: Cell) -> dict[str, str]:
 
 
 def _sib200(files: DataFiles, cell: Cell) -> dict[str, str]:
-    return {item.id: item.source.strip() for item in Sib200().items(files, cell)}
+    return _shorter_half({item.id: item.source.strip() for item in Sib200().items(files, cell)})
 
 
 def _flores200(files: DataFiles, cell: Cell) -> dict[str, str]:
-    return flores200.sentences(files, "devtest", cell.variant.language)
+    return _shorter_half(flores200.sentences(files, "devtest", cell.variant.language))
+
+
+def _shorter_half(sentences: Mapping[str, str]) -> dict[str, str]:
+    """A check gains more from the number of sentences than from their length, which costs time."""
+    shortest = sorted(sentences, key=lambda key: len(sentences[key]))
+    kept = set(shortest[: max(USUAL_SENTENCES, len(sentences) // 2)])
+    return {key: text for key, text in sentences.items() if key in kept}
 
 
 def _built_in(files: DataFiles, cell: Cell) -> dict[str, str]:
@@ -137,7 +145,8 @@ def _sentences(source: str, files: DataFiles, cell: Cell) -> dict[str, str]:
 def _no_text(code: str) -> GlotgateError:
     hub = " SIB-200 has it, but could not be read: --data DIR may also hold sib200/."
     return GlotgateError(
-        f"There is no text in {language(code).name}. Put 24 or more sentences, one to a line, in "
-        f"DIR/text/{code}.txt and pass --data DIR.{hub * (code in published_in('sib200'))} "
+        f"There is no text in {language(code).name}. Put {USUAL_SENTENCES} or more sentences, one "
+        f"to a line, in DIR/text/{code}.txt and pass --data DIR."
+        f"{hub * (code in published_in('sib200'))} "
         f"glotgate's own text covers only {built_in_languages()}."
     )

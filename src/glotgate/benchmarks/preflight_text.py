@@ -14,6 +14,7 @@ from glotgate.benchmarks.preflight_sources import (
     BUILT_IN,
     OWN,
     SOURCE,
+    USUAL_SENTENCES,
     PreflightBenchmark,
     built_in_languages,
     has_own_text,
@@ -30,7 +31,7 @@ OPENING = "-"
 class PreflightText(PreflightBenchmark):
     id = "preflight_text"
     title = "Preflight: plain text"
-    defaults = Settings(limit=24, options={SOURCE: AUTO})
+    defaults = Settings(limit=USUAL_SENTENCES, options={SOURCE: AUTO})
 
     def require(self, model: ModelInfo, *, approved: bool) -> None:
         require_likelihood(model)
