@@ -25,7 +25,7 @@ _SETTINGS = {
     **dict.fromkeys(("mgsm", "afrimgsm", "afrimmlu", "afrixnli"), "shots = 5"),
     "wmt24pp": "shots = 1",
     "global_mmlu": "limit = 1000",
-    "preflight_text": "limit = 200",
+    "preflight_text": "limit = 100",
 }
 # Each is run only in the languages that the other lacks, since the two do one job.
 _STAND_INS = {"flores_plus": "flores200", "global_mmlu": "global_mmlu_lite", "smoldoc": "smolsent"}

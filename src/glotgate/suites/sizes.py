@@ -37,7 +37,7 @@ _ITEMS = {
     "long_recall": 16,
     "mgsm": 250,
     "preflight_chat": 16,
-    "preflight_text": 204,
+    "preflight_text": 102,
     "sib200": 204,
     "smolsent": 863 // 5,
     "text": 1_012,
