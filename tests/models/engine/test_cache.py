@@ -189,7 +189,7 @@ def test_a_folder_that_cannot_be_made_says_what_to_do(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("GLOTGATE_CACHE", str(tmp_path / "file"))
     with pytest.raises(GlotgateError, match=r"GLOTGATE_CACHE.*--no-cache"):
-        new_run().prepare("model")
+        new_run().read("model", [])
 
 
 WRITER = """

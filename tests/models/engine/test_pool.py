@@ -23,8 +23,6 @@ INFO = ModelInfo("model", {"weights": "abc", "dtype": "float32"}, cache_key="key
 class Counting:
     """`before(length)` runs ahead of each answer."""
 
-    needs_main_thread = False
-
     def __init__(self, name="cpu", info=INFO, before=lambda length: None):
         self.name, self.info, self.before = name, info, before
         self.opened, self.batches, self.models = [], [], []

@@ -175,63 +175,6 @@ def test_closing_does_not_wait_for_work_and_is_no_death(served, meanwhile):
     assert run.engine.died is None
 
 
-# Stands in for a back end that starts a server of its own, as that of a GGUF file does.
-OWNS_A_SERVER = """
-import pathlib, subprocess, threading
-from glotgate.models.endpoint import backend
-from glotgate.models.interface import ModelInfo
-
-class Owner:
-    info = ModelInfo("owner", {{}}, warnings=("It was rounded.",))
-
-    def __init__(self, spec):
-        self.server = subprocess.Popen(["sleep", "600"])
-
-    def close(self):
-        pathlib.Path({witness!r}).touch()
-        {then}
-
-backend.open_endpoint = Owner
-"""
-
-
-@pytest.fixture
-def owning(tmp_path, monkeypatch):
-    def install(then="pass"):
-        code = OWNS_A_SERVER.format(witness=str(tmp_path / "closed"), then=then)
-        (tmp_path / "sitecustomize.py").write_text(code)
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-        return ModelSpec("model.gguf")
-
-    return install
-
-
-@pytest.mark.parametrize("then", ["pass", "raise OSError", "threading.Event().wait()"])
-def test_a_served_back_end_is_closed_and_leaves_nothing_however_that_goes(owning, tmp_path, then):
-    with running(owning(then)) as run:
-        run.engine.wait_until_ready()
-        (server,) = run.process.children()
-    assert (tmp_path / "closed").exists()
-    assert run.engine.died is None
-    eventually(lambda: not is_running(server))
-
-
-def test_the_server_of_a_killed_engine_ends_too(owning):
-    with running(owning()) as run:
-        run.engine.wait_until_ready()
-        (server,) = run.process.children()
-        run.process.kill()
-        eventually(lambda: not is_running(server))
-
-
-def test_a_models_warning_is_in_the_status_once_it_is_ready_and_only_once(owning):
-    with running(owning()) as run:
-        run.engine.wait_until_ready()
-        assert run.engine.status().warnings == ("It was rounded.",)
-        run.ask([])
-        assert run.engine.status().warnings == ("It was rounded.",)
-
-
 def test_an_interrupted_client_cancels_its_work(server, served, meanwhile):
     with running(served) as run:
         with connect(run.address, "cell") as models:

@@ -165,7 +165,7 @@ class TestTheServer:
         before = servers_under()
         with opened(pair.gguf) as backend:
             next(each for each in servers_under() if each not in before).kill()
-            with pytest.raises(GlotgateError, match=r"killed by signal 9 while running.*Memory"):
+            with pytest.raises(GlotgateError, match=r"killed by SIGKILL.* while running.*Memory"):
                 write(backend)
 
     def test_it_does_not_outlive_a_killed_parent(self, pair):

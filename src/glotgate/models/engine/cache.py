@@ -9,35 +9,26 @@ import threading
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import asdict, fields
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
-from glotgate.models.interface import (
-    Answer,
-    ChoiceAnswer,
-    Likelihood,
-    Request,
-    Similarity,
-    TextAnswer,
-    TokenCount,
-)
+from glotgate.models.interface import Answer, Request
 
 # Raise it when the same request to the same model would be answered or stored differently.
-VERSION = 3
+VERSION = 4
 SUFFIX = ".answers.sqlite"
 # Files of versions 1 and 2, with their journals. They also stored confidential answers.
 UNSAFE_FILES = "[0-9a-f]" * 32 + ".sqlite*"
 LOCK_WAIT_SECONDS = 60
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, run INTEGER, answer BLOB)"
-ANSWER_TYPES: dict[str, Callable[..., Answer]] = {
-    kind.__name__: kind for kind in (ChoiceAnswer, TextAnswer, Likelihood, TokenCount, Similarity)
-}
 
 T = TypeVar("T")
 
@@ -58,10 +49,6 @@ class AnswerCache:
         # Threads that meet in SQLite sleep and retry, which is slower than a queue.
         self._lock = threading.Lock()
 
-    def prepare(self, model_key: str | None) -> None:
-        """Find out before any inference whether the cache can be opened."""
-        self.read(model_key, [])
-
     def read(self, model_key: str | None, requests: Sequence[Request[Any]]) -> dict[int, Answer]:
         """The answers that other runs stored, by position."""
         if not (self._enabled and model_key):
@@ -74,7 +61,7 @@ class AnswerCache:
             return [database.execute(query, (key, self._run)).fetchone() for key in keys]
 
         rows = self._use(_path(model_key), select)
-        found = {at: _decode(row[0]) for at, row in enumerate(rows) if row}
+        found = {at: _decode(requests[at], row[0]) for at, row in enumerate(rows) if row}
         return {at: answer for at, answer in found.items() if answer}
 
     def write(self, model_key: str | None, pairs: Sequence[tuple[Request[Any], Answer]]) -> None:
@@ -149,26 +136,19 @@ def _content(record: Any) -> list[object]:
 
 
 def _encode(answer: Answer) -> bytes:
-    return zlib.compress(json.dumps(answer, default=_content).encode(), level=1)
+    return zlib.compress(json.dumps(asdict(answer)).encode(), level=1)
 
 
-def _decode(stored: bytes | None) -> Answer | None:
+def _decode(request: Request[Any], stored: bytes | None) -> Answer | None:
     """None where zlib's checksum shows damage, which SQLite itself would not notice."""
     try:
-        kind, values = json.loads(zlib.decompress(stored or b""))
+        values = json.loads(zlib.decompress(stored or b""))
     except zlib.error:
         return None
-    return replace(_answer(kind, values), cached=True)
+    return _answer_type(type(request)).validate_python(values | {"cached": True})
 
 
-def _answer(kind: str, values: dict[str, Any]) -> Answer:
-    return ANSWER_TYPES[kind](**{name: _field(value) for name, value in values.items()})
-
-
-def _field(stored: object) -> object:
-    match stored:
-        case [str(kind), dict(values)]:
-            return _answer(kind, values)
-        case list(values):
-            return tuple(values)
-    return stored
+@cache
+def _answer_type(kind: type) -> TypeAdapter[Answer]:
+    """As the request's class declares it, in `Request[TextAnswer]`."""
+    return TypeAdapter(get_args(kind.__orig_bases__[0])[0])  # type: ignore[attr-defined]

@@ -7,24 +7,39 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import IO, Any, NamedTuple
 
-from glotgate.models.engine.tuning import tuned
+LOG_BYTES = 64_000
+# On Linux, huge pages make a CPU's forward pass about a fifth faster, since each new tensor takes
+# fewer page faults.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# After each operation, OpenMP's threads spin until all have finished: in GNU's runtime 300,000
+# times, and in LLVM's and Intel's for 200 ms. On a busy machine they spin on the very core that
+# the late thread needs. Sleeping sooner costs an idle machine up to a tenth of its speed, so the
+# shortest spin is kept for one that is overloaded.
+SPINS, SPINS_WHEN_OVERLOADED = 30_000, 5_000
 
-# How long a child that is told to leave may take to close what it opened.
-CLEAN_UP_SECONDS = 5
+
+class Child(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    connection: Connection
+
+    def end(self) -> str:
+        """Stop it if it still runs, and say how it ended."""
+        with self.process:
+            self.process.kill()
+        return how_it_ended(self.process.returncode)
 
 
 def spawn(
     main: Callable[[], None], orders: object, *, shared: tuple[int, ...] = (), **options: Any
-) -> "Child":
+) -> Child:
     """Run `main`, which gets `orders` from `join_parent` and inherits the `shared` files."""
     code = f"from {main.__module__} import {main.__name__} as main; main()"
-    options["env"] = tuned(options.get("env", os.environ))
+    options["env"] = _tuned(options.get("env", os.environ))
     ours, theirs = Pipe()
     with theirs:
         # -P keeps the user's folder off the path, where a tokenizers.py would hide the real one.
@@ -37,29 +52,32 @@ def spawn(
     return Child(process, ours)
 
 
-class Child:
-    def __init__(self, process: "subprocess.Popen[bytes]", connection: Connection) -> None:
-        self.process = process
-        self.connection = connection
-
-    def dismiss(self) -> None:
-        """Tell it to clean up and exit, as the death of this process would."""
-        if self.process.stdin:
-            self.process.stdin.close()
-
-    def end(self) -> str:
-        """Stop it if it still runs, and say how it ended."""
-        with self.process:
-            self.process.kill()
-        status = self.process.returncode
-        if status >= 0:
-            return f"exited with status {status}"
-        if -status == signal.SIGKILL:
-            return "was killed by SIGKILL, as happens when memory runs out"
-        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+def _tuned(environment: Mapping[str, str]) -> dict[str, str]:
+    """With settings that native libraries read only as they start. The user's own come first."""
+    overloaded = os.getloadavg()[0] > 1.5 * (os.cpu_count() or 1)
+    count = SPINS_WHEN_OVERLOADED if overloaded else SPINS
+    spins = {"GOMP_SPINCOUNT": str(count), "KMP_BLOCKTIME": "0"}
+    # A spin count would override the policy.
+    return {**HUGE_PAGES, **({} if "OMP_WAIT_POLICY" in environment else spins), **environment}
 
 
-def join_parent(clean_up: Callable[[], object] = lambda: None) -> tuple[Connection, Any]:
+def how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    if -status == signal.SIGKILL:
+        return "was killed by SIGKILL, as happens when memory runs out"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def log_tail(log: IO[bytes], count: int) -> list[str]:
+    """The last lines of a file that a child writes to."""
+    start = max(0, os.fstat(log.fileno()).st_size - LOG_BYTES)
+    lines = os.pread(log.fileno(), LOG_BYTES, start).decode(errors="replace").splitlines()
+    # After a crash's traceback, Python lists hundreds of module names.
+    return [each for each in lines if each.strip() and "Extension modules" not in each][-count:]
+
+
+def join_parent() -> tuple[Connection, Any]:
     """In a child: exit as soon as standard input closes, and give the connection and orders."""
     faulthandler.enable()
     threading.excepthook = lambda failure: _crash(failure.exc_value)
@@ -67,7 +85,7 @@ def join_parent(clean_up: Callable[[], object] = lambda: None) -> tuple[Connecti
     lifeline = os.dup(0)
     # A library that prompts for input must fail, not wait for ever.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    in_background(_exit_when_closed, lifeline, clean_up)
+    in_background(_exit_when_closed, lifeline)
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
     parent = Connection(descriptor)
@@ -78,11 +96,9 @@ def in_background(function: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-def _exit_when_closed(lifeline: int, clean_up: Callable[[], object]) -> None:
+def _exit_when_closed(lifeline: int) -> None:
     while os.read(lifeline, 1):
         pass
-    # On a thread of its own, so that neither an error nor a hang keeps this process alive.
-    wait([ThreadPoolExecutor(1).submit(clean_up)], CLEAN_UP_SECONDS)
     if os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)

@@ -10,16 +10,9 @@ from multiprocessing.connection import Client, Connection
 from typing import Any
 
 from glotgate.errors import GlotgateError, withheld
-from glotgate.models.engine.messages import (
-    Ask,
-    Describe,
-    EncoderName,
-    EngineAddress,
-    Ready,
-    Role,
-    Target,
-)
+from glotgate.models.engine.messages import Ask, EngineAddress, EnginePlan
 from glotgate.models.interface import AnswerT, ModelInfo, Models, Request
+from glotgate.models.spec import ModelSpec
 
 ENGINE_GONE = "The engine has stopped, so the model cannot be asked. Run the same command again."
 
@@ -80,14 +73,9 @@ def open_models(address: EngineAddress, label: str) -> Iterator[OpenModels]:
         raise GlotgateError(ENGINE_GONE) from None
     with connection:
         talk = _Conversation(connection, label)
-        ready: Ready = talk.exchange(None)
-
-        @cache
-        def encoder(name: str) -> ModelHandle:
-            return talk.model(EncoderName(name), talk.exchange(Describe(EncoderName(name))))
-
-        judge = talk.model(Role.JUDGE, ready.judge) if ready.judge else None
-        yield OpenModels(talk.model(Role.CANDIDATE, ready.candidate), judge, encoder)
+        plan: EnginePlan = talk.exchange(None)
+        candidate, judge = talk.model(plan.candidate), plan.judge and talk.model(plan.judge)
+        yield OpenModels(candidate, judge, cache(lambda name: talk.model(plan.encoder(name))))
 
 
 class _Conversation:
@@ -96,13 +84,13 @@ class _Conversation:
         self._connection = connection
         self._lock = threading.Lock()
 
-    def model(self, target: Target, info: ModelInfo) -> ModelHandle:
+    def model(self, spec: ModelSpec) -> ModelHandle:
         def send(requests: Sequence[Request[Any]], confidential: bool) -> Any:
-            return self.exchange(Ask(target, list(requests), self._label, confidential))
+            return self.exchange(Ask(spec, list(requests), self._label, confidential))
 
-        return ModelHandle(info, send)
+        return ModelHandle(self.exchange(spec), send)
 
-    def exchange(self, message: Ask | Describe | None) -> Any:
+    def exchange(self, message: Ask | ModelSpec | None) -> Any:
         """The reply to `message`, or without one the engine's greeting."""
         with self._lock:
             if self._connection.closed:

@@ -5,12 +5,11 @@ import secrets
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from pathlib import Path
 from typing import Any, Self
 
 from glotgate.errors import GlotgateError, quoted
-from glotgate.models.interface import ModelInfo, Request
+from glotgate.models.interface import Request
 from glotgate.models.spec import ModelSpec
 
 # The limit of macOS. Linux allows four bytes more.
@@ -54,41 +53,11 @@ class EngineAddress:
         return cls(str(path), secrets.token_hex(32))
 
 
-class Role(Enum):
-    CANDIDATE = "candidate"
-    JUDGE = "judge"
-
-
-@dataclass(frozen=True)
-class EncoderName:
-    """A BERTScore encoder, by its folder or Hub id."""
-
-    name: str
-
-
-Target = Role | EncoderName
-
-
-@dataclass(frozen=True)
-class Ready:
-    """The models are loaded. Said once to the controller, and first to each client."""
-
-    candidate: ModelInfo
-    judge: ModelInfo | None
-
-
-@dataclass(frozen=True)
-class Describe:
-    """Answered with a `ModelInfo`."""
-
-    target: Target
-
-
 @dataclass(frozen=True)
 class Ask:
-    """Answered with a list of answers."""
+    """Answered with a list of answers. A `ModelSpec` by itself is answered with its `ModelInfo`."""
 
-    target: Target
+    model: ModelSpec
     requests: Sequence[Request[Any]]
     label: str
     confidential: bool = False

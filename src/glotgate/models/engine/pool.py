@@ -21,11 +21,7 @@ MOST_REPLICAS_LOST = 3
 class Replica(Protocol):
     """A device, or several, with a copy of each model. Either method may lose the replica."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def needs_main_thread(self) -> bool: ...
+    name: str
 
     def open(self, spec: ModelSpec) -> ModelInfo: ...
 

@@ -10,21 +10,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine.children import CLEAN_UP_SECONDS, spawn
-from glotgate.models.engine.messages import (
-    EngineAddress,
-    EnginePlan,
-    Ready,
-    Status,
-    one_line,
-)
+from glotgate.models.engine.children import log_tail, spawn
+from glotgate.models.engine.messages import EngineAddress, EnginePlan, Status, one_line
 from glotgate.models.engine.service import run_engine
 from glotgate.models.interface import ModelInfo
 
-OUTPUT_BYTES = 64_000
 OUTPUT_LINES = 60
 
 
@@ -36,11 +28,10 @@ class EngineProcess:
         self._started = time.monotonic()
         self._changed = threading.Condition()
         self._status = Status()
-        self._loaded: Ready | GlotgateError | None = None
+        self._loaded: ModelInfo | GlotgateError | None = None
         self._load_seconds: float | None = None
         self._ending: str | None = None
         self._closed = False
-        self._has_servers = any(spec and spec.served for spec in (plan.candidate, plan.judge))
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._last_output = ""
         # Only the engine keeps the socket open, so a client of a dead one is refused at once.
@@ -61,8 +52,8 @@ class EngineProcess:
         """The candidate's description, once it and the judge are loaded."""
         with self._changed:
             self._changed.wait_for(lambda: self._loaded or self._ending)
-            if isinstance(self._loaded, Ready):
-                return self._loaded.candidate
+            if isinstance(self._loaded, ModelInfo):
+                return self._loaded
             if self._loaded:
                 self._loaded.args = (one_line(str(self._loaded)),)
                 raise self._loaded
@@ -90,24 +81,11 @@ class EngineProcess:
             output = f" Its last output:\n{self._last_output}" if self._last_output else ""
             return f"The engine {self._ending}.{output}"
 
-    @property
-    def output(self) -> str:
-        """The last that the engine, its replicas and their libraries printed."""
-        with self._changed:
-            if self._status.confidential:
-                return "[withheld, since the engine was given confidential text]"
-            return self._last_output if self._log.closed else _tail(self._log)
-
     def close(self) -> None:
         with self._changed:
             self._read_reports()
             if not self._ending:
                 self._closed = True
-                # Weights need no closing, and an engine that is loading them is slow to listen.
-                if self._has_servers:
-                    self._child.dismiss()
-                    self._changed.wait_for(lambda: self._ending, CLEAN_UP_SECONDS)
-            if not self._ending:
                 self._end()
         self._watcher.join()
         self._socket.unlink(missing_ok=True)
@@ -128,7 +106,7 @@ class EngineProcess:
         except (EOFError, OSError):
             self._end()
 
-    def _note(self, report: Status | Ready | GlotgateError) -> None:
+    def _note(self, report: Status | ModelInfo | GlotgateError) -> None:
         if isinstance(report, Status):
             self._status = report
         else:
@@ -140,7 +118,9 @@ class EngineProcess:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.process.pid, signal.SIGKILL)
         self._ending = self._child.end()
-        self._last_output = self.output
+        self._last_output = "\n".join(log_tail(self._log, OUTPUT_LINES))
+        if self._status.confidential:
+            self._last_output = "[withheld, since the engine was given confidential text]"
         self._log.close()
         self._status = replace(self._status, progress=[])
         self._load_seconds = self._load_seconds or self._age()
@@ -148,14 +128,6 @@ class EngineProcess:
 
     def _age(self) -> float:
         return time.monotonic() - self._started
-
-
-def _tail(log: IO[bytes]) -> str:
-    start = max(0, os.fstat(log.fileno()).st_size - OUTPUT_BYTES)
-    lines = os.pread(log.fileno(), OUTPUT_BYTES, start).decode(errors="replace").splitlines()
-    # After a crash's traceback, Python lists hundreds of module names.
-    telling = [line for line in lines if line.strip() and not line.startswith("Extension modules")]
-    return "\n".join(telling[-OUTPUT_LINES:])
 
 
 def _listen(path: Path) -> socket.socket:

@@ -3,21 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models.engine.messages import one_line
-from glotgate.models.engine.replicas import (
-    LocalReplica,
-    Open,
-    Order,
-    RemoteReplica,
-    ReplicaServer,
-    Start,
-)
+from glotgate.models.engine.replicas import LocalReplica, Order, RemoteReplica, ReplicaServer
 
 # How long actors may wait for GPUs or CPUs that other jobs hold.
 PLACING_SECONDS = 120
@@ -108,17 +100,8 @@ def _start(ray: Any, place: ActorPlace) -> Any:
 
 
 def _send(ray: Any, actor: Any, order: Order) -> object:
-    if isinstance(order, Open | Start):
-        name, adapter = order.spec.name, order.spec.adapter
-        spec = replace(order.spec, name=_anchored(name), adapter=adapter and _anchored(adapter))
-        order = replace(order, spec=spec)
     try:
         return ray.get(actor.handle.remote(order))
     except ray.exceptions.RayError as error:
         ray.kill(actor)
         raise ConnectionError(f"was lost: {quoted(one_line(str(error)), 600)}") from None
-
-
-def _anchored(name: str) -> str:
-    """A folder's full path, since actors have another working folder. A Hub id is left alone."""
-    return str(Path(name).absolute()) if Path(name).exists() else name

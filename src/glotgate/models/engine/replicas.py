@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import psutil
 
@@ -15,10 +16,11 @@ from glotgate.models.engine.children import Child, join_parent, spawn
 from glotgate.models.engine.messages import portable
 from glotgate.models.engine.pool import Replica
 from glotgate.models.engine.slices import Answers, Job, ReplicaLostError, Requests, Slice
-from glotgate.models.interface import DeviceBackend, ModelInfo
+from glotgate.models.interface import Answer, DeviceBackend, ModelInfo
 from glotgate.models.spec import ModelSpec
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
+T = TypeVar("T")
 
 
 class LocalReplica:
@@ -26,9 +28,6 @@ class LocalReplica:
 
     The exception is an encoder, which is small, and joins the model that is there if it fits.
     """
-
-    # So that torch, and a model's own code, run as they would in a script.
-    needs_main_thread = True
 
     def __init__(self, devices: tuple[str, ...]) -> None:
         self.name = "+".join(devices)
@@ -62,26 +61,8 @@ def _fits_beside(encoder: ModelSpec) -> bool:
     return fits_in_what_is_free(encoder)
 
 
-@dataclass(frozen=True)
-class Open:
-    spec: ModelSpec
-
-
-@dataclass(frozen=True)
-class Start:
-    spec: ModelSpec
-    requests: Requests
-
-
-class Collect:
-    pass
-
-
-class Cancel:
-    pass
-
-
-Order = Open | Start | Collect | Cancel
+# A method of the replica's end, with its arguments.
+Order = Callable[["ReplicaServer"], object]
 
 
 class ReplicaServer:
@@ -94,57 +75,63 @@ class ReplicaServer:
 
     def handle(self, order: Order) -> object:
         try:
-            return self._handle(order)
+            return order(self)
         except Exception as error:
             return portable(error)
 
-    def _handle(self, order: Order) -> object:
-        match order:
-            case Open(spec):
-                return self._model_thread.submit(self._replica.open, spec).result()
-            case Start(spec, requests):
-                self._job = Job()
-                whole = Slice(self._job, dict(enumerate(requests)))
-                self._model_thread.submit(whole.run, partial(self._replica.stream, spec))
-            case Collect():
-                return self._job.collect()
-            case Cancel():
-                self._job.close()
-        return None
+    def open(self, spec: ModelSpec) -> ModelInfo:
+        return self._model_thread.submit(self._replica.open, spec).result()
+
+    def start(self, spec: ModelSpec, requests: Requests) -> None:
+        self._job = Job()
+        whole = Slice(self._job, dict(enumerate(requests)))
+        self._model_thread.submit(whole.run, partial(self._replica.stream, spec))
+
+    def collect(self) -> list[tuple[int, Answer]]:
+        return self._job.collect()
+
+    def cancel(self) -> None:
+        self._job.close()
 
 
+@dataclass(eq=False)
 class RemoteReplica:
     """The engine's end. `send` gives the server's reply, or raises `ConnectionError`."""
 
-    needs_main_thread = False
-
-    def __init__(self, name: str, send: Callable[[Order], Any]) -> None:
-        self.name = name
-        self._send = send
+    name: str
+    send: Callable[[Order], Any]
 
     def open(self, spec: ModelSpec) -> ModelInfo:
-        info: ModelInfo = self._call(Open(spec))
-        return info
+        return self._call(partial(ReplicaServer.open, spec=_anchored(spec)))
 
     def stream(self, spec: ModelSpec, requests: Requests) -> Answers:
-        self._call(Start(spec, requests))
+        self._call(partial(ReplicaServer.start, spec=_anchored(spec), requests=requests))
         awaited = len(requests)
         try:
             while awaited:
-                for answer in self._call(Collect()):
+                for answer in self._call(ReplicaServer.collect, at_work=True):
                     awaited -= 1
                     yield answer
         except GeneratorExit:
-            self._call(Cancel())
+            self._call(ReplicaServer.cancel)
 
-    def _call(self, order: Order) -> Any:
+    def _call(self, order: Callable[[ReplicaServer], T], *, at_work: bool = False) -> T:
         try:
-            reply = self._send(order)
+            reply: T | GlotgateError = self.send(order)
         except ConnectionError as error:
-            raise ReplicaLostError(str(error), at_work=isinstance(order, Collect)) from error
+            raise ReplicaLostError(str(error), at_work=at_work) from error
         if isinstance(reply, GlotgateError):
             raise reply
         return reply
+
+
+def _anchored(spec: ModelSpec) -> ModelSpec:
+    """With the full paths of folders, since a Ray actor has another working folder."""
+
+    def full(name: str) -> str:
+        return str(Path(name).absolute()) if Path(name).exists() else name
+
+    return replace(spec, name=full(spec.name), adapter=spec.adapter and full(spec.adapter))
 
 
 def start_replicas(placements: Sequence[tuple[str, ...]]) -> list[RemoteReplica]:

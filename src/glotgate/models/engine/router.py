@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from queue import SimpleQueue
 
 from glotgate.models.engine.backends import placements
 from glotgate.models.engine.children import in_background
-from glotgate.models.engine.messages import EncoderName, EnginePlan, Ready, Role, Target
+from glotgate.models.engine.messages import EnginePlan
 from glotgate.models.engine.pool import Pool, Replica
 from glotgate.models.engine.replicas import LocalReplica, start_replicas
 from glotgate.models.engine.slices import Slice
@@ -16,58 +17,42 @@ from glotgate.models.spec import ModelSpec
 
 
 class Router:
-    def __init__(
-        self,
-        plan: EnginePlan,
-        on_main_thread: Callable[[Callable[[], None]], None],
-        on_exit: Callable[[Callable[[], None]], object],
-        warn: Callable[[str], None],
-    ) -> None:
-        self._plan = plan
-        self._on_main_thread = on_main_thread
-        self._on_exit = on_exit
+    def __init__(self, plan: EnginePlan, warn: Callable[[str], None]) -> None:
+        candidate = replace(plan.candidate, devices=plan.devices)
+        judge = plan.judge and replace(plan.judge, devices=plan.devices)
+        self.plan = replace(plan, candidate=candidate, judge=judge)
+        self.for_main_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._specs = list(dict.fromkeys(filter(None, [candidate, judge])))
         self._warn = warn
-        self._devices = plan.devices
-        self._roles = {Role.CANDIDATE: replace(plan.candidate, devices=self._devices)}
-        if plan.judge:
-            self._roles[Role.JUDGE] = replace(plan.judge, devices=self._devices)
         self._endpoints: dict[ModelSpec, Backend] = {}
         self._pool: Pool | None = None
         self._pool_lock = threading.Lock()
 
-    def load(self) -> Ready:
-        if self._plan.ray and all(spec.served for spec in self._roles.values()):
+    def load(self) -> ModelInfo:
+        """Load the candidate and the judge, and describe the candidate."""
+        if self.plan.ray and all(spec.served for spec in self._specs):
             self._warn("The model is behind a server, so --ray can only run BERTScore encoders.")
         # Servers first: a wrong address shows in a moment, and weights can take minutes.
-        for spec in dict.fromkeys(self._roles.values()):
+        for spec in self._specs:
             if spec.served:
                 from glotgate.models.endpoint.backend import open_endpoint
 
                 self._endpoints[spec] = open_endpoint(spec)
-                self._on_exit(self._endpoints[spec].close)
-        infos = {role: self.info(role) for role in self._roles}
-        return Ready(infos[Role.CANDIDATE], infos.get(Role.JUDGE))
+        candidate, *_ = map(self.info, self._specs)
+        return candidate
 
-    def info(self, target: Target) -> ModelInfo:
+    def info(self, spec: ModelSpec) -> ModelInfo:
         """Loads the model, if this is its first use."""
-        spec = self._spec(target)
         info = self._endpoints[spec].info if spec.served else self._pool_for(spec).open(spec)
         for warning in info.warnings:
             self._warn(warning)
         return info
 
-    def submit(self, target: Target, slices: Sequence[Slice]) -> None:
-        spec = self._spec(target)
+    def submit(self, spec: ModelSpec, slices: Sequence[Slice]) -> None:
         if spec.served:
-            in_background(_run_in_turn, slices, self._endpoints[spec])
+            in_background(lambda: [part.run(self._endpoints[spec].stream) for part in slices])
         else:
             self._pool_for(spec).submit(spec, slices)
-
-    def _spec(self, target: Target) -> ModelSpec:
-        match target:
-            case EncoderName(name):
-                return self._plan.encoder(name)
-        return self._roles[target]
 
     def _pool_for(self, first: ModelSpec) -> Pool:
         """The replicas start when a model first needs them, so a served run imports no torch."""
@@ -76,22 +61,19 @@ class Router:
                 replicas = self._start_replicas(first)
                 self._pool = Pool(replicas, self._warn)
                 for replica in replicas:
-                    run = self._on_main_thread if replica.needs_main_thread else in_background
+                    # Here torch, and a model's own code, run on the main thread, as in a script.
+                    is_here = isinstance(replica, LocalReplica)
+                    run = self.for_main_thread.put if is_here else in_background
                     run(partial(self._pool.serve, replica))
             return self._pool
 
     def _start_replicas(self, first: ModelSpec) -> Sequence[Replica]:
-        if self._plan.ray:
+        if self.plan.ray:
             from glotgate.models.engine.ray_actors import start_actors
 
-            return start_actors(self._plan.ray, self._devices, self._warn)
+            return start_actors(self.plan.ray, self.plan.devices, self._warn)
 
         # Every replica holds every model, so the largest decides how many there can be.
-        local = [spec for spec in self._roles.values() if not spec.served] or [first]
+        local = [spec for spec in self._specs if not spec.served] or [first]
         places = min(map(placements, local), key=lambda each: (len(each), -len(each[0])))
         return start_replicas(places) if len(places) > 1 else [LocalReplica(places[0])]
-
-
-def _run_in_turn(slices: Sequence[Slice], backend: Backend) -> None:
-    for part in slices:
-        part.run(backend.stream)

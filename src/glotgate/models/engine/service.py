@@ -6,37 +6,36 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
-from queue import SimpleQueue
 
 from glotgate.errors import GlotgateError, withheld
 from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.engine.children import in_background, join_parent
-from glotgate.models.engine.messages import Ask, Describe, Progress, Ready, Status, portable
+from glotgate.models.engine.messages import Ask, EnginePlan, Progress, Status, portable
 from glotgate.models.engine.router import Router
 from glotgate.models.engine.slices import Job
 from glotgate.models.interface import Answer, ModelInfo
+from glotgate.models.spec import ModelSpec
 
 REPORT_SECONDS = 0.2
 
 
 def run_engine() -> None:
-    servers = ExitStack()
-    controller, (plan, key, descriptor) = join_parent(clean_up=servers.close)
+    controller, (plan, key, descriptor) = join_parent()
     listener = socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
 
     reporter = Reporter(controller)
-    for_main_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
-    router = Router(plan, for_main_thread.put, servers.callback, reporter.warn)
-    service = Service(router, reporter, plan.cache)
+    router = Router(plan, reporter.warn)
+    service = Service(router, reporter)
     in_background(reporter.keep_reporting)
     in_background(service.load)
     in_background(service.accept, listener, key)
     while True:
-        for_main_thread.get()()
+        router.for_main_thread.get()()
 
 
 class Reporter:
@@ -44,26 +43,25 @@ class Reporter:
         self._controller = controller
         self._lock = threading.RLock()
         self._asks: dict[object, Progress] = {}
-        self._warnings: list[str] = []
         self._first_request: float | None = None
-        self._inference_seconds = 0.0
-        self._confidential = False
-        self._reported = Status()
+        self._status = Status()
 
-    def loaded(self, outcome: Ready | GlotgateError) -> None:
-        self._send(outcome)
+    def send(self, report: Status | ModelInfo | GlotgateError) -> None:
+        # Without a controller, this process is about to exit.
+        with self._lock, suppress(OSError):
+            self._controller.send(report)
 
     def expect_confidential_text(self) -> None:
         with self._lock:
-            self._confidential = True
+            self._status = replace(self._status, confidential=True)
             self._report()
 
     def warn(self, warning: str) -> None:
         with self._lock:
-            if self._confidential:
+            if self._status.confidential:
                 warning = str(withheld(GlotgateError(warning)))
-            if warning not in self._warnings:
-                self._warnings.append(warning)
+            if warning not in self._status.warnings:
+                self._status = replace(self._status, warnings=(*self._status.warnings, warning))
                 self._report()
 
     @contextmanager
@@ -71,13 +69,13 @@ class Reporter:
         """Follow one ask. Call what this yields with the number of answers so far."""
         ask = object()
         with self._lock:
-            first_request = self._first_request = self._first_request or time.monotonic()
+            first = self._first_request = self._first_request or time.monotonic()
             self._asks[ask] = Progress(label, 0, total)
 
         def advance(done: int) -> None:
             with self._lock:
                 self._asks[ask] = Progress(label, done, total)
-                self._inference_seconds = time.monotonic() - first_request
+                self._status = replace(self._status, inference_seconds=time.monotonic() - first)
 
         try:
             yield advance
@@ -94,40 +92,28 @@ class Reporter:
 
     def _report(self) -> None:
         with self._lock:
-            status = Status(
-                inference_seconds=self._inference_seconds,
-                progress=list(self._asks.values()),
-                warnings=tuple(self._warnings),
-                confidential=self._confidential,
-            )
-            if status != self._reported:
-                self._reported = status
-                self._send(status)
-
-    def _send(self, report: Status | Ready | GlotgateError) -> None:
-        # Without a controller, this process is about to exit.
-        with self._lock, suppress(OSError):
-            self._controller.send(report)
+            self.send(replace(self._status, progress=list(self._asks.values())))
 
 
 class Service:
     """Answers each client on a thread: from the cache where possible, else from a model."""
 
-    def __init__(self, router: Router, reporter: Reporter, use_cache: bool) -> None:
+    def __init__(self, router: Router, reporter: Reporter) -> None:
         self._router = router
         self._reporter = reporter
-        self._cache = AnswerCache(reporter.warn, enabled=use_cache)
-        self._greeting: Future[Ready | GlotgateError] = Future()
+        self._cache = AnswerCache(reporter.warn, enabled=router.plan.cache)
+        self._greeting: Future[EnginePlan | GlotgateError] = Future()
 
     def load(self) -> None:
-        outcome: Ready | GlotgateError
+        outcome: ModelInfo | GlotgateError
         try:
             outcome = self._router.load()
-            self._cache.prepare(outcome.candidate.cache_key)
+            # To find out before any inference whether the cache can be opened.
+            self._cache.read(outcome.cache_key, [])
         except Exception as error:
             outcome = portable(error)
-        self._reporter.loaded(outcome)
-        self._greeting.set_result(outcome)
+        self._reporter.send(outcome)
+        self._greeting.set_result(self._router.plan if isinstance(outcome, ModelInfo) else outcome)
 
     def accept(self, listener: socket.socket, key: str) -> None:
         while True:
@@ -145,19 +131,17 @@ class Service:
                 # A waiting client sends nothing, so anything more to read is its hanging up.
                 client.send(self._reply(client.recv_bytes(), has_left=client.poll))
 
-    def _reply(
-        self, pickled: bytes, has_left: Callable[[], bool]
-    ) -> list[Answer] | ModelInfo | GlotgateError:
+    def _reply(self, pickled: bytes, has_left: Callable[[], bool]) -> object:
         try:
-            message: Ask | Describe = pickle.loads(pickled)
-            if isinstance(message, Describe):
-                return self._router.info(message.target)
+            message: Ask | ModelSpec = pickle.loads(pickled)
+            if isinstance(message, ModelSpec):
+                return self._router.info(message)
             return self._answer(message, has_left)
         except Exception as error:
             return portable(error)
 
     def _answer(self, ask: Ask, has_left: Callable[[], bool]) -> list[Answer]:
-        model_key = self._router.info(ask.target).cache_key
+        model_key = self._router.info(ask.model).cache_key
         if ask.confidential:
             self._reporter.expect_confidential_text()
             self._cache.erase(ask.requests)
@@ -165,7 +149,7 @@ class Service:
         with self._reporter.track(ask.label, len(ask.requests)) as advance, closing(Job()) as job:
             answers = self._cache.read(model_key, ask.requests)
             advance(len(answers))
-            self._router.submit(ask.target, job.slices(ask.requests, answered=answers))
+            self._router.submit(ask.model, job.slices(ask.requests, answered=answers))
             while len(answers) < len(ask.requests):
                 if fresh := job.collect():
                     self._cache.write(model_key, [(ask.requests[at], new) for at, new in fresh])

@@ -3,26 +3,22 @@
 import asyncio
 import os
 import secrets
-import signal
 import socket
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models.endpoint.address import Address
-from glotgate.models.endpoint.client import Body, Client
+from glotgate.models.endpoint.client import Body, Client, ReplyT
 from glotgate.models.endpoint.replies import Listings
-from glotgate.models.gguf import lifeline
+from glotgate.models.engine.children import how_it_ended, log_tail
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.program import LlamaProgram, environment
 
-ReplyT = TypeVar("ReplyT", bound=BaseModel)
-
+# Becomes the command, and leaves a child that kills their process group when standard input
+# closes, as it does however the parent ends.
+LIFELINE = ("/bin/sh", "-c", 'exec 3<&0; (read line <&3; kill -9 0) & exec "$@"', "sh")
 # In tokens a slot. llama.cpp takes the memory for all of them at once, and a model's whole window
 # may need more than its weights. So the server starts small, and again when a prompt needs more.
 FIRST_ROOM = 2048
@@ -30,7 +26,7 @@ LOAD_SECONDS = 1800
 POLL_SECONDS = 0.05
 PORTS_TO_TRY = 3
 # llama.cpp follows the line that names the cause with several that do not.
-LOG_LINES, LOG_BYTES = 8, 4096
+LOG_LINES, LONGEST_LOG = 8, 4096
 
 
 class OwnServer:
@@ -38,10 +34,8 @@ class OwnServer:
         self._program, self._file, self._slots, self._timeout = program, file, slots, timeout
         self._room = 0
         self._process: _Process | None = None
-        self._in_flight = 0
-        self._idle = asyncio.Event()
-        self._idle.set()
-        self._changing = asyncio.Lock()
+        # Each request holds one, and a restart all.
+        self._permits = asyncio.Semaphore(slots)
         self._change: asyncio.Task[None] | None = None
 
     async def make_room(self, tokens: int) -> None:
@@ -53,17 +47,9 @@ class OwnServer:
             await asyncio.shield(self._change)
 
     async def ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:
-        async with self._changing:
-            process = self._process
-            assert process is not None
-            self._in_flight += 1
-            self._idle.clear()
-        try:
-            return await process.ask(route, body, kind)
-        finally:
-            self._in_flight -= 1
-            if not self._in_flight:
-                self._idle.set()
+        async with self._permits:
+            assert self._process is not None
+            return await self._process.ask(route, body, kind)
 
     async def close(self) -> None:
         if self._process:
@@ -76,8 +62,9 @@ class OwnServer:
         room = min(room, self._file.window or room)
         command = [*self._program.command, "--model", str(self._file.parts[0])]
         command += ["--parallel", str(self._slots), "--ctx-size", str(self._slots * room)]
-        async with self._changing:
-            await self._idle.wait()
+        async with AsyncExitStack() as held:
+            for _ in range(self._slots):
+                await held.enter_async_context(self._permits)
             for tries_left in reversed(range(PORTS_TO_TRY)):
                 await self.close()
                 self._process = _Process(self._file, self._timeout)
@@ -110,8 +97,9 @@ class _Process:
         self._resources.callback(os.close, ours)
         try:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", lifeline.__file__, *command),
+                *(*LIFELINE, *command),
                 *("--host", "127.0.0.1", "--port", str(port), "--alias", alias),
+                start_new_session=True,
                 stdin=theirs,
                 stdout=self._log,
                 stderr=self._log,
@@ -160,18 +148,15 @@ class _Process:
         return False
 
     def _last_words(self) -> GlotgateError:
-        status, descriptor = self._ended.result(), self._log.fileno()
-        start = max(0, os.fstat(descriptor).st_size - LOG_BYTES)
-        log = os.pread(descriptor, LOG_BYTES, start).decode(errors="replace")
-        lines = log.replace(f"{self._file.parts[0].parent}{os.sep}", "").strip().splitlines()
-        said = self._client.address.hide_in_message(" | ".join(lines[-LOG_LINES:]))
-        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
+        how, log = how_it_ended(self._ended.result()), " | ".join(log_tail(self._log, LOG_LINES))
+        log = log.replace(f"{self._file.parts[0].parent}{os.sep}", "")
+        said = self._client.address.hide_in_message(log)
         advice = "Run again, and if it recurs, try a newer llama.cpp."
         if self._doing == "loading":
             advice = "The file may be cut short or corrupt, or newer than this llama.cpp."
-        if status == -signal.SIGKILL or "alloc" in said:
+        if "memory" in how or "alloc" in said:
             advice = "Memory may have run out: lower --concurrency, or use fewer --shots."
-        quote = f": {quoted(said, LOG_BYTES)}" if said else ""
+        quote = f": {quoted(said, LONGEST_LOG)}" if said else ""
         return GlotgateError(
             f"llama-server {how} while {self._doing} {self._file.name}{quote}. {advice}"
         )
