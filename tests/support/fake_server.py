@@ -32,6 +32,7 @@ def refusal(status, message="scripted fault", retry_after="0"):
     return Reply(status, {"error": {"message": message}}, headers)
 
 
+TRIVIAL_CHAT = "Reply with the word OK."
 # Closes the connection without a reply.
 DROP = Reply(0)
 NULL_CONTENT = Reply(
@@ -86,6 +87,8 @@ class FakeServer:
     name: str = "fake"
     # Without it the server is one that ignores `echo`, and so gives no log-probabilities.
     echo: bool = True
+    # Without it the model is a base model, which never ends its reply to a trivial chat.
+    chats: bool = False
     # In tokens. Longer requests are refused, as vLLM does.
     window: int = 1_000_000
     # The bearer key that requests must carry, if any.
@@ -136,7 +139,10 @@ class FakeServer:
 
     def _completion(self, call, prompt, budget):
         echoes = self.echo and call.body.get("echo")
-        wanted = self.tokenize(" ok" if call.body.get("logprobs") else self.write(call.prompt))
+        if call.prompt == TRIVIAL_CHAT and not self.chats:
+            wanted = [" on"] * (budget + 1)
+        else:
+            wanted = self.tokenize(" ok" if call.body.get("logprobs") else self.write(call.prompt))
         text = "".join(wanted[:budget])
         stops = [at for stop in call.body.get("stop", ()) if (at := text.find(stop)) >= 0]
         text = text[: min(stops, default=len(text))]

@@ -62,6 +62,7 @@ def test_the_server_is_told_where_to_stop(server, connect):
 def test_a_cut_off_reply_is_no_answer_if_the_template_opens_a_thought(
     server, connect, trivially, expected
 ):
+    server.chats = True
     server.write = lambda prompt: trivially if "OK" in prompt else "so 42 or maybe not"
     answer = write(connect(), chat=True, max_new_tokens=2)
     assert (answer.output, answer.cut_off) == (expected, True)

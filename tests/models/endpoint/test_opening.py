@@ -82,12 +82,37 @@ def test_a_chat_only_api(server, connect):
     missing = refusal(404, "This is a chat model")
     server.intercept = lambda call: missing if call.path == "/v1/completions" else None
     backend = connect()
-    assert backend.info.runtime.items() >= {"scores_choices": "no", "chat_only": "yes"}.items()
+    assert (backend.info.capabilities, backend.info.tuned_for_chat) == (set(), True)
     assert write(backend, chat=True).output == " ok"
     with pytest.raises(GlotgateError, match=r"This is a chat model.*try --chat"):
         write(backend)
     with pytest.raises(GlotgateError, match=r"no completions route.*--answers generated"):
         choose(backend)
+
+
+@pytest.mark.parametrize(
+    ("reply", "tuned"),
+    [
+        ("OK.", True),
+        ("<think>" + "so " * 400 + "</think>Sawa", True),
+        ("so " * 400 + "</think>Sawa", True),
+        ("", False),
+        ("The next day " * 100, False),
+        ("on " * 2000, False),
+    ],
+    ids=["brief", "thought", "opened thought", "silent", "document", "endless"],
+)
+def test_a_model_is_tuned_for_chat_if_it_ends_a_trivial_turn(server, connect, reply, tuned):
+    server.chats, server.write = True, lambda prompt: reply
+    assert connect().info.tuned_for_chat is tuned
+
+
+@pytest.mark.parametrize(("status", "warnings"), [(400, 0), (500, 1)])
+def test_a_server_whose_chats_fail_counts_as_a_base_model(server, connect, status, warnings):
+    server.chats = True
+    server.intercept = lambda call: refusal(status) if "messages" in call.body else None
+    info = connect().info
+    assert (info.tuned_for_chat, len(info.warnings)) == (False, warnings)
 
 
 def test_a_model_with_no_chat_template(server, connect):
@@ -100,8 +125,6 @@ def test_a_model_with_no_chat_template(server, connect):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ({"adapter": "lora"}, "adapter"),
-        ({"revision": "v2"}, "revision"),
         ({"concurrency": 0}, "--concurrency"),
         ({"timeout_seconds": float("nan")}, "--request-timeout"),
     ],

@@ -35,7 +35,7 @@ PASSING_FAULTS = {
     ),
     "not JSON": (Reply(body=b"<html>"), "Invalid JSON"),
     "deeply nested": (Reply(body=b"[" * 100_000), "Invalid JSON"),
-    "no choices": (Reply(body={"choices": []}), "choices"),
+    "no choices": (Reply(body={"choices": []}), "content is null"),
     "an error under 200": (refusal(200, "Provider is down"), "Provider is down"),
     "aborted": (finished("abort"), "broken off"),
     "filtered": (finished("content_filter"), "content_filter"),

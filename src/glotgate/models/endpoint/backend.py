@@ -1,23 +1,22 @@
 """Opening a served model: finding what it is, and what it can do."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
+from glotgate.models.chat_tuning import tuned_for_chat
 from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.client import Client
 from glotgate.models.endpoint.dialects import Dialect
 from glotgate.models.endpoint.echo import probe_echo
+from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.generating import ServedWriter
-from glotgate.models.endpoint.lane import Lane
-from glotgate.models.endpoint.llama import LlamaSource
-from glotgate.models.endpoint.logprobs import LogprobSource, TokenSource, UnscorableError
-from glotgate.models.endpoint.scoring import Scorer
+from glotgate.models.endpoint.generating import ServedWriter, ends_its_turn
+from glotgate.models.endpoint.llama import LlamaScorer
+from glotgate.models.endpoint.responder import Responder
+from glotgate.models.endpoint.scoring import Scorer, UnscorableError
 from glotgate.models.endpoint.served import ServedModel, connect
-from glotgate.models.endpoint.streaming import ServedBackend
-from glotgate.models.endpoint.vllm import VllmSource
+from glotgate.models.endpoint.vllm import VllmScorer
 from glotgate.models.interface import Backend, Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
 
@@ -35,38 +34,30 @@ def open_endpoint(spec: ModelSpec) -> Backend:
         from glotgate.models.gguf.backend import open_gguf
 
         return open_gguf(spec)
-    if spec.adapter or spec.revision:
-        raise GlotgateError(
-            "An adapter or a revision cannot be chosen with --endpoint. "
-            "Load it in the server, and give the name that it is served under."
-        )
     client = Client(Address(spec.endpoint or "", spec.key_variable), spec.timeout_seconds)
     return ServedBackend(_open(spec, client), client.close)
 
 
-async def _open(spec: ModelSpec, client: Client) -> tuple[ModelInfo, Sequence[Lane]]:
+async def _open(spec: ModelSpec, client: Client) -> Opened:
     served = await connect(client, spec.name)
+    scorer = await _best_scorer(served)
+    responder = Responder(ServedWriter(served), scorer)
+    return await _describe(spec, served, scorer), [responder] * spec.concurrency
+
+
+async def _best_scorer(served: ServedModel) -> Scorer:
+    llama = LlamaScorer(served.client, served.name, served.window)
     try:
-        scorer = Scorer(await _best_source(served))
-    except UnscorableError as error:
-        scorer = Scorer(error)
+        if own := {"llamacpp": llama, "vllm": VllmScorer(served)}.get(served.owner or ""):
+            # A proxy may pass on /v1 alone.
+            with suppress(RefusedError):
+                await own.probe()
+                return own
+        return await probe_echo(served)
     except GlotgateError as error:
-        scorer = Scorer(UnscorableError(f"asking for log-probabilities failed ({error})"))
-    lanes = [Lane(ServedWriter(served), scorer)] * spec.concurrency
-    return await _describe(spec, served, scorer), lanes
-
-
-async def _best_source(served: ServedModel) -> LogprobSource:
-    by_owner: dict[str | None, TokenSource] = {
-        "llamacpp": LlamaSource(served.client, served.name, served.window),
-        "vllm": VllmSource(served),
-    }
-    if source := by_owner.get(served.owner):
-        # A proxy may pass on /v1 alone.
-        with suppress(RefusedError):
-            await source.probe()
-            return source
-    return await probe_echo(served)
+        none, failed = Scorer(), f"asking for log-probabilities failed ({error})"
+        none.why_none = error.why if isinstance(error, UnscorableError) else failed
+        return none
 
 
 async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> ModelInfo:
@@ -76,19 +67,32 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
     is_path = spec.name.startswith(("/", ".", "~"))
     name = spec.name.rstrip("/").rpartition("/")[2] if is_path else spec.name
     identity = {"backend": "endpoint", "served_name": name}
-    runtime = {"dialect": dialect.name, "scores_choices": "yes"}
-    capabilities = scorer.capabilities
-    if isinstance(scorer.source, UnscorableError):
-        runtime |= {"scores_choices": "no", "why_no_choices": str(scorer.source)}
-    if isinstance(await served.route(chat=False), Dialect):
-        capabilities |= {Capability.PLAIN_PROMPTS}
-    else:
-        runtime["chat_only"] = "yes"
+    runtime = {"dialect": dialect.name, "scores_choices": "no" if scorer.why_none else "yes"}
+    if scorer.why_none:
+        runtime["why_no_choices"] = str(UnscorableError(scorer.why_none))
     if served.window:
         runtime["window"] = str(served.window)
-    if not spec.identity:
-        return ModelInfo(name, identity, runtime, None, capabilities)
-    identity["weights"] = spec.identity
-    can = sorted(each.name for each in capabilities)
-    cache_key = fingerprint(CACHE_VERSION, spec.name, identity, dialect.name, served.window, can)
-    return ModelInfo(name, identity, runtime, cache_key, capabilities)
+    capabilities, tuned, warnings = scorer.capabilities, True, []
+    if isinstance(await served.route(chat=False), Dialect):
+        capabilities |= {Capability.PLAIN_PROMPTS}
+        try:
+            tuned = await _is_tuned_for_chat(served, scorer)
+        except GlotgateError as error:
+            tuned = False
+            warnings.append(f"{name} counts as a base model, since a chat failed. {error}")
+    cache_key = None
+    if spec.identity:
+        identity["weights"] = spec.identity
+        can = sorted(each.name for each in capabilities)
+        cache_key = fingerprint(
+            CACHE_VERSION, spec.name, identity, dialect.name, served.window, can
+        )
+    return ModelInfo(
+        name, identity, runtime, cache_key, capabilities, tuple(warnings), tuned_for_chat=tuned
+    )
+
+
+async def _is_tuned_for_chat(served: ServedModel, scorer: Scorer) -> bool:
+    if isinstance(scorer, LlamaScorer) and (told := scorer.properties).chat_template:
+        return tuned_for_chat(told.chat_template, [told.eos_token], told.eos_token)
+    return await ends_its_turn(served)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 from collections.abc import Mapping
 from contextlib import suppress
 from textwrap import shorten
@@ -54,10 +55,7 @@ class Client:
     async def ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:
         """POST the body, or GET without one, until a well-formed reply comes."""
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(TransientError),
-            wait=_wait,
-            stop=_should_stop,
-            retry_error_callback=_give_up,
+            retry=tenacity.retry_if_exception_type(TransientError), wait=_wait_or_give_up
         )
         return await retrying(self.ask_once, route, body, kind)
 
@@ -140,29 +138,15 @@ def _flaw(error: pydantic.ValidationError) -> str:
     return first["msg"].removeprefix("Value error, ") + (f" ({field})" if field else "")
 
 
-def _last_error(state: tenacity.RetryCallState) -> TransientError:
+def _wait_or_give_up(state: tenacity.RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
     assert isinstance(error, TransientError)
-    return error
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    asked_for = _last_error(state).retry_after
-    if asked_for is not None:
-        return asked_for
-    backoff = tenacity.wait_exponential(multiplier=FIRST_WAIT_SECONDS)
-    return backoff(state) + tenacity.wait_random(max=FIRST_WAIT_SECONDS)(state)
-
-
-def _should_stop(state: tenacity.RetryCallState) -> bool:
-    timed_out = isinstance(_last_error(state), TimedOutError)
-    attempts = ATTEMPTS_AFTER_TIME_OUT if timed_out else ATTEMPTS
-    return state.attempt_number >= attempts or state.upcoming_sleep > LONGEST_WAIT_SECONDS
-
-
-def _give_up(state: tenacity.RetryCallState) -> None:
-    if state.upcoming_sleep > LONGEST_WAIT_SECONDS:
-        why = f"It asks for a wait of {state.upcoming_sleep:.0f} seconds: run again later."
-    else:
-        why = f"Gave up after {state.attempt_number} attempts."
-    raise GlotgateError(f"{_last_error(state)} {why}")
+    wait = error.retry_after
+    if wait is None:
+        wait = FIRST_WAIT_SECONDS * (2 ** (state.attempt_number - 1) + random.random())
+    if wait > LONGEST_WAIT_SECONDS:
+        raise GlotgateError(f"{error} It asks for a wait of {wait:.0f} seconds: run again later.")
+    attempts = ATTEMPTS_AFTER_TIME_OUT if isinstance(error, TimedOutError) else ATTEMPTS
+    if state.attempt_number >= attempts:
+        raise GlotgateError(f"{error} Gave up after {state.attempt_number} attempts.")
+    return wait

@@ -8,7 +8,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from glotgate.models.interface import Decoding
+from glotgate.errors import GlotgateError
+from glotgate.models.interface import Decoding, Prompt
+from glotgate.models.layout import as_messages, as_text
 from glotgate.models.stopping import THINKING_TAGS
 
 STANDARD = {"top_p": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
@@ -24,6 +26,7 @@ EXTENSIONS: dict[str, dict[str, object]] = {
         "mirostat": 0,
         "ignore_eos": False,
     },
+    "ollama": {"top_k": 0, "min_p": 0.0, "typical_p": 1.0, "repeat_penalty": 1.0},
 }
 # llama-server parses even a plain completion, and answers 500 to one that is not valid UTF-8.
 # This parser accepts any text.
@@ -50,6 +53,10 @@ TRANSFORMERS_CONFIG = {
     "forced_eos_token_id": None,
     "exponential_decay_length_penalty": None,
 }
+# The template's values that Ollama has a field for, which is `think`.
+OLLAMA_THINKING = {("enable_thinking", bool), ("reasoning_effort", str)}
+
+Fields = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -57,11 +64,23 @@ class Dialect:
     name: str
     budget_field: str = "max_tokens"
 
-    def fields(self, decoding: Decoding, *, chat: bool) -> dict[str, object]:
-        fields: dict[str, object] = {
-            self.budget_field: decoding.max_new_tokens,
-            "temperature": decoding.temperature,
-        }
+    def request(self, prompt: Prompt, decoding: Decoding, extra: Fields) -> tuple[str, Fields]:
+        """The route, and the body without the model's name."""
+        fields = self._sampling(decoding) | extra
+        if self == OLLAMA:
+            return _ollama_request(prompt, fields)
+        # Some models mark their thinking with special tokens, without which it looks an answer.
+        if self.name == "llama.cpp" and not prompt.chat:
+            fields |= LLAMA_UNPARSED | {"preserved_tokens": THINKING_TOKENS}
+        if self.name == "vllm" and prompt.chat:
+            fields["skip_special_tokens"] = False
+        if prompt.chat:
+            return "chat/completions", chat_fields(prompt) | fields
+        return "completions", {"prompt": as_text(prompt)} | fields
+
+    def _sampling(self, decoding: Decoding) -> Fields:
+        fields: Fields = {self.budget_field: decoding.max_new_tokens}
+        fields["temperature"] = decoding.temperature
         if self.name == "minimal":
             return fields
         samples = decoding.temperature > 0
@@ -69,12 +88,33 @@ class Dialect:
             fields["seed"] = decoding.seed
         if self.name == "transformers":
             fields["generation_config"] = json.dumps(TRANSFORMERS_CONFIG | {"do_sample": samples})
-        # Some models mark their thinking with special tokens, without which it looks an answer.
-        if self.name == "llama.cpp" and not chat:
-            fields |= LLAMA_UNPARSED | {"preserved_tokens": THINKING_TOKENS}
-        if self.name == "vllm" and chat:
-            fields["skip_special_tokens"] = False
         return fields | STANDARD | EXTENSIONS.get(self.name, {})
+
+
+# For its own routes. Its /v1/completions wraps the prompt in the chat template, and both /v1
+# routes keep the model's repetition penalty and cut a long prompt, whatever the request says.
+OLLAMA = Dialect("ollama", "num_predict")
+
+
+def chat_fields(prompt: Prompt) -> Fields:
+    fields: Fields = {"messages": as_messages(prompt)}
+    if prompt.template_kwargs:
+        fields["chat_template_kwargs"] = dict(prompt.template_kwargs)
+    return fields
+
+
+def _ollama_request(prompt: Prompt, options: Fields) -> tuple[str, Fields]:
+    body: Fields = {"stream": False, "truncate": False, "shift": False, "options": options}
+    if not prompt.chat:
+        return "/api/generate", body | {"prompt": as_text(prompt), "raw": True}
+    for name, value in prompt.template_kwargs:
+        if "think" in body or (name, type(value)) not in OLLAMA_THINKING:
+            raise GlotgateError(
+                "Ollama passes no template_kwargs to a template, but for one of enable_thinking "
+                "and reasoning_effort. Remove the others, or gate the GGUF file with --model."
+            )
+        body["think"] = value
+    return "/api/chat", body | {"messages": as_messages(prompt)}
 
 
 def dialects_to_try(owner: str | None, *, chat: bool) -> list[Dialect]:

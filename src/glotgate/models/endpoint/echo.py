@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from glotgate.models.endpoint.failures import RefusedError, TooLongError
-from glotgate.models.endpoint.logprobs import (
+from glotgate.models.endpoint.replies import Logprobs
+from glotgate.models.endpoint.scoring import (
     AFTER_PLAIN_PROMPTS,
     PROBE_ENDINGS,
     PROBE_OPENING,
@@ -20,10 +21,10 @@ from glotgate.models.endpoint.logprobs import (
     TOO_FEW,
     ScoredEndings,
     ScoredToken,
+    Scorer,
     UnscorableError,
     shared_start,
 )
-from glotgate.models.endpoint.replies import Logprobs
 from glotgate.models.endpoint.served import ServedModel
 from glotgate.models.interface import Capability, Decoding, Prompt
 from glotgate.models.layout import as_text
@@ -61,7 +62,7 @@ async def echo(served: ServedModel, text: str) -> Echo:
     return Echo(tokens[:echoed], logprobs[:echoed], likeliest, reply.prompt_tokens - echoed)
 
 
-class EchoSource:
+class EchoScorer(Scorer):
     def __init__(self, served: ServedModel, probed: Echo) -> None:
         self._served = served
         self._left_out = probed.left_out
@@ -77,7 +78,7 @@ class EchoSource:
         wholes = [await self._echo(text + ending) for ending in endings]
         # lm-evaluation-harness's rule: white space that ends the context opens the ending.
         start = await self._start(text.rstrip(), wholes)
-        return ScoredEndings(text, [_scored(whole, start) for whole in wholes])
+        return text, [_scored(whole, start) for whole in wholes]
 
     async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
         before = as_text(prompt) if prompt else ""
@@ -115,14 +116,14 @@ def _scored(whole: Echo, start: int) -> list[ScoredToken]:
     return scored
 
 
-async def probe_echo(served: ServedModel) -> EchoSource:
+async def probe_echo(served: ServedModel) -> EchoScorer:
     if isinstance(await served.route(chat=False), RefusedError):
         raise UnscorableError("it has no completions route")
     echoes = [await echo(served, PROBE_OPENING + ending) for ending in PROBE_ENDINGS]
     _require_aligned(echoes)
     for each, ending in zip(echoes, PROBE_ENDINGS, strict=True):
         _require_whole(each, ending)
-    return EchoSource(served, echoes[0])
+    return EchoScorer(served, echoes[0])
 
 
 def _require_whole(echoed: Echo, ending: str) -> None:

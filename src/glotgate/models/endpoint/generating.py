@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from glotgate.errors import GlotgateError
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.replies import Completion
 from glotgate.models.endpoint.served import GREETING_DECODING, ServedModel
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
 from glotgate.models.layout import as_messages, as_text
@@ -18,51 +17,66 @@ MOST_SERVER_STOPS = 4
 # A token has at least one byte, and no window is smaller than this.
 SMALLEST_WINDOW = 512
 PADDING = "one two three four "
+# In characters, without any thinking.
+LONGEST_TRIVIAL_ANSWER = 500
 
 
 @dataclass(frozen=True)
 class ServedWriter:
     served: ServedModel
 
-    async def check(self, prompts: Sequence[Prompt]) -> None:
-        await _refuse_silent_cuts(self.served, prompts)
-
-    async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer:
-        return await _generate(self.served, decoding, prompt)
-
     async def count(self, text: str) -> int:
         return await self.served.count(text)
 
+    async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer:
+        # A chat template, unseen here, may open a thinking block that a stop would cut.
+        if decoding.stop and not prompt.chat:
+            answer = await self._write(decoding, prompt, stop=decoding.stop[:MOST_SERVER_STOPS])
+            # With no answer yet, the stop may have come in a thinking block or in leading space.
+            if answer.output.strip() or answer.cut_off:
+                return answer
+        return await self._write(decoding, prompt)
 
-async def _generate(served: ServedModel, decoding: Decoding, prompt: Prompt) -> TextAnswer:
-    # A chat template, unseen here, may open a thinking block that a stop would cut.
-    if decoding.stop and not prompt.chat:
-        reply = await served.complete(prompt, decoding, stop=decoding.stop[:MOST_SERVER_STOPS])
-        answer = await _read(served, prompt, reply, decoding)
-        # With no answer yet, the stop may have come in a thinking block or in leading space.
-        if answer.output.strip() or reply.cut_off:
-            return answer
-    return await _read(served, prompt, await served.complete(prompt, decoding), decoding)
-
-
-async def _read(
-    served: ServedModel, prompt: Prompt, reply: Completion, decoding: Decoding
-) -> TextAnswer:
-    generated = served.client.address.hide_in_output(reply.text or "")
-    if prompt.chat:
-        sent = json.dumps(as_messages(prompt), ensure_ascii=False)
-        generated = generated.lstrip() if reply.has_thought else generated
-        opening = _opened_by_template(generated)
-        # A thought that the template opened and the budget cut off looks like an answer.
-        if reply.cut_off and not opening and not reply.has_thought:
-            opening = _opened_by_template(await served.own_words(prompt))
+    async def _write(self, decoding: Decoding, prompt: Prompt, **extra: object) -> TextAnswer:
+        reply = await self.served.complete(prompt, decoding, **extra)
+        generated = self.served.client.address.hide_in_output(reply.text or "")
+        sent = opening = as_text(prompt)
+        if prompt.chat:
+            sent = json.dumps(as_messages(prompt), ensure_ascii=False)
+            generated = generated.lstrip() if reply.has_thought else generated
+            opening = _opened_by_template(generated)
+            # A thought that the template opened and the budget cut off looks like an answer.
+            if reply.cut_off and not opening and not reply.has_thought:
+                whole = await self.served.trivial_reply(prompt)
+                opening = _opened_by_template((whole and whole.text) or "")
         reading = read_answer(opening, generated, decoding)
-    else:
-        sent = as_text(prompt)
-        reading = read_answer(sent, generated, decoding)
-    cut_off = reply.cut_off and not reading.stopped
-    thinking = reading.thinking or (reply.has_thought and not generated.strip())
-    return TextAnswer(sent, reading.answer, cut_off, cut_off_thinking=cut_off and thinking)
+        cut_off = reply.cut_off and not reading.stopped
+        thinking = reading.thinking or (reply.has_thought and not generated.strip())
+        return TextAnswer(sent, reading.answer, cut_off, cut_off_thinking=cut_off and thinking)
+
+    async def check(self, prompts: Sequence[Prompt]) -> None:
+        """Where the window is unknown, words added to the longest prompt must add to its count."""
+        longest = max(prompts, key=_size)
+        if self.served.window or _size(longest) < SMALLEST_WINDOW:
+            return
+        # A server that refuses a long prompt does not cut it.
+        with suppress(RefusedError):
+            plain = (await self.served.complete(longest, GREETING_DECODING)).prompt_tokens
+            padded = (await self.served.complete(_padded(longest), GREETING_DECODING)).prompt_tokens
+            if 0 < padded <= plain:
+                raise GlotgateError(
+                    f"The server cuts long prompts to about {plain} tokens without saying so. "
+                    "Serve the model with a longer window, or use fewer --shots."
+                )
+
+
+async def ends_its_turn(served: ServedModel) -> bool:
+    """Whether it answers a trivial chat briefly. A base model goes on as in a document."""
+    if (reply := await served.trivial_reply()) is None or reply.cut_off:
+        return False
+    text = reply.text or ""
+    answer = read_answer(_opened_by_template(text), text, Decoding()).answer.strip()
+    return 0 < len(answer) <= LONGEST_TRIVIAL_ANSWER
 
 
 def _opened_by_template(generated: str) -> str:
@@ -72,22 +86,6 @@ def _opened_by_template(generated: str) -> str:
         if closed and opening not in thought:
             return opening
     return ""
-
-
-async def _refuse_silent_cuts(served: ServedModel, prompts: Sequence[Prompt]) -> None:
-    """Where the window is unknown, words added to the longest prompt must add to its count."""
-    longest = max(prompts, key=_size, default=None)
-    if served.window or longest is None or _size(longest) < SMALLEST_WINDOW:
-        return
-    # A server that refuses a long prompt does not cut it.
-    with suppress(RefusedError):
-        plain = (await served.complete(longest, GREETING_DECODING)).prompt_tokens
-        padded = (await served.complete(_padded(longest), GREETING_DECODING)).prompt_tokens
-        if 0 < padded <= plain:
-            raise GlotgateError(
-                f"The server cuts long prompts to about {plain} tokens without saying so. "
-                "Serve the model with a longer window, or use fewer --shots."
-            )
 
 
 def _size(prompt: Prompt) -> int:

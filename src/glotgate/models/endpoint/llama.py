@@ -9,30 +9,26 @@ import asyncio
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from pydantic import BaseModel
 
-from glotgate.models.endpoint.client import Body
-from glotgate.models.endpoint.dialects import EXTENSIONS, LLAMA_UNPARSED
+from glotgate.models.endpoint.client import Body, ReplyT
+from glotgate.models.endpoint.dialects import EXTENSIONS, LLAMA_UNPARSED, chat_fields
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.logprobs import (
+from glotgate.models.endpoint.replies import Detokenised, LlamaProperties, first_of
+from glotgate.models.endpoint.scoring import (
     AFTER_PLAIN_PROMPTS,
     IN_CHATS,
     PROBE_OPENING,
     ROUNDING,
     TOO_FEW,
     ScoredToken,
-    TokenIds,
-    TokenSource,
     UnscorableError,
-    score_by_steps,
 )
-from glotgate.models.endpoint.replies import Detokenised, first_of
-from glotgate.models.endpoint.served import TRIVIAL, chat_fields
+from glotgate.models.endpoint.served import TRIVIAL
+from glotgate.models.endpoint.token_scorer import TokenIds, TokenScorer, score_by_steps
 from glotgate.models.interface import Capability, Prompt
-
-ReplyT = TypeVar("ReplyT", bound=BaseModel)
 
 # Outweighs any logit.
 FORCING_BIAS = 1e4
@@ -70,16 +66,11 @@ class LlamaCompletion(BaseModel):
     completion_probabilities: list[TokenChance] = []
 
 
-class LlamaProperties(BaseModel):
-    build_info: str = ""
-    bos_token: str = ""
-    eos_token: str = ""
-
-
-class LlamaSource(TokenSource):
+class LlamaScorer(TokenScorer):
     def __init__(self, server: Asker, name: str, window: int | None) -> None:
         super().__init__(window)
         self.server = server
+        self.properties = LlamaProperties()
         # Sent with every request.
         self.fields: dict[str, object] = {"model": name}
         self._spellings: dict[int, bytes] = {}
@@ -171,6 +162,8 @@ class LlamaSource(TokenSource):
         return {each.id: each.value for each in named if each.value is not None}
 
     async def probe(self) -> None:
+        with suppress(RefusedError):
+            self.properties = await self.server.ask("/props", None, LlamaProperties)
         await self.find_opening()
         self._yardstick = (await self.encode("a"))[-1]
         before, token = self.opened(await self.encode(PROBE_OPENING)), (await self.encode("e"))[-1]
@@ -187,12 +180,9 @@ class LlamaSource(TokenSource):
 
         A local run would then use EOS, so the choice is certain only where the two are one.
         """
-        with suppress(RefusedError):
-            properties = await self.server.ask("/props", None, LlamaProperties)
-            tokens = await self.encode(properties.eos_token)
-            if properties.bos_token == properties.eos_token and len(tokens) == 1:
-                return tokens
-        return ()
+        bos, eos = self.properties.bos_token, self.properties.eos_token
+        tokens = await self.encode(eos) if bos == eos else ()
+        return tokens if len(tokens) == 1 else ()
 
     async def chats(self) -> bool:
         with suppress(RefusedError):

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, model_validator
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, model_validator
 
 # Whatever text comes with one of these is not what the model would have written.
-BROKEN_OFF = ("abort", "content_filter", "error")
+BROKEN_OFF = ("abort", "content_filter", "error", "load", "unload")
+Count = Annotated[int, BeforeValidator(lambda count: count or 0)]
 
 
 def first_of(*paths: str, default: Any = ...) -> Any:
@@ -37,18 +38,19 @@ class Listings(BaseModel):
         return {"data": listings if isinstance(listings, list) else []}
 
 
+class LlamaProperties(BaseModel):
+    build_info: str = ""
+    chat_template: str = ""
+    bos_token: str = ""
+    eos_token: str = ""
+
+
 class Tokenised(BaseModel):
     tokens: list[int]
 
 
 class Detokenised(BaseModel):
     text: str = first_of("prompt", "content")
-
-
-class Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
 
 
 class Logprobs(BaseModel):
@@ -58,26 +60,35 @@ class Logprobs(BaseModel):
 
 
 class Completion(BaseModel):
-    """A reply from either the completions or the chat route."""
+    """A reply from the completions or the chat route, or from Ollama's own two."""
 
-    choices: Annotated[list[object], Field(min_length=1)]
-    text: str | None = first_of("choices.0.text", "choices.0.message.content", default=None)
-    finish_reason: str | None = first_of("choices.0.finish_reason", default=None)
+    text: str | None = first_of(
+        "choices.0.text", "choices.0.message.content", "response", "message.content", default=None
+    )
+    finish_reason: str | None = first_of("choices.0.finish_reason", "done_reason", default=None)
+    done: bool = True
     logprobs: Logprobs | None = first_of("choices.0.logprobs", default=None)
-    usage: Usage | None = None
     system_fingerprint: str | None = None
     # A field that only vLLM's replies have, and always do.
     stop_reason: object = first_of("choices.0.stop_reason", default=None)
-    reasoning: str | None = first_of("choices.0.message.reasoning", default=None)
+    reasoning: str | None = first_of(
+        "choices.0.message.reasoning", "thinking", "message.thinking", default=None
+    )
     reasoning_content: str | None = first_of("choices.0.message.reasoning_content", default=None)
-    reasoning_tokens: int | None = first_of(
-        "usage.completion_tokens_details.reasoning_tokens", default=None
+    # Each is 0 when the server does not count.
+    prompt_tokens: Count = first_of("usage.prompt_tokens", "prompt_eval_count", default=0)
+    completion_tokens: Count = first_of("usage.completion_tokens", "eval_count", default=0)
+    total_tokens: Count = first_of("usage.total_tokens", default=0)
+    reasoning_tokens: Count = first_of(
+        "usage.completion_tokens_details.reasoning_tokens", default=0
     )
 
     @model_validator(mode="after")
     def _require_an_answer(self) -> Self:
         if self.finish_reason in BROKEN_OFF:
             raise ValueError(f"the output was broken off ({self.finish_reason})")
+        if not self.done:
+            raise ValueError("the output was broken off, as Ollama does to a repeated token")
         # A model may think and then say nothing, and vLLM writes any empty answer as null.
         from_vllm = "stop_reason" in self.model_fields_set
         is_empty = self.finish_reason in ("length", "stop") and (self.has_thought or from_vllm)
@@ -92,27 +103,15 @@ class Completion(BaseModel):
     @property
     def has_thought(self) -> bool:
         """Whether the server took a thinking block out of the text."""
-        hidden_tokens = self.new_tokens > self.completion_tokens
-        return bool(
-            self.reasoning or self.reasoning_content or self.reasoning_tokens or hidden_tokens
-        )
-
-    @property
-    def prompt_tokens(self) -> int:
-        """0 when the server does not count."""
-        return (self.usage and self.usage.prompt_tokens) or 0
+        hidden = self.reasoning_tokens or self.new_tokens > self.completion_tokens
+        return bool(self.reasoning or self.reasoning_content or hidden)
 
     @property
     def counts_output(self) -> bool:
         """Some servers give no usage, and some give zeros."""
-        return bool(self.usage and self.prompt_tokens and self.usage.completion_tokens is not None)
-
-    @property
-    def completion_tokens(self) -> int:
-        return (self.usage and self.usage.completion_tokens) or 0
+        return bool(self.prompt_tokens) and "completion_tokens" in self.model_fields_set
 
     @property
     def new_tokens(self) -> int:
         """With the thinking, which some APIs count in the total alone."""
-        total = (self.usage and self.usage.total_tokens) or 0
-        return max(self.completion_tokens, total - self.prompt_tokens)
+        return max(self.completion_tokens, self.total_tokens - self.prompt_tokens)

@@ -2,49 +2,82 @@
 
 import math
 import re
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, takewhile
 
 from rapidfuzz.distance import Indel
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint.logprobs import LogprobSource, ScoredToken, UnscorableError
-from glotgate.models.interface import Capability, ChoiceAnswer, ChoiceRequest, Likelihood, Prompt
-from glotgate.models.layout import as_answer, continuations
+from glotgate.models.interface import Capability, ChoiceAnswer, Likelihood, Prompt
+from glotgate.models.layout import as_answer
 from glotgate.models.pieces import UNKNOWN, Piece, likelihood_of, pieces_of_bytes
 
 # What vLLM writes for minus infinity. llama.cpp writes the lowest float.
 IMPOSSIBLE = -9999.0
 UNKNOWN_TOKEN = re.compile(r"<unk>|\[UNK\]")
-NOT_IN_CHATS = "in chat mode it gives no log-probabilities of a prompt"
-WHY_LACKING = {
-    Capability.CHAT_CHOICES: NOT_IN_CHATS,
-    Capability.CHAT_LIKELIHOOD: NOT_IN_CHATS,
-    Capability.BARE_LIKELIHOOD: "the token that a text with no prompt should follow is unknown",
-}
+AFTER_PLAIN_PROMPTS = frozenset({Capability.CHOICES, Capability.LIKELIHOOD})
+IN_CHATS = frozenset({Capability.CHAT_CHOICES, Capability.CHAT_LIKELIHOOD})
+TOO_FEW = "it returned too few log-probabilities"
+PROBE_OPENING = "The opposite of hot is"
+PROBE_ENDINGS = (" cold", " not very warm at all", " a")
+# Well above what half precision and batching do to a log-probability.
+ROUNDING = 0.25
+
+
+class UnscorableError(GlotgateError):
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        self.why = why
+
+    def __str__(self) -> str:
+        return (
+            f"Choices and likelihoods cannot be scored on this server: {self.why}. "
+            "For choices, run with --answers generated, which reads them from generated text."
+        )
+
+
+@dataclass(frozen=True)
+class ScoredToken:
+    logprob: float
+    # Bytes are exact. Text is as the server prints it, which may hide part of a character.
+    spelling: bytes | str = ""
+    rank: int | None = None
+
+
+# The exact text that some endings follow, and each one's tokens.
+ScoredEndings = tuple[str, list[list[ScoredToken]]]
 
 
 class Scorer:
-    def __init__(self, source: LogprobSource | UnscorableError) -> None:
-        """Takes the source, or why the server has none."""
-        self.source = source
-        self.capabilities: frozenset[Capability] = (
-            frozenset() if isinstance(source, UnscorableError) else source.capabilities
-        )
+    """Subclasses get the log-probabilities. This one is for a server that gives none."""
+
+    capabilities: frozenset[Capability] = frozenset()
+    why_none = ""
+
+    async def choices(self, prompt: Prompt, endings: Sequence[str]) -> ScoredEndings:
+        """Score each ending from one point: before any token that spans the boundary."""
+        raise UnscorableError(self.why_none)
+
+    async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
+        """Score a text after the tokens that the prompt has by itself, with spellings and ranks."""
+        raise UnscorableError(self.why_none)
 
     async def choose(self, choices: tuple[str, ...], prompt: Prompt) -> ChoiceAnswer:
-        source = self._source_for(Capability.CHAT_CHOICES if prompt.chat else Capability.CHOICES)
-        endings = continuations(ChoiceRequest(prompt, choices))
-        context, scored = await source.choices(prompt, endings)
+        self._require_scorable(prompt)
+        endings = tuple(as_answer(prompt, choice) for choice in choices)
+        context, scored = await self.choices(prompt, endings)
         return ChoiceAnswer(context, endings, tuple(sum(_logprobs(each)) for each in scored))
 
-    def gives_likelihood(self, prompt: Prompt | None) -> bool:
-        return _likelihood_after(prompt) in self.capabilities
+    def scores_after(self, prompt: Prompt | None) -> bool:
+        if prompt is None:
+            return Capability.BARE_LIKELIHOOD in self.capabilities
+        return (IN_CHATS if prompt.chat else AFTER_PLAIN_PROMPTS) <= self.capabilities
 
     async def likelihood(self, text: str, prompt: Prompt | None) -> Likelihood:
-        source = self._source_for(_likelihood_after(prompt))
+        self._require_scorable(prompt)
         joined = as_answer(prompt, text) if prompt else text
-        tokens = await source.rate(prompt, joined) if text else []
+        tokens = await self.rate(prompt, joined) if text else []
         log_rank = None
         if Capability.RANKS in self.capabilities:
             if not all(token.rank for token in tokens):
@@ -52,18 +85,17 @@ class Scorer:
             log_rank = math.fsum(math.log2(token.rank or 1) for token in tokens)
         return likelihood_of(text, _pieces(text, tokens), log_rank)
 
-    def _source_for(self, needed: Capability) -> LogprobSource:
-        if isinstance(self.source, UnscorableError):
-            raise UnscorableError(self.source.why)
-        if needed not in self.capabilities:
-            raise UnscorableError(WHY_LACKING[needed])
-        return self.source
+    def _require_scorable(self, prompt: Prompt | None) -> None:
+        if not self.scores_after(prompt):
+            in_chat = "in chat mode it gives no log-probabilities of a prompt"
+            bare = "the token that a text with no prompt should follow is unknown"
+            raise UnscorableError(self.why_none or (in_chat if prompt else bare))
 
 
-def _likelihood_after(prompt: Prompt | None) -> Capability:
-    if prompt is None:
-        return Capability.BARE_LIKELIHOOD
-    return Capability.CHAT_LIKELIHOOD if prompt.chat else Capability.LIKELIHOOD
+def shared_start(sequences: Iterable[Sequence[object]]) -> int:
+    """How many items all of these begin with."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
 
 
 def _logprobs(tokens: Sequence[ScoredToken]) -> list[float]:

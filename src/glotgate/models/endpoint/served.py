@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.models.endpoint import ollama
 from glotgate.models.endpoint.client import Client
-from glotgate.models.endpoint.dialects import BY_OWNER, Dialect, dialects_to_try
+from glotgate.models.endpoint.dialects import BY_OWNER, OLLAMA, Dialect, dialects_to_try
 from glotgate.models.endpoint.failures import RefusedError, TooLongError
 from glotgate.models.endpoint.replies import Completion, Listing, Listings, Tokenised
 from glotgate.models.interface import Decoding, Prompt
-from glotgate.models.layout import as_messages, as_text
 
 GREETING = Prompt("Hello")
 # Some APIs refuse a smaller budget.
@@ -21,6 +19,7 @@ TRIVIAL = Prompt("Reply with the word OK.", chat=True)
 TRIVIAL_BUDGET = 1024
 UNSERVED_NAME = "glotgate-no-such-model"
 ONE_TOKEN = "a"
+NOT_RAW = "Ollama applies the chat template to a plain prompt on every route but /api/generate."
 UNCOUNTABLE = (
     "The server has neither /tokenize nor a completions route that reports usage, so tokens "
     "cannot be counted. Leave fertility out of the suite, or measure it on the checkpoint."
@@ -38,7 +37,7 @@ class ServedModel:
         self._routes: dict[bool, Dialect | RefusedError] = {}
         self._negotiating = asyncio.Lock()
         # Both by the values for the chat template.
-        self._own_words: dict[object, asyncio.Task[str]] = {}
+        self._trivial_replies: dict[object, asyncio.Task[Completion]] = {}
         self._heeded: set[object] = {()}
         self._has_tokenize = self.owner in BY_OWNER
         self._special_tokens: int | None = None
@@ -47,25 +46,22 @@ class ServedModel:
         dialect = await self.route(chat=prompt.chat)
         if isinstance(dialect, RefusedError):
             advice = "--no-chat" if prompt.chat else "--chat"
-            raise GlotgateError(f"{dialect} This route is not served: try {advice}.")
+            raise RefusedError(f"{dialect} This route is not served: try {advice}.")
         await self._require_heeded(prompt, dialect)
         reply = await self._send(prompt, dialect, decoding, **extra)
         self._require_room(reply, decoding.max_new_tokens)
         return reply
 
-    async def own_words(self, like: Prompt) -> str:
-        """A whole chat reply to a trivial request, which shows how replies begin. Asked once."""
+    async def trivial_reply(self, like: Prompt = TRIVIAL) -> Completion | None:
+        """A whole chat reply, which shows how replies begin and end. Asked once."""
         values = like.template_kwargs
-        if values not in self._own_words:
-            trivial = replace(TRIVIAL, template_kwargs=values)
-            self._own_words[values] = asyncio.create_task(self._ask_trivially(trivial))
-        return await asyncio.shield(self._own_words[values])
-
-    async def _ask_trivially(self, prompt: Prompt) -> str:
         budget = min(TRIVIAL_BUDGET, (self.window or 2 * TRIVIAL_BUDGET) // 2)
+        if values not in self._trivial_replies:
+            asking = self.complete(replace(TRIVIAL, template_kwargs=values), Decoding(budget))
+            self._trivial_replies[values] = asyncio.create_task(asking)
         with suppress(RefusedError):
-            return (await self.complete(prompt, Decoding(budget))).text or ""
-        return ""
+            return await asyncio.shield(self._trivial_replies[values])
+        return None
 
     async def count(self, text: str) -> int:
         """The text's tokens, without the special ones that the server adds to a prompt."""
@@ -104,7 +100,7 @@ class ServedModel:
         return self._routes[chat]
 
     async def first_route(self) -> Dialect | RefusedError:
-        """Completions where they are served. Chat is not tried until it is needed."""
+        """Completions where they are served, and else chat."""
         route = await self.route(chat=False)
         return route if isinstance(route, Dialect) else await self.route(chat=True)
 
@@ -113,7 +109,7 @@ class ServedModel:
         for dialect in dialects_to_try(self.owner, chat=chat):
             try:
                 reply = await self._send(replace(GREETING, chat=chat), dialect, GREETING_DECODING)
-                is_ollama = reply.system_fingerprint == ollama.FINGERPRINT
+                is_ollama = reply.system_fingerprint == "fp_ollama"
                 return await self._ollamas_own(chat, dialect) if is_ollama else dialect
             except RefusedError as refusal:
                 refusals.append(refusal)
@@ -125,10 +121,10 @@ class ServedModel:
 
     async def _ollamas_own(self, chat: bool, fallback: Dialect) -> Dialect | RefusedError:
         try:
-            await self._send(replace(GREETING, chat=chat), ollama.NATIVE, GREETING_DECODING)
+            await self._send(replace(GREETING, chat=chat), OLLAMA, GREETING_DECODING)
         except RefusedError as refusal:
-            return fallback if chat else RefusedError(f"{ollama.NOT_RAW} {refusal}")
-        return ollama.NATIVE
+            return fallback if chat else RefusedError(f"{NOT_RAW} {refusal}")
+        return OLLAMA
 
     async def _require_heeded(self, prompt: Prompt, dialect: Dialect) -> None:
         """Many servers drop a field that they do not know, and would answer another prompt."""
@@ -148,14 +144,8 @@ class ServedModel:
     async def _send(
         self, prompt: Prompt, dialect: Dialect, decoding: Decoding, **extra: object
     ) -> Completion:
-        if dialect == ollama.NATIVE:
-            return await ollama.complete(
-                self.client, self.name, prompt, decoding, extra.get("stop")
-            )
-        asked = chat_fields(prompt) if prompt.chat else {"prompt": as_text(prompt)}
-        body = {"model": self.name, **asked, **dialect.fields(decoding, chat=prompt.chat), **extra}
-        route = "chat/completions" if prompt.chat else "completions"
-        return await self.client.ask(route, body, Completion)
+        route, body = dialect.request(prompt, decoding, extra)
+        return await self.client.ask(route, {"model": self.name} | body, Completion)
 
     def _require_room(self, reply: Completion, budget: int) -> None:
         """Some servers shorten the output, or the prompt, where others refuse."""
@@ -171,13 +161,6 @@ class ServedModel:
                 f"The server ended an output after {reply.new_tokens} of {budget} tokens: "
                 "its window is full, or it has an output limit of its own."
             )
-
-
-def chat_fields(prompt: Prompt) -> dict[str, object]:
-    fields: dict[str, object] = {"messages": as_messages(prompt)}
-    if prompt.template_kwargs:
-        fields["chat_template_kwargs"] = dict(prompt.template_kwargs)
-    return fields
 
 
 async def connect(client: Client, name: str) -> ServedModel:

@@ -6,8 +6,10 @@ from itertools import chain
 
 from pydantic import BaseModel
 
+from glotgate.models.endpoint.dialects import chat_fields
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.logprobs import (
+from glotgate.models.endpoint.replies import Detokenised, Logprobs, Tokenised, first_of
+from glotgate.models.endpoint.scoring import (
     AFTER_PLAIN_PROMPTS,
     IN_CHATS,
     PROBE_ENDINGS,
@@ -15,14 +17,10 @@ from glotgate.models.endpoint.logprobs import (
     ROUNDING,
     TOO_FEW,
     ScoredToken,
-    TokenIds,
-    TokenSource,
     UnscorableError,
-    forks,
-    score_by_steps,
 )
-from glotgate.models.endpoint.replies import Detokenised, Logprobs, Tokenised, first_of
-from glotgate.models.endpoint.served import TRIVIAL, ServedModel, chat_fields
+from glotgate.models.endpoint.served import TRIVIAL, ServedModel
+from glotgate.models.endpoint.token_scorer import TokenIds, TokenScorer, forks, score_by_steps
 from glotgate.models.interface import Capability, Prompt
 
 # `prompt_logprobs` and `echo` compute the whole prompt again for each choice, past the prefix
@@ -43,7 +41,7 @@ class VllmScores(BaseModel):
     following: Logprobs | None = first_of("choices.0.logprobs", default=None)
 
 
-class VllmSource(TokenSource):
+class VllmScorer(TokenScorer):
     def __init__(self, served: ServedModel) -> None:
         super().__init__(served.window)
         self._served = served

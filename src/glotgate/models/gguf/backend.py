@@ -1,17 +1,14 @@
 """Opening a GGUF file."""
 
 import asyncio
-from collections.abc import Sequence
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
+from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.lane import Lane
-from glotgate.models.endpoint.llama import LlamaProperties
-from glotgate.models.endpoint.logprobs import UnscorableError
-from glotgate.models.endpoint.scoring import Scorer
-from glotgate.models.endpoint.streaming import ServedBackend
+from glotgate.models.endpoint.responder import Responder
+from glotgate.models.endpoint.scoring import UnscorableError
 from glotgate.models.gguf.file import GgufFile, read_gguf
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.gguf.program import INSTALL, LlamaProgram, find_program
@@ -43,20 +40,18 @@ def _refuse_idle_options(spec: ModelSpec) -> None:
             raise GlotgateError(f"{option} does not apply to a GGUF file. {remedy}.")
 
 
-async def _open(
-    server: OwnServer, file: GgufFile, program: LlamaProgram, count: int
-) -> tuple[ModelInfo, Sequence[Lane]]:
+async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count: int) -> Opened:
     await server.make_room(1)
     weights = await asyncio.to_thread(file.digest)
     slots = [GgufSlot(server, file, number) for number in range(count)]
     try:
-        build = (await server.ask("/props", None, LlamaProperties)).build_info
         for slot in slots:
             await slot.probe()
     except (RefusedError, UnscorableError) as error:
         why = error.why if isinstance(error, UnscorableError) else error
         raise GlotgateError(f"This llama-server cannot score text ({why}). {INSTALL}") from error
     identity = {"backend": "llama.cpp", "quantization": file.quantization, "weights": weights}
+    build = slots[0].properties.build_info
     runtime = {"device": program.device, "llama.cpp": build, "slots": str(count)}
     info = ModelInfo(
         file.name,
@@ -67,7 +62,7 @@ async def _open(
         tuned_for_chat=bool(file.chat_template),
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
-    return info, [Lane(slot, Scorer(slot)) for slot in slots]
+    return info, [Responder(slot, slot) for slot in slots]
 
 
 def _own_code() -> list[str]:

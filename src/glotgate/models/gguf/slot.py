@@ -9,9 +9,9 @@ from jinja2 import TemplateError
 
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models.clock import with_stopped_clock
-from glotgate.models.endpoint.llama import LlamaCompletion, LlamaSource
-from glotgate.models.endpoint.logprobs import TokenIds
+from glotgate.models.endpoint.llama import LlamaCompletion, LlamaScorer
 from glotgate.models.endpoint.replies import Detokenised
+from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
@@ -24,7 +24,7 @@ START_BY_TOKENIZER = {"smollm": "bos", "qwen2": "eos", "qwen35": "eos"}
 TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 
 
-class GgufSlot(LlamaSource):
+class GgufSlot(LlamaScorer):
     def __init__(self, server: OwnServer, file: GgufFile, number: int) -> None:
         super().__init__(server, file.name, file.window)
         self.fields["id_slot"] = number

@@ -1,15 +1,14 @@
-"""What a source of log-probabilities gives, and the part that all token-level sources share."""
+"""Scoring on a server that tokenises and takes token ids, by the rules of a local run."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import takewhile
-from typing import NamedTuple, Protocol
 
 from glotgate.errors import GlotgateError
 from glotgate.models.endpoint.failures import TooLongError
-from glotgate.models.interface import Capability, Prompt
+from glotgate.models.endpoint.scoring import ScoredEndings, ScoredToken, Scorer, shared_start
+from glotgate.models.interface import Prompt
 from glotgate.models.layout import as_text
 from glotgate.models.local.rating import in_windows
 from glotgate.models.local.vocabulary import TAIL_CHARACTERS
@@ -17,57 +16,10 @@ from glotgate.models.stopping import past_thinking
 
 TokenIds = tuple[int, ...]
 
-AFTER_PLAIN_PROMPTS = frozenset({Capability.CHOICES, Capability.LIKELIHOOD})
-IN_CHATS = frozenset({Capability.CHAT_CHOICES, Capability.CHAT_LIKELIHOOD})
-TOO_FEW = "it returned too few log-probabilities"
-PROBE_OPENING = "The opposite of hot is"
-PROBE_ENDINGS = (" cold", " not very warm at all", " a")
-# Well above what half precision and batching do to a log-probability.
-ROUNDING = 0.25
 
-
-class UnscorableError(GlotgateError):
-    def __init__(self, why: str) -> None:
-        super().__init__(why)
-        self.why = why
-
-    def __str__(self) -> str:
-        return (
-            f"Choices and likelihoods cannot be scored on this server: {self.why}. "
-            "For choices, run with --answers generated, which reads them from generated text."
-        )
-
-
-@dataclass(frozen=True)
-class ScoredToken:
-    logprob: float
-    # Bytes are exact. Text is as the server prints it, which may hide part of a character.
-    spelling: bytes | str = ""
-    rank: int | None = None
-
-
-class ScoredEndings(NamedTuple):
-    # The exact text that the endings follow.
-    context: str
-    tokens: list[list[ScoredToken]]
-
-
-class LogprobSource(Protocol):
-    capabilities: frozenset[Capability]
-
-    async def choices(self, prompt: Prompt, endings: Sequence[str]) -> ScoredEndings:
-        """Score each ending from one point: before any token that spans the boundary."""
-
-    async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
-        """Score a text after the tokens that the prompt has by itself, with spellings and ranks."""
-
-
-class TokenSource(ABC):
-    """A server that tokenises on request and takes token ids, so that the rules can be ours."""
-
+class TokenScorer(Scorer, ABC):
     def __init__(self, window: int | None) -> None:
         self.window = window
-        self.capabilities: frozenset[Capability] = frozenset()
         # What the tokenizer puts before a text, such as BOS.
         self.opening: TokenIds = ()
         # What a text with no prompt comes after, where that is known.
@@ -119,7 +71,7 @@ class TokenSource(ABC):
         if not (context and all(rests)):
             raise GlotgateError("A choice is empty once tokenised, so it cannot be scored.")
         self.require_room(len(context) + max(map(len, rests)))
-        return ScoredEndings(text, await self.score(context, rests, spelled=False))
+        return text, await self.score(context, rests, spelled=False)
 
     async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
         before = await self._before_answer(prompt) if prompt else ""
@@ -149,12 +101,6 @@ class TokenSource(ABC):
             if whole[: len(alone)] == alone:
                 return whole[len(alone) :]
         return await encode(text)
-
-
-def shared_start(sequences: Iterable[Sequence[object]]) -> int:
-    """How many items all of these begin with."""
-    columns = zip(*sequences, strict=False)
-    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
 
 
 def forks(endings: Sequence[TokenIds]) -> dict[TokenIds, set[int]]:

@@ -35,7 +35,9 @@ class Writer(Protocol):
 
 
 @dataclass(frozen=True)
-class Lane:
+class Responder:
+    """Answers one request at a time."""
+
     writer: Writer
     scorer: Scorer
 
@@ -63,7 +65,7 @@ class Lane:
     async def _write(self, request: TextRequest) -> TextAnswer:
         prompt, likelihood = request.prompt, None
         answer, dropped = await _fitted(prompt, partial(self.writer.write, request.decoding))
-        if request.reference is not None and self.scorer.gives_likelihood(prompt):
+        if request.reference is not None and self.scorer.scores_after(prompt):
             with suppress(TooLongError):
                 as_asked = replace(prompt, shots=prompt.shots[dropped:])
                 likelihood = await self.scorer.likelihood(request.reference, as_asked)
