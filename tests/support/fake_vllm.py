@@ -6,6 +6,7 @@ The fields follow vLLM 0.35's source. By default a token is still a word.
 import math
 from dataclasses import dataclass, field
 
+from glotgate.models.stopping import THINKING_OFF
 from tests.support.fake_server import FakeServer, Reply, refusal
 
 
@@ -26,6 +27,7 @@ class FakeVllm(FakeServer):
         return "".join(self._words[token] for token in tokens)
 
     def render(self, messages, **values):
+        values = {name: value for name, value in values.items() if name not in THINKING_OFF}
         turns = [message["content"] for message in messages]
         return "\n\n".join([*map(str, values.items()), *turns]) + "\nAssistant:\n"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.models.interface import Capability, Prompt, Shot
+from glotgate.models.interface import Capability, ChoiceRequest, Prompt, Shot
 from tests.models.endpoint.asking import choose, editing, likelihood
 from tests.models.endpoint.parity import CHATS, PLAIN, assert_as_local, choices_after, texts_after
 from tests.support.fake_server import Reply
@@ -92,3 +92,9 @@ def test_shots_are_dropped_for_the_longest_choice(server, connect):
     server.window = 35
     shots = (Shot("word " * 8 + "word", "done"),) * 5
     assert choose(connect(), choices=("yes", "not at all really"), shots=shots).shots_dropped == 3
+
+
+def test_thinking_is_turned_off_for_choices(server, connect):
+    prompt = Prompt("Why?", chat=True, template_kwargs=(("enable_thinking", True),))
+    ask(connect(), [ChoiceRequest(prompt, ("A", "B"))])
+    assert server.calls[0].body["chat_template_kwargs"]["enable_thinking"] is False

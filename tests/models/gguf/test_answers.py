@@ -137,7 +137,7 @@ def test_shots_and_prompts_are_computed_once(pair, monkeypatch):
 
 def test_what_it_is(pair, backend, tmp_path):
     info = backend.info
-    assert (info.name, info.tuned_for_chat) == ("tiny.gguf", True)
+    assert (info.name, info.tuned_for_chat) == ("tiny.gguf", False)
     assert info.identity | {"weights": ""} == {
         "backend": "llama.cpp",
         "quantization": "F32",

@@ -58,6 +58,22 @@ def test_the_header_reads_as_the_gguf_package_reads_it(pair):
     assert {k: list(v) if isinstance(v, tuple) else v for k, v in metadata.items()} == expected
 
 
+@pytest.mark.parametrize(
+    ("changes", "tuned"),
+    [
+        ({}, False),
+        ({"tokenizer.ggml.eot_token_id": "<|end|>"}, True),
+        ({"tokenizer.chat_template": "{{ messages[-1].content + eos_token }}"}, True),
+        ({"tokenizer.ggml.eot_token_id": "<|end|>", "tokenizer.chat_template": ""}, False),
+    ],
+)
+def test_it_is_tuned_for_chat_if_it_stops_on_its_templates_end_of_turn(pair, changes, tuned):
+    file = read_gguf(str(pair.gguf))
+    ids = {text: at for at, text in enumerate(file.metadata["tokenizer.ggml.tokens"])}
+    file.metadata.update({key: ids.get(value, value) for key, value in changes.items()})
+    assert file.tuned_for_chat is tuned
+
+
 def test_a_damaged_header_is_read_or_refused(pair, tmp_path):
     content, path, rng = pair.gguf.read_bytes()[:8000], tmp_path / "m.gguf", random.Random(0)
     messages = set()

@@ -164,6 +164,7 @@ class LlamaScorer(TokenScorer):
     async def probe(self) -> None:
         with suppress(RefusedError):
             self.properties = await self.server.ask("/props", None, LlamaProperties)
+        self.chat_template = self.properties.chat_template
         await self.find_opening()
         self._yardstick = (await self.encode("a"))[-1]
         before, token = self.opened(await self.encode(PROBE_OPENING)), (await self.encode("e"))[-1]

@@ -1,8 +1,10 @@
 """Scoring on a server that tokenises and takes token ids, by the rules of a local run."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from glotgate.errors import GlotgateError
@@ -12,7 +14,7 @@ from glotgate.models.interface import Prompt
 from glotgate.models.layout import as_text
 from glotgate.models.local.rating import in_windows
 from glotgate.models.local.vocabulary import TAIL_CHARACTERS
-from glotgate.models.stopping import past_thinking
+from glotgate.models.stopping import THINKING_OFF, empty_thought_for, past_thinking
 
 TokenIds = tuple[int, ...]
 
@@ -20,6 +22,8 @@ TokenIds = tuple[int, ...]
 class TokenScorer(Scorer, ABC):
     def __init__(self, window: int | None) -> None:
         self.window = window
+        # Its source, where the server tells.
+        self.chat_template = ""
         # What the tokenizer puts before a text, such as BOS.
         self.opening: TokenIds = ()
         # What a text with no prompt comes after, where that is known.
@@ -48,8 +52,15 @@ class TokenScorer(Scorer, ABC):
         bare, framed = await self.encode("a"), await self.encode("a", special=True)
         self.start = self.opening = tuple(takewhile(lambda token: token not in bare, framed))
 
-    async def render(self, prompt: Prompt) -> str:
-        return await self.render_chat(prompt) if prompt.chat else as_text(prompt)
+    async def before_answer(self, prompt: Prompt) -> str:
+        """The text that ends where the answer begins, and never where a thought would."""
+        if not prompt.chat:
+            return as_text(prompt)
+        values = tuple((dict(prompt.template_kwargs) | THINKING_OFF).items())
+        text = await self.render_chat(replace(prompt, template_kwargs=values))
+        has_switch = any(re.search(rf"\b{name}\b", self.chat_template) for name in THINKING_OFF)
+        empty = empty_thought_for(self.chat_template, text.rpartition(prompt.text or " ")[2])
+        return text + (past_thinking(text) or ("" if has_switch else empty))
 
     def opened(self, tokens: TokenIds) -> TokenIds:
         """With the tokenizer's BOS, unless the text brought its own."""
@@ -61,7 +72,7 @@ class TokenScorer(Scorer, ABC):
             raise TooLongError(f"It takes {tokens} tokens, and the window is {self.window}.")
 
     async def choices(self, prompt: Prompt, endings: Sequence[str]) -> ScoredEndings:
-        text = await self._before_answer(prompt)
+        text = await self.before_answer(prompt)
         # lm-evaluation-harness's rule: white space that ends the context opens the continuation.
         alone = await self.encode(text.rstrip())
         wholes = [await self.encode(text + ending) for ending in endings]
@@ -74,7 +85,7 @@ class TokenScorer(Scorer, ABC):
         return text, await self.score(context, rests, spelled=False)
 
     async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
-        before = await self._before_answer(prompt) if prompt else ""
+        before = await self.before_answer(prompt) if prompt else ""
         context = self.opened(await self.encode(before))
         tokens = await self._following(before[-TAIL_CHARACTERS:], text)
         if prompt:
@@ -86,10 +97,6 @@ class TokenScorer(Scorer, ABC):
             for job in in_windows(context, tokens, window)
             for token in (await self.score(job.context, [job.tokens], spelled=True))[0]
         ]
-
-    async def _before_answer(self, prompt: Prompt) -> str:
-        text = await self.render(prompt)
-        return text + past_thinking(text) if prompt.chat else text
 
     async def _following(self, tail: str, text: str) -> TokenIds:
         """The text's tokens after the tail's, by the rule of a local run."""

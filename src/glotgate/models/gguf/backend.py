@@ -59,7 +59,7 @@ async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count:
         runtime | {"window": str(file.window or "unknown")},
         fingerprint(identity, runtime, _own_code(), length=32),
         slots[0].capabilities | {Capability.PLAIN_PROMPTS},
-        tuned_for_chat=bool(file.chat_template),
+        tuned_for_chat=file.tuned_for_chat,
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
     return info, [Responder(slot, slot) for slot in slots]

@@ -9,6 +9,7 @@ import mmap
 import re
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ from gguf.constants import GGUFValueType, LlamaFileType, TokenType
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
+from glotgate.models.chat_template import ChatTemplate
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
 # struct's codes, by the format's number for a type.
 NUMBER_CODES = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
 NOT_DECODERS = ("clip", "t5", "t5encoder")
+TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 FETCH_AGAIN = "Download or convert it again."
 
 
@@ -46,9 +49,20 @@ class GgufFile:
     def window(self) -> int | None:
         return self.of_architecture("context_length") or None
 
+    @cached_property
+    def template(self) -> ChatTemplate:
+        tokens = {
+            f"{name}_token": text
+            for name, stored_as in TEMPLATE_TOKENS.items()
+            for text in self.named_token(stored_as).values()
+        }
+        return ChatTemplate.of_source(str(self.metadata.get("tokenizer.chat_template", "")), tokens)
+
     @property
-    def chat_template(self) -> str:
-        return str(self.metadata.get("tokenizer.chat_template", ""))
+    def tuned_for_chat(self) -> bool:
+        ends = [text for name in ("eos", "eot", "eom") for text in self.named_token(name).values()]
+        eos = "".join(self.named_token("eos").values())
+        return bool(self.template.source) and self.template.is_tuned_for_chat(ends, eos)
 
     def of_architecture(self, key: str) -> Any:
         return self.metadata.get(f"{self.metadata.get('general.architecture')}.{key}")

@@ -1,27 +1,20 @@
 """One of the server's slots, which keeps its last prompt, asked by the rules of a local run."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
 from gguf.constants import TokenType
-from jinja2 import TemplateError
 
-from glotgate.errors import GlotgateError, quoted
-from glotgate.models.clock import with_stopped_clock
 from glotgate.models.endpoint.llama import LlamaCompletion, LlamaScorer
 from glotgate.models.endpoint.replies import Detokenised
 from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
-from glotgate.models.layout import as_messages
 from glotgate.models.stopping import marks_among, read_answer
 
 # Conversion fills in a BOS token that the tokenizer lacks, and a text with no prompt follows BOS
 # or else EOS. For these tokenizers, by llama.cpp's name, it is known which of the two is right.
 START_BY_TOKENIZER = {"smollm": "bos", "qwen2": "eos", "qwen35": "eos"}
-TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 
 
 class GgufSlot(LlamaScorer):
@@ -42,52 +35,11 @@ class GgufSlot(LlamaScorer):
         return True
 
     async def render_chat(self, prompt: Prompt) -> str:
-        """The file's template, as transformers applies it.
+        """As transformers would. llama.cpp prints today's date, and turns thinking on."""
+        return self._file.template.render(prompt)
 
-        llama.cpp's own way prints today's date, and turns thinking on where it is off by default.
-        """
-        if not self._file.chat_template:
-            raise GlotgateError(
-                f"This cell is asked as a chat, but {self._file.name} has no chat template. "
-                "Pass --no-chat, or convert a checkpoint that has one."
-            )
-        for name, _ in prompt.template_kwargs:
-            if not re.search(rf"\b{re.escape(name)}\b", self._file.chat_template):
-                raise GlotgateError(
-                    f"template_kwargs sets {name}, which the chat template of {self._file.name} "
-                    "never reads. Leave it out."
-                )
-        messages = as_messages(prompt)
-        if prompt.system is not None or prompt.history:
-            # Tried with stand-ins, since a template may trim or rewrite what it prints.
-            marked = [each | {"content": f"Glotgate{at}x"} for at, each in enumerate(messages)]
-            printed = self._apply_template(marked, prompt)
-            if lost := [each["role"] for each in marked if each["content"] not in printed]:
-                raise GlotgateError(
-                    f"The chat template of {self._file.name} drops a {lost[0]} message, so the "
-                    "model would never see it. Leave it out, or convert with another template."
-                )
-        return self._apply_template(messages, prompt)
-
-    def _apply_template(self, messages: list[dict[str, str]], prompt: Prompt) -> str:
-        from transformers.utils.chat_template_utils import render_jinja_template
-
-        values: dict[str, Any] = {
-            f"{name}_token": text
-            for name, stored_as in TEMPLATE_TOKENS.items()
-            for text in self._file.named_token(stored_as).values()
-        }
-        values |= prompt.template_kwargs
-        template = with_stopped_clock(self._file.chat_template)
-        try:
-            rendered = render_jinja_template(
-                [messages], chat_template=template, add_generation_prompt=True, **values
-            )
-        except (TemplateError, TypeError, ValueError) as error:
-            said = quoted(str(error), 300)
-            raise GlotgateError(f"The model's chat template failed: {said}") from error
-        # The texts come first, and there is one.
-        return rendered[0][0]
+    async def before_answer(self, prompt: Prompt) -> str:
+        return self._file.template.render(prompt, scoring=True)
 
     async def start_without_bos(self) -> TokenIds:
         bos, eos = self._file.named_token("bos"), self._file.named_token("eos")
@@ -103,7 +55,7 @@ class GgufSlot(LlamaScorer):
         return len(await self.encode(text))
 
     async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer:
-        text = await self.render(prompt)
+        text = self._file.template.render(prompt)
         tokens = self.opened(await self.encode(text))
         self.require_room(len(tokens) + decoding.max_new_tokens)
         marks = [*decoding.stop, *self._marks]
