@@ -32,6 +32,13 @@ def refusal(status, message="scripted fault", retry_after="0"):
     return Reply(status, {"error": {"message": message}}, headers)
 
 
+def event_stream(*events):
+    """A surrogate escape in an event is sent as the byte that it stands for."""
+    lines = [each if each == "[DONE]" else json.dumps(each, ensure_ascii=False) for each in events]
+    content = "".join(f"data: {line}\n\n" for line in lines).encode(errors="surrogateescape")
+    return Reply(body=content, headers={"Content-Type": "text/event-stream"})
+
+
 TRIVIAL_CHAT = "Reply with the word OK."
 # Closes the connection without a reply.
 DROP = Reply(0)
@@ -89,6 +96,8 @@ class FakeServer:
     echo: bool = True
     # Without it the model is a base model, which never ends its reply to a trivial chat.
     chats: bool = False
+    # The pieces in which a chat's text is streamed. They need not add up to it.
+    stream: object = words
     # In tokens. Longer requests are refused, as vLLM does.
     window: int = 1_000_000
     # The bearer key that requests must carry, if any.
@@ -120,7 +129,21 @@ class FakeServer:
         if call.body:
             with suppress(IndexError):
                 return self.faults.popleft()
-        return self.intercept(call) or self.answer(call)
+        reply = self.intercept(call) or self.answer(call)
+        is_answer = isinstance(reply.body, dict) and reply.body.get("choices") and not reply.headers
+        return self._streamed(call, reply.body) if call.body.get("stream") and is_answer else reply
+
+    def _streamed(self, call, whole):
+        (choice,) = whole["choices"]
+        message = dict(choice.get("message", {}))
+        pieces = self.stream(message.pop("content", None) or "")
+        deltas = [message, *({"content": piece} for piece in pieces)]
+        choices = [{"delta": delta} for delta in deltas]
+        choices.append({"delta": {}, "finish_reason": choice["finish_reason"]})
+        events = [{"choices": [each]} for each in choices]
+        if call.body.get("stream_options"):
+            events.append(whole | {"choices": []})
+        return event_stream(*events, "[DONE]")
 
     def answer(self, call):
         """The reply of a server with no fault."""

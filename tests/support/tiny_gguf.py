@@ -47,7 +47,7 @@ def tiny_pair(folder, *, adds_bos=True, template=TEMPLATE, edit=None, **options)
     return Pair(checkpoint, _save_gguf(folder / "tiny.gguf", model, tokenizer, **options))
 
 
-def _save_gguf(path, model, tokenizer, *, family="gpt-2", **writer_options):
+def _save_gguf(path, model, tokenizer, *, family="gpt-2", top_k=None, **writer_options):
     config = model.config
     writer = gguf.GGUFWriter(path, "llama", **writer_options)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
@@ -58,6 +58,8 @@ def _save_gguf(path, model, tokenizer, *, family="gpt-2", **writer_options):
     writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    if top_k:
+        writer.add_sampling_top_k(top_k)
     _add_tokenizer(writer, tokenizer, config.vocab_size, family)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, tensor in model.state_dict().items():

@@ -1,7 +1,6 @@
 """Finding the answer in generated text: after any thinking block, before any stop string."""
 
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 from glotgate.models.interface import Decoding
@@ -93,16 +92,6 @@ def empty_thought_for(template: str, reply_header: str) -> str:
             thought = markers.empty or markers.opening + markers.closing
             return "" if markers.closing in reply_header else thought
     return ""
-
-
-def marks_among(tokens: Collection[str]) -> list[str]:
-    """The texts that reading looks for, from a model with these special tokens."""
-    marks = [*THINKING_TAGS, *THINKING_TAGS.values()]
-    for markers in MARKERS:
-        # Other models have these endings too, and there they mean nothing.
-        if markers.header and markers.opening in tokens:
-            marks += [markers.closing, *markers.endings, markers.also_closing.replace("\\", "")]
-    return marks
 
 
 def _left_open(prompt: str) -> Markers | None:

@@ -153,8 +153,8 @@ def test_the_servers_defaults_are_overridden(server, connect, owner, fields):
 @pytest.mark.parametrize(
     "fields",
     [
-        OPENAI_FIELDS - {"prompt", "seed"},
-        OPENAI_FIELDS - {"prompt", "seed", "max_tokens"} | {"max_completion_tokens"},
+        OPENAI_FIELDS - {"prompt"},
+        OPENAI_FIELDS - {"prompt", "max_tokens"} | {"max_completion_tokens"},
         {"model", "messages", "max_tokens", "temperature"},
         {"model", "messages", "max_completion_tokens", "temperature"},
     ],

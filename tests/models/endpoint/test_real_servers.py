@@ -113,7 +113,9 @@ class TestTransformersServe:
         ]
         local = locally(spec.name, requests)
         assert {answer.cut_off for answer in local} == {False, True}
-        assert outputs(ask(backend, requests)) == outputs(local)
+        # This server shows its users no special tokens.
+        shown = [(text.replace("<s>", ""), cut_off) for text, cut_off in outputs(local)]
+        assert outputs(ask(backend, requests)) == shown
 
     def test_sampling_follows_the_seed_and_not_the_checkpoints_top_k(self, backend):
         first, again, other = (
@@ -169,6 +171,24 @@ class TestLlamaServer:
         assert backend.info.capabilities == set(Capability) - {Capability.RANKS}
         assert_as_local(backend, pair.checkpoint, choices_after(PLAIN + CHATS))
         assert_as_local(backend, pair.checkpoint, texts_after([None, *CHATS]))
+
+    def test_a_chat_reply_that_is_no_text_shows_its_broken_characters(self, pair, backend):
+        requests = [TextRequest(each, Decoding(8)) for each in CHATS]
+        served = ask(backend, requests)
+        assert outputs(served) == outputs(locally(pair.checkpoint, requests))
+        assert "\ufffd" in served[0].output
+
+    def test_as_shipped_the_servers_top_k_applies(self, backend):
+        first, other = (
+            write(backend, chat=True, max_new_tokens=6, as_shipped=True, seed=s) for s in (1, 2)
+        )
+        assert first == other
+
+    def test_its_template_and_tokens_are_read(self, backend):
+        assert (backend.info.tuned_for_chat, backend.info.control_tokens) == (
+            False,
+            ("<s>", "</s>"),
+        )
 
     def test_values_reach_the_template(self, backend):
         prompt = Prompt("Why?", chat=True, template_kwargs=(("thinks", True),))
@@ -234,6 +254,11 @@ class TestOllama:
         assert_as_local(backend, pair.checkpoint, requests)
         assert_as_local(backend, pair.checkpoint, COUNTS)
         assert backend.info.capabilities == {Capability.PLAIN_PROMPTS}
+
+    def test_as_shipped_the_models_own_penalty_applies(self, backend):
+        shipped = write(backend, chat=True, max_new_tokens=12, as_shipped=True)
+        assert shipped == write(backend, chat=True, max_new_tokens=12, as_shipped=True)
+        assert shipped != write(backend, chat=True, max_new_tokens=12)
 
     def test_a_chat_with_its_system_prompt(self, pair, backend):
         prompt = Prompt("Hi", chat=True, system="Be brief.")

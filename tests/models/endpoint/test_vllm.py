@@ -4,7 +4,7 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import Capability, ChoiceRequest, Prompt, Shot
-from tests.models.endpoint.asking import choose, editing, likelihood
+from tests.models.endpoint.asking import ask, choose, editing, likelihood
 from tests.models.endpoint.parity import CHATS, PLAIN, assert_as_local, choices_after, texts_after
 from tests.support.fake_server import Reply
 from tests.support.fake_vllm import FakeVllm
@@ -35,7 +35,7 @@ def checkpoint(server, tmp_path):
 
     server.rows, server.decode = rows, tokenizer.decode
     server.encode = lambda text, special: tokenizer.encode(text, add_special_tokens=special)
-    server.render = lambda messages: tokenizer.apply_chat_template(
+    server.render = lambda messages, **_: tokenizer.apply_chat_template(
         messages, tokenize=False, add_generation_prompt=True
     )
     return folder

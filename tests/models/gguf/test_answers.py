@@ -84,6 +84,21 @@ def test_sampling_follows_the_seed(backend):
     assert first == again != other
 
 
+def test_as_shipped_the_files_own_sampling_applies_and_a_leaked_token_shows(backend, tmp_path):
+    def samples(backend):
+        return {write(backend, max_new_tokens=6, as_shipped=True, seed=s).output for s in (1, 2)}
+
+    def leaking(model):
+        """BOS is only just the likeliest token, so it takes a `top_k` of 1 to write no other."""
+        model.model.embed_tokens.weight.data[:, 0] = 100
+        model.lm_head.weight.data.zero_()[0, 0] = 0.01
+
+    assert len(samples(backend)) == 2
+    with opened(tiny_pair(tmp_path, top_k=1, edit=leaking), concurrency=1) as greedy:
+        assert samples(greedy) == {"<s>" * 6}
+        assert "<s>" in greedy.info.control_tokens
+
+
 def test_shots_are_dropped_as_in_a_local_run(pair, backend):
     prompt = Prompt("ሰላም", (Shot("x" * 150, "b"),) * 5)
     requests = [ChoiceRequest(prompt, ("yes", "no")), LikelihoodRequest("y" * 60, prompt)]

@@ -1,5 +1,6 @@
 """Opening a served model: finding what it is, and what it can do."""
 
+import re
 from contextlib import suppress
 
 from glotgate.errors import GlotgateError
@@ -13,6 +14,7 @@ from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.generating import ServedWriter, ends_its_turn
 from glotgate.models.endpoint.llama import LlamaScorer
+from glotgate.models.endpoint.replies import LlamaProperties
 from glotgate.models.endpoint.responder import Responder
 from glotgate.models.endpoint.scoring import Scorer, UnscorableError
 from glotgate.models.endpoint.served import ServedModel, connect
@@ -21,7 +23,9 @@ from glotgate.models.interface import Backend, Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
 
 # Raised whenever the same request could get another answer than before.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
+# Where a file has no BOS token, llama.cpp names an ordinary one, such as a comma.
+NAME_OF_TOKEN = re.compile(r"[<\[].+[>\]]")
 
 
 def open_endpoint(spec: ModelSpec) -> Backend:
@@ -87,8 +91,16 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
         cache_key = fingerprint(
             CACHE_VERSION, spec.name, identity, dialect.name, served.window, can
         )
+    told = scorer.properties if isinstance(scorer, LlamaScorer) else LlamaProperties()
     return ModelInfo(
-        name, identity, runtime, cache_key, capabilities, tuple(warnings), tuned_for_chat=tuned
+        name,
+        identity,
+        runtime,
+        cache_key,
+        capabilities,
+        tuple(warnings),
+        tuned_for_chat=tuned,
+        control_tokens=tuple(filter(NAME_OF_TOKEN.fullmatch, (told.bos_token, told.eos_token))),
     )
 
 

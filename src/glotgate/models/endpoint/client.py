@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from textwrap import shorten
@@ -14,12 +15,12 @@ import tenacity
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.failures import (
+    BrokenTextError,
     TimedOutError,
     TransientError,
     failure,
-    seconds_to_wait,
 )
-from glotgate.models.endpoint.replies import Complaint
+from glotgate.models.endpoint.replies import BROKEN, Complaint, Completion
 
 if TYPE_CHECKING:
     import httpx
@@ -65,20 +66,30 @@ class Client:
     async def ask_once(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:
         response, content = await self._exchange(route, body)
         status, retry_after = response.status_code, response.headers.get("Retry-After")
+        # As a user's client would, so that broken characters show in the output.
+        text = content.decode(errors="replace")
+        is_stream = re.search("event-stream|ndjson", response.headers.get("Content-Type", ""))
+        events = _events(text) if is_stream else [text]
+        said = next(filter(None, map(_complaint, events)), "")
         if response.is_success:
             try:
-                return kind.model_validate_json(content)
+                if not (is_stream and issubclass(kind, Completion)):
+                    return kind.model_validate_json(text)
+                if not said:
+                    return kind.of_stream(events)
             except pydantic.ValidationError as error:
                 # The reply is not quoted, since it may hold confidential text.
-                flaw = _complaint(content) or _flaw(error)
-            message = self._message(f"gave no usable answer at {route}", flaw)
-            raise TransientError(message, seconds_to_wait(retry_after))
-        said = _complaint(content) or content.decode(errors="replace") or "(no message)"
-        message = self._message(f"answered {status} at {route}", said)
+                said = said or _flaw(error)
+            message = self._message(f"gave no usable answer at {route}", said)
+        else:
+            said = said or text or "(no message)"
+            message = self._message(f"answered {status} at {route}", said)
         if status in (401, 403):
             message += f" The key is read from {self.address.key_variable}."
         if response.is_redirect:
             message += " Redirects are not followed: give the final URL."
+        if "Failed to parse input" in said and BROKEN in said:
+            raise BrokenTextError(message, status)
         raise failure(status, message, retry_after)
 
     async def _exchange(self, route: str, body: Body | None) -> tuple["httpx.Response", bytes]:
@@ -126,7 +137,12 @@ class Client:
         return shorten(printable, LONGEST_MESSAGE).removesuffix(".")
 
 
-def _complaint(content: bytes) -> str | None:
+def _events(stream: str) -> list[str]:
+    """Each event's JSON, from server-sent events or from Ollama's bare lines."""
+    return re.findall(r"^(?:data: ?)?(\{.*)", stream, re.MULTILINE)
+
+
+def _complaint(content: str) -> str | None:
     with suppress(pydantic.ValidationError):
         return Complaint.model_validate_json(content).text
     return None

@@ -69,10 +69,10 @@ class Dialect:
         fields = self._sampling(decoding) | extra
         if self == OLLAMA:
             return _ollama_request(prompt, fields)
-        # Some models mark their thinking with special tokens, without which it looks an answer.
+        # Special tokens may mark thinking, which looks an answer without them, or may have leaked.
         if self.name == "llama.cpp" and not prompt.chat:
             fields |= LLAMA_UNPARSED | {"preserved_tokens": THINKING_TOKENS}
-        if self.name == "vllm" and prompt.chat:
+        if self.name == "vllm":
             fields["skip_special_tokens"] = False
         if prompt.chat:
             return "chat/completions", chat_fields(prompt) | fields
@@ -80,12 +80,14 @@ class Dialect:
 
     def _sampling(self, decoding: Decoding) -> Fields:
         fields: Fields = {self.budget_field: decoding.max_new_tokens}
+        if self.name != "minimal":
+            fields["seed"] = decoding.seed
+        if decoding.as_shipped:
+            return fields
         fields["temperature"] = decoding.temperature
         if self.name == "minimal":
             return fields
         samples = decoding.temperature > 0
-        if samples:
-            fields["seed"] = decoding.seed
         if self.name == "transformers":
             fields["generation_config"] = json.dumps(TRANSFORMERS_CONFIG | {"do_sample": samples})
         return fields | STANDARD | EXTENSIONS.get(self.name, {})

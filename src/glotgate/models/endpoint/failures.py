@@ -41,11 +41,18 @@ class TooLongError(RefusedError):
     """The prompt and its output do not fit the server's window. Fewer shots may."""
 
 
+class BrokenTextError(RefusedError):
+    """llama-server gives this in place of a chat reply that is not valid UTF-8."""
+
+
 def failure(status: int, message: str, retry_after: str | None) -> GlotgateError:
-    """The error for a reply that is no success."""
+    """The error for a reply that is no answer."""
     # llama-cpp-python answers 500 to a field that it refuses.
     if status == 500 and "validation error" in message:
         status = 422
+    # Once a stream has begun, an error comes under the status of a success.
+    if status < 300:
+        status = 400 if PAST_THE_WINDOW.search(message) else 500
     if status in (408, 429) or (status >= 500 and status != 501):
         return TransientError(message, seconds_to_wait(retry_after))
     if status == 413 or PAST_THE_WINDOW.search(message):

@@ -30,6 +30,7 @@ from glotgate.models.endpoint.served import TRIVIAL
 from glotgate.models.endpoint.token_scorer import TokenIds, TokenScorer, score_by_steps
 from glotgate.models.interface import Capability, Prompt
 
+NEUTRAL = EXTENSIONS["llama.cpp"] | {"temperature": 0.0}
 # Outweighs any logit.
 FORCING_BIAS = 1e4
 # How many of the likeliest tokens are read at a position, in the hope of the wanted ones.
@@ -100,11 +101,9 @@ class LlamaScorer(TokenScorer):
     async def complete(self, tokens: TokenIds, budget: int, **fields: object) -> LlamaCompletion:
         body = {
             **self.fields,
-            **EXTENSIONS["llama.cpp"],
             **LLAMA_UNPARSED,
             "prompt": tokens,
             "n_predict": budget,
-            "temperature": 0.0,
             "cache_prompt": True,
             "backend_sampling": False,
             "return_tokens": True,
@@ -150,7 +149,7 @@ class LlamaScorer(TokenScorer):
     async def _chances(
         self, before: TokenIds, written: int, likeliest: int, **fields: object
     ) -> dict[int, float]:
-        reply = await self.complete(before, 1, n_probs=likeliest, **fields)
+        reply = await self.complete(before, 1, n_probs=likeliest, **NEUTRAL | fields)
         if not reply.completion_probabilities:
             raise UnscorableError(TOO_FEW)
         chance = reply.completion_probabilities[0]

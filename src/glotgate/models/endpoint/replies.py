@@ -1,9 +1,11 @@
 """The parts of a server's replies that are read. A reply that lacks them is no answer."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, model_validator
 
+BROKEN = "\ufffd"
 # Whatever text comes with one of these is not what the model would have written.
 BROKEN_OFF = ("abort", "content_filter", "error", "load", "unload")
 Count = Annotated[int, BeforeValidator(lambda count: count or 0)]
@@ -59,11 +61,13 @@ class Logprobs(BaseModel):
     top_logprobs: list[dict[str, float | None] | None] | None = None
 
 
-class Completion(BaseModel):
-    """A reply from the completions or the chat route, or from Ollama's own two."""
+class CompletionFields(BaseModel):
+    """Of a reply from the completions or the chat route or Ollama's two, or of a streamed event."""
 
     text: str | None = first_of(
-        "choices.0.text", "choices.0.message.content", "response", "message.content", default=None
+        *("choices.0.text", "choices.0.message.content", "choices.0.delta.content"),
+        *("response", "message.content"),
+        default=None,
     )
     finish_reason: str | None = first_of("choices.0.finish_reason", "done_reason", default=None)
     done: bool = True
@@ -72,9 +76,13 @@ class Completion(BaseModel):
     # A field that only vLLM's replies have, and always do.
     stop_reason: object = first_of("choices.0.stop_reason", default=None)
     reasoning: str | None = first_of(
-        "choices.0.message.reasoning", "thinking", "message.thinking", default=None
+        *("choices.0.message.reasoning", "choices.0.delta.reasoning"),
+        *("thinking", "message.thinking"),
+        default=None,
     )
-    reasoning_content: str | None = first_of("choices.0.message.reasoning_content", default=None)
+    reasoning_content: str | None = first_of(
+        "choices.0.message.reasoning_content", "choices.0.delta.reasoning_content", default=None
+    )
     # Each is 0 when the server does not count.
     prompt_tokens: Count = first_of("usage.prompt_tokens", "prompt_eval_count", default=0)
     completion_tokens: Count = first_of("usage.completion_tokens", "eval_count", default=0)
@@ -83,12 +91,24 @@ class Completion(BaseModel):
         "usage.completion_tokens_details.reasoning_tokens", default=0
     )
 
+
+class Completion(CompletionFields):
+    @classmethod
+    def of_stream(cls, events: Sequence[str]) -> Self:
+        """The reply as a user's client puts it together."""
+        parts = [CompletionFields.model_validate_json(event) for event in events]
+        whole = {k: v for part in parts for k, v in part.model_dump(exclude_defaults=True).items()}
+        for name in ("text", "reasoning", "reasoning_content"):
+            whole[name] = "".join(getattr(part, name) or "" for part in parts)
+        whole["done"] = bool(whole.get("finish_reason"))
+        return cls.model_validate(whole, by_alias=False, by_name=True)
+
     @model_validator(mode="after")
     def _require_an_answer(self) -> Self:
         if self.finish_reason in BROKEN_OFF:
             raise ValueError(f"the output was broken off ({self.finish_reason})")
         if not self.done:
-            raise ValueError("the output was broken off, as Ollama does to a repeated token")
+            raise ValueError("the output was broken off. Ollama does that to a repeated token")
         # A model may think and then say nothing, and vLLM writes any empty answer as null.
         from_vllm = "stop_reason" in self.model_fields_set
         is_empty = self.finish_reason in ("length", "stop") and (self.has_thought or from_vllm)

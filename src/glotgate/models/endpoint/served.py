@@ -1,14 +1,28 @@
 """One served model: its name, its window, the dialect of each of its two routes, its tokens."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models.endpoint.client import Client
-from glotgate.models.endpoint.dialects import BY_OWNER, OLLAMA, Dialect, dialects_to_try
-from glotgate.models.endpoint.failures import RefusedError, TooLongError
-from glotgate.models.endpoint.replies import Completion, Listing, Listings, Tokenised
+from glotgate.models.endpoint.dialects import (
+    BY_OWNER,
+    OLLAMA,
+    Dialect,
+    chat_fields,
+    dialects_to_try,
+)
+from glotgate.models.endpoint.failures import BrokenTextError, RefusedError, TooLongError
+from glotgate.models.endpoint.replies import (
+    BROKEN,
+    Completion,
+    Detokenised,
+    Listing,
+    Listings,
+    Tokenised,
+)
 from glotgate.models.interface import Decoding, Prompt
 
 GREETING = Prompt("Hello")
@@ -17,6 +31,7 @@ GREETING_DECODING = Decoding(max_new_tokens=16)
 TRIVIAL = Prompt("Reply with the word OK.", chat=True)
 # Room for a reasoning model to think it over.
 TRIVIAL_BUDGET = 1024
+STREAMING = ({"stream": True, "stream_options": {"include_usage": True}}, {"stream": True})
 UNSERVED_NAME = "glotgate-no-such-model"
 ONE_TOKEN = "a"
 NOT_RAW = "Ollama applies the chat template to a plain prompt on every route but /api/generate."
@@ -36,6 +51,9 @@ class ServedModel:
         # By whether the route is chat: its dialect, or why it cannot be used.
         self._routes: dict[bool, Dialect | RefusedError] = {}
         self._negotiating = asyncio.Lock()
+        # The fields that ask for a chat's stream, and whether a stream counts its tokens.
+        self._streaming: Mapping[str, object] = {}
+        self._stream_counts = True
         # Both by the values for the chat template.
         self._trivial_replies: dict[object, asyncio.Task[Completion]] = {}
         self._heeded: set[object] = {()}
@@ -96,7 +114,10 @@ class ServedModel:
     async def route(self, *, chat: bool) -> Dialect | RefusedError:
         async with self._negotiating:
             if chat not in self._routes:
-                self._routes[chat] = await self._negotiate(chat)
+                route = await self._negotiate(chat)
+                if chat and isinstance(route, Dialect):
+                    await self._find_streaming(route)
+                self._routes[chat] = route
         return self._routes[chat]
 
     async def first_route(self) -> Dialect | RefusedError:
@@ -118,6 +139,20 @@ class ServedModel:
         # The last refusal that is not about a field which was only tried.
         telling = [refusal for refusal in refusals if "max_completion_tokens" not in str(refusal)]
         return (telling or refusals)[-1]
+
+    async def _find_streaming(self, dialect: Dialect) -> None:
+        for fields in STREAMING:
+            self._streaming = fields
+            try:
+                reply = await self._send(replace(GREETING, chat=True), dialect, GREETING_DECODING)
+                self._stream_counts = reply.counts_output
+                return
+            except RefusedError:
+                self._streaming = {}
+            except GlotgateError:
+                # A stream that is offered and does not work fails the chats that must read it.
+                self._stream_counts = False
+                return
 
     async def _ollamas_own(self, chat: bool, fallback: Dialect) -> Dialect | RefusedError:
         try:
@@ -145,7 +180,20 @@ class ServedModel:
         self, prompt: Prompt, dialect: Dialect, decoding: Decoding, **extra: object
     ) -> Completion:
         route, body = dialect.request(prompt, decoding, extra)
-        return await self.client.ask(route, {"model": self.name} | body, Completion)
+        # Users read a chat's stream. Without its counts, though, a cut prompt would not show.
+        if prompt.chat and (self._stream_counts or decoding.as_shipped):
+            body |= self._streaming
+        try:
+            return await self.client.ask(route, {"model": self.name} | body, Completion)
+        except BrokenTextError:
+            if not prompt.chat:
+                raise
+        # The plain route gives the reply that the chat route could not parse.
+        body = {"model": self.name} | chat_fields(prompt)
+        rendered = await self.client.ask("/apply-template", body, Detokenised)
+        reply = await self._send(Prompt(rendered.text), dialect, decoding)
+        text = reply.text or ""
+        return reply.model_copy(update={"text": text if BROKEN in text else text + BROKEN})
 
     def _require_room(self, reply: Completion, budget: int) -> None:
         """Some servers shorten the output, or the prompt, where others refuse."""

@@ -60,6 +60,7 @@ async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count:
         fingerprint(identity, runtime, _own_code(), length=32),
         slots[0].capabilities | {Capability.PLAIN_PROMPTS},
         tuned_for_chat=file.tuned_for_chat,
+        control_tokens=file.control_tokens,
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
     return info, [Responder(slot, slot) for slot in slots]

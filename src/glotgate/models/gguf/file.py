@@ -34,6 +34,14 @@ class GgufFile:
     metadata: dict[str, Any]
 
     @property
+    def tensor_names(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in _read_header(part)[1])
+
+    @property
+    def control_tokens(self) -> tuple[str, ...]:
+        return tuple(self.tokens_of_type(TokenType.CONTROL).values())
+
+    @property
     def name(self) -> str:
         return PART.sub("", self.parts[0].name)
 
@@ -97,7 +105,7 @@ def read_gguf(name: str) -> GgufFile:
             f"There is no GGUF file at {name}. Give --model the path of a file on this machine; "
             "one on the Hub must be downloaded first."
         )
-    metadata = _metadata(path)
+    metadata, _ = _read_header(path)
     file = GgufFile(_parts(path, metadata), metadata)
     if metadata.get("general.type") == "adapter":
         raise GlotgateError(f"{path.name} is an adapter. Merge it with llama-export-lora first.")
@@ -131,7 +139,8 @@ def _parts(path: Path, metadata: dict[str, Any]) -> tuple[Path, ...]:
     return tuple(parts)
 
 
-def _metadata(path: Path) -> dict[str, Any]:
+def _read_header(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The metadata, and the names of the tensors."""
     try:
         with path.open("rb") as stream:
             start = stream.read(32)
@@ -151,9 +160,16 @@ class _Header:
     def __init__(self, content: mmap.mmap) -> None:
         self._content, self._at = content, len(b"GGUF")
 
-    def read(self) -> dict[str, Any]:
-        _version, _tensors, count = self._unpack("IQQ")
-        return {self._string(): self._value(*self._unpack("I")) for _ in range(count)}
+    def read(self) -> tuple[dict[str, Any], list[str]]:
+        _version, tensors, count = self._unpack("IQQ")
+        metadata = {self._string(): self._value(*self._unpack("I")) for _ in range(count)}
+        return metadata, [self._tensor_name() for _ in range(tensors)]
+
+    def _tensor_name(self) -> str:
+        name, (dimensions,) = self._string(), self._unpack("I")
+        # Past its shape, its type and its offset.
+        self._at += 8 * dimensions + 12
+        return name
 
     def _value(self, kind: int) -> Any:
         if kind == GGUFValueType.STRING:

@@ -1,16 +1,17 @@
 """One of the server's slots, which keeps its last prompt, asked by the rules of a local run."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from gguf.constants import TokenType
 
-from glotgate.models.endpoint.llama import LlamaCompletion, LlamaScorer
+from glotgate.models.endpoint.llama import NEUTRAL, LlamaCompletion, LlamaScorer
 from glotgate.models.endpoint.replies import Detokenised
 from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
-from glotgate.models.stopping import marks_among, read_answer
+from glotgate.models.stopping import read_answer
 
 # Conversion fills in a BOS token that the tokenizer lacks, and a text with no prompt follows BOS
 # or else EOS. For these tokenizers, by llama.cpp's name, it is known which of the two is right.
@@ -22,9 +23,9 @@ class GgufSlot(LlamaScorer):
         super().__init__(server, file.name, file.window)
         self.fields["id_slot"] = number
         self._own_server, self._file = server, file
-        self._special = file.tokens_of_type(TokenType.CONTROL, TokenType.UNKNOWN, TokenType.UNUSED)
-        added = self._special | file.tokens_of_type(TokenType.USER_DEFINED)
-        self._marks = marks_among(set(added.values()))
+        self._control = file.control_tokens
+        # Padded embeddings have rows that no token stands for.
+        self._padding = file.tokens_of_type(TokenType.UNUSED)
 
     async def complete(self, tokens: TokenIds, budget: int, **fields: object) -> LlamaCompletion:
         await self._own_server.make_room(len(tokens) + budget)
@@ -58,22 +59,26 @@ class GgufSlot(LlamaScorer):
         text = self._file.template.render(prompt)
         tokens = self.opened(await self.encode(text))
         self.require_room(len(tokens) + decoding.max_new_tokens)
-        marks = [*decoding.stop, *self._marks]
-        shown = {at: name for at, name in self._special.items() if any(name in m for m in marks)}
+        sampling = {} if decoding.as_shipped else NEUTRAL | {"temperature": decoding.temperature}
         written: TokenIds = ()
         while True:
             reply = await self.complete(
                 tokens + written,
                 decoding.max_new_tokens - len(written),
-                temperature=decoding.temperature,
+                **sampling,
                 seed=(decoding.seed + len(written)) % (2**32 - 1),
                 stop=decoding.stop,
-                preserved_tokens=list(shown.values()),
+                preserved_tokens=[t for t in self._control if any(t in s for s in decoding.stop)],
             )
             ended = reply.stop_type == "eos"
             written += tuple(reply.tokens[:-1] if ended else reply.tokens)
-            kept = [token for token in written if token in shown or token not in self._special]
-            reading = read_answer(text, await self._decode(kept), decoding)
+            generated = await self._decode(written)
+            if prompt.chat:
+                opening, closing = self._around_reply
+                generated = generated.removeprefix("" if text.endswith(opening) else opening)
+                if ended and closing and generated.rstrip().endswith(closing):
+                    generated = generated.rstrip().removesuffix(closing)
+            reading = read_answer(text, generated, decoding)
             cut_off = not (ended or reading.stopped)
             # A stop string in a thinking block, or in leading space, ends nothing.
             if not (
@@ -82,5 +87,14 @@ class GgufSlot(LlamaScorer):
                 thinking = cut_off and reading.thinking
                 return TextAnswer(text, reading.answer, cut_off, cut_off_thinking=thinking)
 
+    @cached_property
+    def _around_reply(self) -> tuple[str, str]:
+        """The control tokens with which a model may open and close its turn, and leak nothing."""
+        before, after = self._file.template.around_reply()
+        opening = next(filter(before.endswith, self._control), "")
+        return opening, next(filter(after.lstrip().startswith, self._control), "")
+
     async def _decode(self, tokens: Sequence[int]) -> str:
-        return (await self.server.ask("/detokenize", {"tokens": tokens}, Detokenised)).text
+        """With control tokens, since one that leaks into an answer is a fault of the model."""
+        body = {"tokens": [token for token in tokens if token not in self._padding]}
+        return (await self.server.ask("/detokenize", body, Detokenised)).text
