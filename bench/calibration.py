@@ -2,7 +2,7 @@
 
 Every verdict comes from `glotgate.verdict`, with the default policy. Two common practices are
 judged on the same draws: a 5% relative tolerance, and an unpaired test per cell with Bonferroni's
-correction. The output is the Markdown tables of docs/verdict.md.
+correction. The output is the Markdown tables of docs/measurements.md.
 """
 
 import argparse
@@ -17,14 +17,11 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import betaincinv
 
-from bench.synthetic import cell_of, choice_run
+from bench.synthetic import cell_of, choice_run, paired_check
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.metrics.registry import METRICS, counter
-from glotgate.stats.effects import weigh
-from glotgate.stats.paired import compare, decide
 from glotgate.verdict import decision
-from glotgate.verdict.limits import Scale, for_release, with_doubts
 from glotgate.verdict.policy import Policy, PoolRules
 from glotgate.verdict.thresholds import Thresholds
 
@@ -95,7 +92,7 @@ def checks_in_full(old, new):
 def checks_in_short(old, new, budget):
     """The same checks without records, less pools that are too close to no change to matter."""
     tallies = zip((old & ~new).sum(2).flat, (new & ~old).sum(2).flat, strict=True)
-    checks = [cell_check(old.shape[2], int(lost), int(won), budget.cell) for lost, won in tallies]
+    checks = [cell_check(old.shape[2], int(lost), int(won), budget.score) for lost, won in tallies]
     if len(checks) == 1:
         return checks
     changes = new.astype(np.int16) - old
@@ -120,7 +117,7 @@ def check_of(old, new, alpha, margin):
     """Cells of equal size, a row each, with an item's translations in one cluster."""
     cells, items = old.shape
     counts = [np.column_stack([side.sum(0), np.full(items, cells)]) for side in (old, new)]
-    return compare(ACCURACY, *counts, range(items), alpha, margin, "simulated")
+    return paired_check(ACCURACY, *counts, range(items), alpha, margin)
 
 
 def alarms(checks, old_scores, new_scores, variances, cells):
@@ -185,7 +182,7 @@ def swapped_rates(systems, metric, runs, seed=SEED):
         swap = random.random((len(first), 1)) < 0.5
         old, new = np.where(swap, first, second), np.where(swap, second, first)
         lines = range(len(old))
-        check = compare(metric, old[:, :-1], new[:, :-1], lines, budget_of(1, 1).cell, None, "wmt")
+        check = paired_check(metric, old[:, :-1], new[:, :-1], lines, budget_of(1, 1).score)
         variance = len(old) * (old[:, -1].var() + new[:, -1].var())
         red += alarms([check], check.old, check.new, variance, 1)
     return red.tolist()
@@ -219,26 +216,27 @@ def detectable_drop(items, flipping, alpha, runs=20_000):
 
 
 @cache
-def release_check(items, lost, gained, alpha):
-    """One cell's check under --release. The golden has `GOLDEN_ACCURACY` of its items right."""
+def sixty_percent_check(items, lost, gained, alpha):
+    """One cell's check, where the golden has `GOLDEN_ACCURACY` of its items right."""
     at, right = np.arange(items), round(GOLDEN_ACCURACY * items)
     sides = (at < right, (at >= lost) & (at < right + gained))
-    evidence, _ = weigh(ACCURACY, *(np.column_stack([side, np.ones(items)]) for side in sides), at)
-    check = decide(ACCURACY, evidence, alpha, None, "simulated")
-    check = with_doubts(check, evidence, Scale.of(ACCURACY, evidence.old), items)
-    return for_release(check, covered=True)
+    counts = (np.column_stack([side, np.ones(items)]) for side in sides)
+    return paired_check(ACCURACY, *counts, range(items), alpha)
 
 
 def undecided_runs(case, runs, seed=SEED):
-    """How many runs of an equally good model have a cell that --release finds undecided."""
-    random, alpha = np.random.default_rng(seed), budget_of(case.benchmarks, case.languages).cell
+    """How many runs of an equally good model have a cell that is undecided."""
+    random, alpha = np.random.default_rng(seed), budget_of(case.benchmarks, case.languages).score
     right, each_way = round(GOLDEN_ACCURACY * case.items), case.flipping / 2 * case.items
     lost, gained = (
         random.binomial(among, each_way / among, (runs, case.cells)).tolist()
         for among in (right, case.items - right)
     )
     return sum(
-        any(release_check(case.items, *tally, alpha).undecided for tally in zip(*run, strict=True))
+        any(
+            sixty_percent_check(case.items, *tally, alpha).undecided
+            for tally in zip(*run, strict=True)
+        )
         for run in zip(lost, gained, strict=True)
     )
 
@@ -295,7 +293,7 @@ def detectable_drops():
     for items in (50, 204, 500, 900, 2000):
         drops = [
             " / ".join(
-                f"{detectable_drop(items, flipping, budget_of(*layout).cell):.1f}"
+                f"{detectable_drop(items, flipping, budget_of(*layout).score):.1f}"
                 for flipping in (0.03, 0.1)
             )
             for layout in layouts

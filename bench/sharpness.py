@@ -21,7 +21,7 @@ from glotgate.golden.record import counts_of
 from glotgate.golden.record_set import RecordSet
 from glotgate.metrics.registry import METRICS
 from glotgate.stats.effects import weigh
-from glotgate.stats.paired import decide
+from glotgate.stats.paired import default_margin, paired_test
 from glotgate.verdict.policy import Policy
 from glotgate.verdict.thresholds import Thresholds
 
@@ -47,16 +47,16 @@ def recorded(model, bits, data, work):
 
 def items_needed(old, new, name):
     """The first of `SIZES` that is enough, or None."""
-    thresholds, rules = Thresholds([old.header], POLICY), POLICY.for_cell(old.header)
-    alpha = thresholds.cell if name in (old.header.primary, "log_loss") else thresholds.likelihood
+    thresholds = Thresholds([old.header], POLICY)
+    alpha = thresholds.score if name in (old.header.primary, "log_loss") else thresholds.likelihood
     pairing, random, metric = pair_up(old, new, [name]), np.random.default_rng(0), METRICS[name]
     was, now = counts_of(pairing.old, name), counts_of(pairing.new, name)
 
     def is_caught(items):
         drawn = random.integers(len(was), size=items)
         evidence, _ = weigh(metric, was[drawn], now[drawn], np.arange(items))
-        margin = evidence.old * rules.likelihood_margin / 100 if name == "bits_per_byte" else None
-        return decide(metric, evidence, alpha, margin, "trial").verdict == "fail"
+        margin = default_margin(metric, evidence.old)
+        return paired_test(metric, evidence, alpha, margin).is_proved_worse
 
     enough = (n for n in SIZES if sum(is_caught(n) for _ in range(TRIALS)) >= 0.8 * TRIALS)
     return next(enough, None)

@@ -3,8 +3,8 @@
     python -m bench.swapped_runs RUN OTHER_RUN
 
 Each trial swaps the two runs' answers to each source item on a coin. That makes two equally good
-models, which differ item by item as the real two do. They are gated as a conversion and a release,
-with the early looks of --fail-fast, under the default policy and again with no margins.
+models, which differ item by item as the real two do. They are gated as a conversion, with
+the early looks of --fail-fast, under the default policy and again with no margins.
 """
 
 import argparse
@@ -13,19 +13,21 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from glotgate.golden.record import CellRecord
+from glotgate.golden.record import CellRecord, share_of_commonest
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.stored import open_stored
 from glotgate.report.phrasing import all_checks, blocking
 from glotgate.verdict import early_look
-from glotgate.verdict.cell import Referee
+from glotgate.verdict.cell import Gate
 from glotgate.verdict.decision import RunFacts, decide
 from glotgate.verdict.policy import Policy, SuitePolicyTable
 
 MARGINS = ("margin", "pooled_margin", "health_margin", "likelihood_margin")
 POLICIES = {
     "Default margins": Policy().with_change("conversion"),
-    "No margins": Policy((SuitePolicyTable(**dict.fromkeys(MARGINS, 0.0)),)),
+    "No margins": Policy(
+        (SuitePolicyTable(**dict.fromkeys(MARGINS, 0.0)),), flagged_change="conversion"
+    ),
 }
 KINDS = {"health": "symptom", "benchmark": "pool", "language": "pool"}
 
@@ -37,32 +39,35 @@ def swapped(pairs, random):
         both = zip(one.items, other.items, strict=True)
         mixed = [(b, a) if coins[a["cluster"]] else (a, b) for a, b in both]
         for side, items in zip(sides, zip(*mixed, strict=True), strict=True):
-            side.append(CellRecord(one.header, items))
+            same = one.header.same_answer and share_of_commonest([i["output"] for i in items])
+            side.append(CellRecord(replace(one.header, same_answer=same), items))
     return map(RecordSet.of, sides)
 
 
 def fails_early(old, new, policy):
-    referee = Referee(old, policy)
+    gate = Gate(old, policy)
     for id_, header in old.cells.items():
-        items = new.read(id_).items[: early_look.items_to_look_at(referee, header)]
+        items = new.read(id_).items[: early_look.items_to_look_at(gate, header)]
         for primary in {header.primary, "bits_per_byte"} & header.signatures.keys():
             look = CellRecord(replace(header, n=len(items), primary=primary), items)
-            if early_look.early_failure(referee, look, None):
+            if early_look.early_failure(gate, look, None):
                 return True
     return False
 
 
 def alarms(old, new, policy):
     """The kinds of check that turn this run red."""
-    outcome = decide(new, old, policy, RunFacts(release=True))
+    outcome = decide(new, old, policy, RunFacts())
     found = {"early look"} if fails_early(old, new, policy) else set()
     for check in blocking(all_checks(outcome)):
         if check.undecided:
             found.add("undecided")
-        elif check.verdict == "fail":
+        elif check.p is None:
+            found.add("hard limit")
+        else:
             kind = "likelihood" if check.metric == "bits_per_byte" else "score"
             found.add(KINDS.get(check.kind, kind))
-    return found
+    return found | ({"no check could fail"} if outcome.reasons else set())
 
 
 def main():
@@ -72,7 +77,8 @@ def main():
     options = parser.parse_args()
     one, other = (open_stored(path).records for path in options.runs)
     pairs = [(one.read(id_), other.read(id_)) for id_ in one.cells]
-    columns = ("any", "score", "likelihood", "symptom", "pool", "early look", "undecided")
+    columns = ("any", "score", "likelihood", "symptom", "pool", "early look", "hard limit")
+    columns += ("undecided", "no check could fail")
     print("| Policy |", " | ".join(columns), "|\n" + "| --- " * (len(columns) + 1) + "|")
     for name, policy in POLICIES.items():
         random, red = Random(0), Counter()

@@ -1,10 +1,13 @@
 """Runs made from given counts, so that the gate can be driven with no model and no data."""
 
+import numpy as np
+
 from glotgate.files import write_whole
 from glotgate.golden.record_file import dumps, record_path
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.models.interface import ModelInfo, Prompt
+from glotgate.stats.effects import number_clusters, weigh
 from glotgate.tasks.base import (
     Benchmark,
     Cell,
@@ -16,6 +19,8 @@ from glotgate.tasks.base import (
     Settings,
     Variant,
 )
+from glotgate.verdict.findings import paired_finding
+from glotgate.verdict.scale import Scale
 
 
 class Synthetic(Benchmark):
@@ -47,13 +52,25 @@ def run_of(cell, items, responses, model="approved"):
 
 
 def choice_run(cell, right, model="approved"):
-    """A run of two-way questions. `right` says which it got right."""
+    """A run of two-way questions, whose answers alternate. `right` says which it got right."""
+    choices = ("yes", "no")
     items = [
-        Item(f"q{at}", f"q{at}", f"Question {at}?", ("yes",), f"Passage {at}.", ("no", "yes"))
+        Item(f"q{at}", f"q{at}", f"Question {at}?", (choices[at % 2],), f"Passage {at}.", choices)
         for at in range(len(right))
     ]
-    responses = [Response("", {"accuracy": (int(hit), 1)}, choice=int(hit)) for hit in right]
+    responses = [
+        Response("", {"accuracy": (int(hit), 1)}, choice=(at + (not hit)) % 2)
+        for at, hit in enumerate(right)
+    ]
     return run_of(cell, items, responses, model)
+
+
+def paired_check(metric, old, new, clusters, alpha, margin=None):
+    """The gate's check of one score, from two runs' counts of the same items."""
+    counts = (np.asarray(side, dtype=float) for side in (old, new))
+    evidence, _ = weigh(metric, *counts, number_clusters(clusters, {}))
+    scale = Scale.of(metric, evidence.old)
+    return paired_finding("cell", metric, evidence, scale, alpha, margin).as_check("simulated")
 
 
 def store(folder, runs, store_outputs=True):

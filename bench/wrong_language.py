@@ -17,10 +17,10 @@ from pathlib import Path
 from tabulate import tabulate
 
 from bench.build_profiles import flores, in_traditional_characters
+from bench.synthetic import paired_check
 from glotgate.golden.symptoms import rate_of
 from glotgate.metrics.drift import LanguageGuard
 from glotgate.metrics.drift.profiles import Profiles, shipped_profiles
-from glotgate.stats.paired import compare
 from glotgate.verdict.policy import CellRules
 
 ENGLISH, FRENCH = "eng_Latn", "fra_Latn"
@@ -133,7 +133,7 @@ def fails(golden: Found, new: Found) -> bool:
     """The gate's own paired check, with the default margin for symptoms."""
     old_counts, new_counts = ([(bool(each), 1) for each in run] for run in (golden, new))
     metric, margin = rate_of("wrong_language"), CellRules.health_margin
-    check = compare(metric, old_counts, new_counts, range(len(new)), ALPHA, margin, "trial")
+    check = paired_check(metric, old_counts, new_counts, range(len(new)), ALPHA, margin)
     return check.verdict == "fail"
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from glotgate.errors import GlotgateError
 
 if TYPE_CHECKING:
-    from glotgate.pipeline.api import Decision, Evaluation, evaluate, gate
+    from glotgate.pipeline.api import Evaluation, evaluate, gate
+    from glotgate.pipeline.decision import Decision
     from glotgate.suites.own_python import benchmark, metric
     from glotgate.training.callback import GateCallback
 
@@ -21,7 +22,8 @@ __all__ = [
     "metric",
 ]
 _HOMES = {
-    **dict.fromkeys(("Decision", "Evaluation", "evaluate", "gate"), "glotgate.pipeline.api"),
+    "Decision": "glotgate.pipeline.decision",
+    **dict.fromkeys(("Evaluation", "evaluate", "gate"), "glotgate.pipeline.api"),
     **dict.fromkeys(("benchmark", "metric"), "glotgate.suites.own_python"),
     "GateCallback": "glotgate.training.callback",
 }

@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -20,6 +20,11 @@ def quoted(text: str, longest: int = 40) -> str:
 def withheld(error: GlotgateError) -> GlotgateError:
     """The error without what it quotes, for a cell whose text is confidential."""
     return GlotgateError(re.sub("“[^”]*”?", "[text withheld]", str(error)))
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> GlotgateError:

@@ -169,6 +169,8 @@ def test_the_margin_and_the_false_alarm_rate_decide(score):
         assert "would have failed" in output
 
 
-def test_too_few_lines_to_fail_are_called_underpowered(score):
-    assert "underpowered" in score("--baseline", "ref", hyp="yes\n", ref="yes\n")[1]
-    assert "undecided" in score("--baseline", "ref", hyp="no\n", ref="yes\n")[1]
+def test_too_few_lines_to_fail_or_to_prove_a_drop_approve_nothing(score):
+    status, said, _ = score("--baseline", "ref", hyp="yes\n", ref="yes\n")
+    assert (status, "no drop could have failed" in said) == (1, True)
+    status, said, _ = score("--baseline", "ref", hyp="z\nq\nx\nj\n", ref="a\nb\nc\nd\n")
+    assert (status, "incomplete: undecided" in said) == (1, True)

@@ -16,12 +16,13 @@ def test_a_missing_golden_prints_the_scores_and_the_command_that_records_one(new
     assert not new_project.golden.exists()
 
 
-def test_missing_data_is_an_error_and_not_a_skip(project):
+def test_missing_data_is_said_once_and_the_other_cells_run(project):
     shutil.rmtree(project.folder / "data/sib200/yor_Latn")
     (project.folder / "data/flores200/devtest/yor_Latn.devtest").unlink()
     run = project.run("-n", "2").ends("incomplete", "yor_Latn/test.tsv", "yor_Latn.devtest")
-    assert set(run.junit.values()) == {"error"}
-    assert run.results["model"] is None
+    assert run.verdicts == {cell: "incomplete" if "yor" in cell else "pass" for cell in CELLS}
+    assert run.junit["release_gate"] == "error"
+    assert 'exclude = ["sib200/yor_Latn", "flores200/eng_Latn-yor_Latn"]' in run.output
     assert "Traceback" not in run.output
 
 
@@ -36,7 +37,7 @@ def test_altered_data_voids_the_comparison(project):
     [
         (["--shots", "2"], "shots"),
         (["--chat", "-k", "flores200"], "chat"),
-        (["--chat"], "in chat mode, so choices cannot be scored"),
+        (["--chat", "--answers", "logprobs"], "in chat mode, so choices cannot be scored"),
         (["--release", "--data", bundled("fixtures")], "approves nothing"),
         (["-k", "nothing_is_named_so"], "No cell"),
         (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
@@ -44,7 +45,7 @@ def test_altered_data_voids_the_comparison(project):
         (["--suite", "afrcan"], "Did you mean african"),
         (["--adapter", "lora"], "--adapter does not reach a server"),
         (["--golden", ".glotgate/results/records"], "results folder"),
-        (["--release", "--limit", "20"], "A release needs all"),
+        (["--release", "--limit", "20"], "A release needs every item"),
         (["--release", "--lang", "hau"], "--release refuses"),
         (["--release", "-k", "sib200", "-n", "2"], "--release refuses"),
         (["--release", "--snapshot-update"], "--release refuses"),
@@ -97,7 +98,9 @@ def test_a_failing_server_is_not_a_worse_model(project, server):
 
 def test_a_server_without_log_probabilities_stops_the_run_before_any_cell(project, server):
     server.echo = False
-    assert not project.run().ends("incomplete", "--answers generated").verdicts
+    assert (
+        not project.run("--answers", "logprobs").ends("incomplete", "--answers generated").verdicts
+    )
 
 
 def test_choices_that_all_tie_are_an_error_and_not_a_chance_score(project, server):

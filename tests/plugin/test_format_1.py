@@ -39,26 +39,22 @@ def released(new_project, server):
     return new_project
 
 
-def test_it_approves_its_own_model_whatever_has_been_added(released):
-    run = released.run("--release", "--change", "conversion").ends("pass")
-    assert run.output.count("Recording it again would sharpen the gate") == 1
-    assert "has no rate of wrong_language" not in run.output
+def test_it_gates_on_what_it_holds_and_asks_for_the_rest(released):
+    run = released.run("--release").ends("incomplete", "The golden has no likelihoods. Record")
     assert snapshot_of(released.folder / "golden") == snapshot_of(STORED / "golden")
-
     cells = {cell["benchmark"]: cell for cell in run.results["cells"]}
     assert "wrong_language" in cells["flores200"]["old_health"]
-    # Stored outputs are read again. Without them, both runs are read as the golden was.
-    paired = {name: cells[name]["checks"][0] for name in ("picks", "private")}
-    assert [(round(check["old"]), check["change"]) for check in paired.values()] == [
-        (67, 0),
-        (100, 0),
-    ]
-    assert "cannot be read again" in run.output
+    # Stored outputs are read again. Without them, another reader's counts cannot be compared.
+    assert (round(cells["picks"]["checks"][0]["old"]), cells["picks"]["verdict"]) == (67, "pass")
+    assert cells["private"]["mismatches"][0].startswith("another metric")
+
+    released.record().ends("pass")
+    released.run("--lang", "Yoruba").ends("pass")
 
 
-def test_it_refuses_a_worse_model_in_every_cell(released, server):
+def test_it_refuses_a_worse_model_in_every_cell_that_it_can_compare(released, server):
     server.write, server.logprob = lambda prompt: " The answer is A.", arbitrary_logprob
-    assert list(released.run("--release").ends("fail").verdicts.values()) == ["fail"] * 5
+    assert sorted(released.run().ends("fail").verdicts.values()) == [*["fail"] * 4, "incomplete"]
 
 
 def test_its_results_still_open():

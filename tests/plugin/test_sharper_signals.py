@@ -11,7 +11,9 @@ def less_likely(language, factor):
 
 def test_the_same_outputs_with_a_lower_likelihood_fail_a_conversion(project, server):
     server.bits_times = less_likely("yor_Latn", 1.05)
-    project.run("-k", "flores200").ends("pass", "--change conversion would fail it")
+    project.run("-k", "flores200").ends(
+        "pass", "Gated as training, because the server does not say"
+    )
     run = project.run("-k", "flores200", "--change", "conversion").ends("fail", "bits_per_byte")
     assert run.verdicts == {"flores200/eng_Latn-hau_Latn": "pass", YORUBA: "fail"}
     assert "References that became hardest to predict" in run.output

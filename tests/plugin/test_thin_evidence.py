@@ -41,9 +41,10 @@ def runs(tmp_path_factory):
 
 def test_a_hard_limit_that_cannot_trip_covers_nothing(runs):
     recording, release = runs
-    assert cell_of(release, "hard")["verdict"] == "incomplete"
     assert "not even a total loss would break the hard limit" in recording.output
-    assert "This cell could never fail" in recording.output
+    assert [check["status"] for check in cell_of(release, "hard")["checks"][:2]] == [
+        "underpowered"
+    ] * 2
 
 
 def test_a_few_runaway_outputs_break_the_default_hard_limit(runs):

@@ -31,7 +31,7 @@ def check(subject, old, new, verdict="pass", **fields):
         "gained": 7,
     }
     return Check(
-        subject=subject, verdict=verdict, old=old, new=new, change=change, **defaults | fields
+        subject=subject, status=verdict, old=old, new=new, change=change, **defaults | fields
     )
 
 

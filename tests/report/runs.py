@@ -5,7 +5,8 @@ from glotgate.files import write_whole
 from glotgate.golden.record_file import dumps, record_path
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
-from glotgate.pipeline.concluding import long_view
+from glotgate.pipeline.drift import drift_of
+from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.stored import StoredRun
 from glotgate.report import results
 from glotgate.tasks.base import Cell, Item, Settings, Variant
@@ -77,8 +78,11 @@ def results_folder(folder, *runs, pinned=None, **fields):
 
 
 def finish(folder, outcome, pinned=None, history=None):
-    view = long_view(
-        StoredRun(RecordSet.open(folder / "records"), outcome), Policy(), folder, pinned, history
+    view = drift_of(
+        StoredRun(RecordSet.open(folder / "records"), outcome),
+        Policy(),
+        folder,
+        RunOptions(pinned=pinned, history=history),
     )
     results.finish(folder, outcome, view, outcomes.RECORD)
     return folder

@@ -7,7 +7,8 @@ import pytest
 
 from bench.screenshot import chromium, find_chromium
 from glotgate.errors import GlotgateError
-from glotgate.pipeline.concluding import check_long_view
+from glotgate.pipeline.drift import check_drift_options
+from glotgate.pipeline.options import RunOptions
 from glotgate.report import charts
 from glotgate.report.reading import read
 from glotgate.verdict.outcomes import Loss
@@ -144,7 +145,7 @@ def test_the_trend_takes_approved_and_comparable_runs_of_the_suite_in_order(tmp_
 def test_a_wrong_path_is_refused_early_and_is_only_a_warning_late(tmp_path, option):
     paths = {"pinned": None, "history": None, option: tmp_path / "absent"}
     with pytest.raises(GlotgateError, match="absent"):
-        check_long_view(**paths)
+        check_drift_options(RunOptions(**paths))
 
     assert "is not shown" in section(page_of(tmp_path, run(cell()), **paths), "warnings")
     assert read(tmp_path).verdict == "pass"

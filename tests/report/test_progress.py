@@ -2,8 +2,8 @@
 
 from glotgate.data.sources import DataFiles
 from glotgate.models.engine.messages import Progress
+from glotgate.pipeline.data_check import _bytes_in_hub_cache
 from glotgate.report.progress import LINES_REMEMBERED, TimeLeft
-from glotgate.report.run_size import bytes_in_hub_cache, run_size
 from tests.benchmarks.running import cell_of
 from tests.data.test_hub import hub  # noqa: F401
 
@@ -21,9 +21,7 @@ def test_the_size_counts_a_file_that_two_commits_share_once(hub):  # noqa: F811
     for other in (b"old", b"new"):
         hub.publish(dataset.repo, {"a.tsv": b"x" * 300_000, "other": other})
         DataFiles().path(dataset, "a.tsv")
-    assert run_size([cell], {TOPICS: 1204}, bytes_in_hub_cache([cell])) == (
-        "To run: 1 cell and 1,204 items, of which 0 need generated text. Downloaded 0.3 MB of data."
-    )
+    assert _bytes_in_hub_cache([cell]) == 300_000
 
 
 def test_the_estimate_needs_progress_and_weighs_generation():

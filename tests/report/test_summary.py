@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from glotgate.report import summary
-from glotgate.report.long_view import LongView
+from glotgate.report.history import Drift
 from glotgate.report.tables import Table, markdown
 from tests.report.outcomes import RECORD, failing, run, thousand_cells
 
@@ -12,7 +12,7 @@ parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def test_the_summary_opens_with_the_verdict_and_names_the_cell():
-    lines = summary.render(run(failing()), LongView(), RECORD).splitlines()
+    lines = summary.render(run(failing()), Drift(), RECORD).splitlines()
 
     assert lines[1].startswith("## glotgate FAIL")
     assert "- flores200/eng_Latn-ary_Arab: chrf 40.00 -> 31.50 (-8.50)" in lines
@@ -21,7 +21,7 @@ def test_the_summary_opens_with_the_verdict_and_names_the_cell():
 def test_the_worst_run_fits_in_a_pull_request_comment():
     long = [f"{'<a> ' * 3000}{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
     cells = thousand_cells(lambda name: failing(name, reasons=long[:1], differences=long))
-    text = summary.render(run(*cells, reasons=long, warnings=long), LongView(), RECORD)
+    text = summary.render(run(*cells, reasons=long, warnings=long), Drift(), RECORD)
 
     assert len(text) < 65_536
     assert "And 985 more." in text

@@ -44,7 +44,7 @@ def test_a_missing_golden_gives_the_scores_and_the_command():
 
 
 def test_recording_is_not_offered_for_a_floor_or_a_broken_run():
-    floor = Check(kind="floor", subject="a/b", metric="chrf", verdict="fail", new=9.0, bound=20.0)
+    floor = Check(kind="floor", subject="a/b", metric="chrf", status="fail", new=9.0, bound=20.0)
     below = cell(verdict="fail", checks=[floor])
     broken = cell(old=None, verdict="incomplete", metrics={}, reasons=["The engine died."])
 
@@ -54,8 +54,8 @@ def test_recording_is_not_offered_for_a_floor_or_a_broken_run():
 
 
 def test_an_underpowered_check_says_how_to_mend_it():
-    weak = check("a/b", 40, 40, "incomplete", underpowered=True, detectable=None)
-    assert "set a max_drop" in text_of(explain(cell(verdict="incomplete", checks=[weak])))
+    weak = check("a/b", 40, 40, "unproven")
+    assert "ruled out: add items" in text_of(explain(cell(verdict="incomplete", checks=[weak])))
 
 
 def test_model_output_cannot_act_on_a_terminal_or_a_ci_log():
@@ -77,7 +77,7 @@ def test_only_blocking_pooled_checks_are_explained():
     checks = [
         check("sib200", 40, 38, "fail", kind="benchmark"),
         check("yor_Latn", 40, 40, kind="language"),
-        check("zul_Latn", 40, 30, "fail", kind="language", advisory=True),
+        check("zul_Latn", 40, 30, "advisory", kind="language"),
     ]
     text = text_of(explain_run(run(cell(), checks=checks, reasons=["2 cells did not run."])))
 

@@ -8,7 +8,7 @@ import pytest
 from transformers import TrainerCallback
 
 from glotgate import GlotgateError
-from glotgate.training.watch import share_of
+from glotgate.stats.false_alarms import share_of_look
 from tests.plugin.project import Project
 from tests.training.trainers import callback_for, trainer_of
 
@@ -74,7 +74,7 @@ def test_it_stops_on_a_failure_and_a_resumed_training_keeps_its_starting_model(f
 
 @pytest.mark.parametrize("planned", [1, 7])
 def test_any_number_of_looks_stays_within_the_false_alarm_rate(planned):
-    assert 0.99 < sum(share_of(look, planned) for look in range(1, 1000)) <= 1
+    assert 0.99 < sum(share_of_look(look, planned) for look in range(1, 1000)) <= 1
 
 
 def test_what_it_cannot_serve_is_refused_before_the_first_step(folder):

@@ -7,12 +7,13 @@ from bench.synthetic import cell_of, choice_run, run_of, store
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.metrics.registry import counter
-from glotgate.tasks.base import Item, Response
+from glotgate.tasks.base import Item, Response, Responses
 from glotgate.verdict.decision import RunFacts, decide
 from glotgate.verdict.policy import PolicyTable
 
 QUIZ = cell_of("quiz", "yor_Latn")
 TRANSLATION = cell_of("mt", "swh_Latn")
+TEXT = cell_of("text", "swh_Latn")
 # Model-written.
 SOURCES = [
     f"On day {day} the farmers carried maize to the market by the river." for day in range(40)
@@ -47,6 +48,44 @@ def translation(outputs=REFERENCES, cell=TRANSLATION, metrics=("chrf", "bleu"), 
     return run_of(cell, items, responses, model)
 
 
+def with_bits(run, times=1.0, scored=None):
+    """With the likelihood of its first `scored` references, each costing `times` its usual bits."""
+
+    def counted(at, response):
+        known = scored is None or at < scored
+        bits = ((200 + at) * times, 60) if known else (0, 0)
+        return replace(response, counts={**response.counts, "bits_per_byte": bits})
+
+    each = [counted(at, response) for at, response in enumerate(run.responses.each)]
+    signatures = {**run.responses.signatures, "bits_per_byte": "bits_per_byte"}
+    return replace(run, responses=replace(run.responses, each=each, signatures=signatures))
+
+
+def plain_text(items=40, times=1.0, cell=TEXT, model="approved"):
+    """A cell of likelihood alone."""
+    run = translation(REFERENCES[:items], cell, model=model)
+    each = [Response("", {}) for _ in range(items)]
+    return with_bits(replace(run, responses=Responses(each, {})), times)
+
+
+def labelled(choices, truths, cell=QUIZ, model="approved"):
+    """Seven-way questions."""
+    labels = tuple("ABCDEFG")
+    items = [
+        Item(f"q{at}", f"q{at}", f"Topic {at}?", (labels[truth],), f"Text {at}.", labels)
+        for at, truth in enumerate(truths)
+    ]
+    responses = [
+        Response("", {"accuracy": (int(choice == truth), 1)}, choice=choice)
+        for choice, truth in zip(choices, truths, strict=True)
+    ]
+    return run_of(cell, items, responses, model)
+
+
+def by(run, **identity):
+    return replace(run, model=replace(run.model, identity=identity))
+
+
 def limited(run, items):
     responses = replace(run.responses, each=run.responses.each[:items])
     return replace(run, questions=run.questions[:items], responses=responses)
@@ -68,9 +107,9 @@ def judge(folder, old, new, toml="", store_outputs=True, **facts):
     return decided(folder, [old] if old else [], [new], toml, store_outputs, **facts).cells[0]
 
 
-def pool(folder, olds, news, toml="", release=False):
+def pool(folder, olds, news, toml=""):
     """The pooled checks by subject."""
-    return {c.subject: c for c in decided(folder, olds, news, toml, release=release).checks}
+    return {c.subject: c for c in decided(folder, olds, news, toml).checks}
 
 
 def check_of(outcome, kind, metric=None):

@@ -4,17 +4,16 @@ from dataclasses import asdict, replace
 import pytest
 
 from bench.synthetic import cell_of, store
-from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.models.interface import Prompt, Shot
 from glotgate.tasks.base import Settings
-from glotgate.verdict.cell import Referee
-from glotgate.verdict.decision import RunFacts, decide
+from glotgate.verdict.cell import Gate
 from tests.verdict.runs import (
     QUIZ,
     REFERENCES,
     SOURCES,
     check_of,
+    decided,
     judge,
     limited,
     policy_of,
@@ -72,7 +71,7 @@ def test_stored_records_get_the_same_checks_with_no_run(tmp_path):
     live = judge(tmp_path, quiz(), quiz(lost=20))
     golden, policy = store(tmp_path, []), policy_of()
     new = record_of(quiz(lost=20), store_outputs=False)
-    stored = Referee(golden, policy).judge(new).outcome
+    stored = Gate(golden, policy).judge(new).outcome
     assert (stored.checks, stored.agreed) == (live.checks, 180)
 
 
@@ -133,7 +132,7 @@ def test_a_change_to_a_metric_that_is_not_gated_voids_only_its_old_score(tmp_pat
 def test_a_limited_run_is_compared_on_the_same_items_and_is_no_release(tmp_path):
     outcome = judge(tmp_path, quiz(), limited(quiz(), 50))
     assert (outcome.verdict, outcome.old_metrics, outcome.n) == ("pass", {"accuracy": 100}, 50)
-    assert judge(tmp_path, quiz(), limited(quiz(), 50), release=True).verdict == "incomplete"
+    assert decided(tmp_path, [quiz()], [limited(quiz(), 50)], release=True).verdict == "incomplete"
 
 
 def test_items_that_the_golden_lacks_are_incomplete_but_hide_no_failure(tmp_path):
@@ -141,16 +140,6 @@ def test_items_that_the_golden_lacks_are_incomplete_but_hide_no_failure(tmp_path
     assert outcome.verdict == "incomplete"
     assert outcome.reasons == ["The golden lacks 150 of this run's 200 items."]
     assert judge(tmp_path, limited(quiz(), 50), quiz(lost=20)).verdict == "fail"
-
-
-def test_an_underpowered_cell_needs_a_hard_limit_for_a_release(tmp_path):
-    old, new = quiz(4, 4), quiz(4, 4, lost=4)
-    assert check_of(judge(tmp_path, old, new), "cell").underpowered
-    assert judge(tmp_path, old, new).verdict == "pass"
-    assert judge(tmp_path, old, old, release=True).verdict == "incomplete"
-    assert judge(tmp_path, old, old, "max_drop = 25", release=True).verdict == "pass"
-    assert judge(tmp_path, old, quiz(4, 4, lost=1), "max_drop = 25").verdict == "pass"
-    assert judge(tmp_path, old, new, "max_drop = 25", release=True).verdict == "fail"
 
 
 def test_a_floor_holds_with_or_without_a_golden_and_in_recording(tmp_path):
@@ -179,7 +168,8 @@ def test_recording_accepts_a_drop_but_not_a_smaller_sample(tmp_path):
 def test_an_advisory_cell_reports_without_blocking(tmp_path):
     outcome = judge(tmp_path, quiz(), quiz(lost=50), "language.yor_Latn.advisory = true")
     assert outcome.verdict == "pass"
-    assert (outcome.checks[0].verdict, outcome.checks[0].advisory) == ("fail", True)
+    check = outcome.checks[0]
+    assert (check.status, check.verdict, check.advisory) == ("advisory", "fail", True)
 
 
 def test_the_policy_chooses_the_gated_metric(tmp_path):
@@ -250,10 +240,11 @@ def test_groups_are_scored_apart(tmp_path):
 
 def test_short_nonsense_is_no_gain_on_a_golden_whose_outputs_ran_away(tmp_path):
     old = translation([REFERENCES[0] * 60, *REFERENCES[1:]], metrics=["cer"])
-    outcome = judge(tmp_path, old, translation(["zzz"] * 40, metrics=["cer"]), release=True)
-    assert outcome.metrics["cer"] < outcome.old_metrics["cer"]
+    outcome = decided(
+        tmp_path, [old], [translation([f"zq{n}" for n in range(40)], metrics=["cer"])]
+    )
+    assert outcome.cells[0].metrics["cer"] < outcome.cells[0].old_metrics["cer"]
     assert outcome.verdict == "incomplete"
-    assert judge(tmp_path, old, old, release=True).verdict == "pass"
 
 
 def test_recording_warns_when_most_outputs_end_in_a_thought(tmp_path):
@@ -274,14 +265,3 @@ def test_what_another_back_end_does_not_report_is_no_difference(tmp_path):
         "backend: a -> b",
         "quantization: none -> Q8_0",
     ]
-
-
-def test_a_verdict_that_a_program_acts_on_needs_evidence():
-    def verdict(old, new):
-        was, now = (RecordSet.of([record_of(run, True)]) for run in (old, new))
-        return decide(now, was, replace(policy_of(), needs_evidence=True), RunFacts()).verdict
-
-    assert verdict(quiz(12, 8), quiz(12, 8)) == "pass"
-    assert (
-        verdict(quiz(12, 8), quiz(12, 8, lost=3)) == verdict(quiz(3, 3), quiz(3, 3)) == "incomplete"
-    )

@@ -41,11 +41,11 @@ def test_wide_limits_pass_over_another_scale_and_say_so():
     assert len(rules.warnings) == 2
 
 
-def test_a_limit_on_a_cell_that_is_advisory_by_default_is_warned_of():
+def test_a_limit_on_a_cell_that_is_advisory_by_default_is_a_mistake():
     header = replace(DISTANCE, advisory=True)
-    assert "advisory = false" in policy_of("benchmark.mt.ceiling = 2").for_cell(header).warnings[0]
+    assert "advisory = false" in policy_of("benchmark.mt.ceiling = 2").for_cell(header).mistakes[0]
     rules = policy_of("benchmark.mt = {ceiling = 2, advisory = false}").for_cell(header)
-    assert (rules.advisory, rules.warnings) == (False, [])
+    assert (rules.advisory, rules.mistakes) == (False, [])
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,7 @@ def test_a_limit_on_a_cell_that_is_advisory_by_default_is_warned_of():
         ('cell."a/b".strict = true', "Unknown key 'strict'"),
         ("false_alarm = 5", "less than or equal to 0.5"),
         ("margin = -1", "greater than or equal to 0"),
+        ("max_symptoms = { wrong_languge = 5 }", "Did you mean wrong_language"),
         ("floor = nan", "finite"),
         ("floor = true", "valid number"),
     ],
@@ -100,7 +101,7 @@ def test_rules_that_reach_no_cell_are_never_silent():
 
 
 def test_the_manuals_examples_are_valid():
-    page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text("utf-8")
     examples = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert examples
     for example in examples:

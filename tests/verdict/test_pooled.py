@@ -70,13 +70,6 @@ def test_a_pool_of_one_exists_only_where_the_policy_asks(tmp_path):
     assert list(pool(tmp_path, OLDS[:1], OLDS[:1], "language.l0.pooled_margin = 0")) == ["l0"]
 
 
-def test_an_underpowered_pool_needs_hard_limits_for_a_release(tmp_path):
-    tiny = [quiz(3, 3, cell=cell) for cell in CELLS]
-    assert pool(tmp_path, tiny, tiny)["quiz"].verdict == "pass"
-    assert pool(tmp_path, tiny, tiny, release=True)["quiz"].verdict == "incomplete"
-    assert pool(tmp_path, tiny, tiny, "max_drop = 0", release=True)["quiz"].verdict == "pass"
-
-
 def test_selecting_cells_leaves_the_threshold_alone(tmp_path):
     assert pool(tmp_path, OLDS, OLDS[:2])["quiz"].alpha == pool(tmp_path, OLDS, OLDS)["quiz"].alpha
 
@@ -90,7 +83,7 @@ def test_the_thresholds_of_blocking_checks_add_up_to_the_false_alarm_rate(tmp_pa
     policy = policy_of("false_alarm = 0.01\nbenchmark.aside.advisory = true")
     budget = Thresholds(store(tmp_path, runs).cells.values(), policy)
     assert len(budget.pools) == 5
-    spent = 6 * (budget.cell + budget.health + 2 * budget.early) + sum(budget.pools.values())
+    spent = 6 * (budget.score + budget.symptoms + 2 * budget.early) + sum(budget.pools.values())
     assert spent == pytest.approx(0.01)
 
 

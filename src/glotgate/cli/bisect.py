@@ -6,12 +6,11 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from glotgate.cli.run_options import default_folder, options_of
 from glotgate.pipeline.bisection import Bisection, bisect, checkpoints_in
-from glotgate.pipeline.concluding import write_results
+from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import series
 from glotgate.report import phrasing
-from glotgate.report.folder import claimed
+from glotgate.report.folder import claimed, default_folder
 from glotgate.report.terminal import safe_lines
 from glotgate.verdict.outcomes import RunOutcome
 
@@ -22,15 +21,15 @@ ASSUMPTION = (
 
 def run(arguments: argparse.Namespace) -> int:
     checkpoints = checkpoints_in(arguments.folder)
-    folder = arguments.results or default_folder(arguments, "bisect")
-    options = options_of(arguments, results=folder)
+    folder = arguments.results or default_folder(arguments.settings, "bisect")
+    options = RunOptions.parsed(arguments, results=folder)
     tried: dict[Path, RunOutcome] = {}
     with claimed(folder), series(options, keep_base=True) as models:
 
         def trial(checkpoint: Path, cells: Collection[str] | None) -> RunOutcome:
-            case = models.gated(str(checkpoint), cells)
-            write_results(case, folder / checkpoint.name)
-            tried[checkpoint] = outcome = case.outcome
+            decision = models.gated(str(checkpoint), cells)
+            decision.write(folder / checkpoint.name)
+            tried[checkpoint] = outcome = decision.outcome
             said = f"{checkpoint}: {outcome.verdict}, {phrasing.tally(outcome)}"
             print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
             return outcome

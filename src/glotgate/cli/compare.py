@@ -1,24 +1,25 @@
-"""`glotgate compare`: what changed between two runs or goldens."""
+"""`glotgate compare`: what changed between stored runs or goldens, and the verdict on it."""
 
 import argparse
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
-from glotgate.cli.run_options import default_folder, options_of
 from glotgate.cli.selection import project_of
 from glotgate.cli.sweep_output import print_sweep, void_sweep, write_sweep
 from glotgate.data.languages import language
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.registry import METRICS
-from glotgate.pipeline.api import case_of
+from glotgate.pipeline.api import gate
+from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.stored import compare, open_stored
 from glotgate.report import phrasing
 from glotgate.report.comparison import CellChange, Comparison, Grouping, changes_table
-from glotgate.report.folder import claimed
+from glotgate.report.folder import claimed, default_folder
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.report.tables import Table, markdown, write_csv
+from glotgate.report.terminal import safe_lines
 from glotgate.verdict.outcomes import RunOutcome
 
 SECTIONS = ("languages", "english", "fertility")
@@ -29,33 +30,38 @@ COLUMNS = [
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.more:
+    if arguments.new[1:]:
         return _several(arguments)
-    if arguments.change or arguments.results:
-        raise GlotgateError("--change and --results are for comparing three runs or more.")
     project = project_of(arguments)
-    old, new = open_stored(arguments.old), open_stored(arguments.new)
+    old, new = open_stored(arguments.old), open_stored(arguments.new[0])
     policy = project.policy.for_suite(new.suite)
     comparison = compare(old, new, policy, _metric(arguments.metric))
+    decision = _gated(arguments.new[0], arguments)
     printers = {"table": _text, "markdown": _markdown, "csv": _csv, "json": _json}
-    printers[arguments.format](comparison)
+    printers[arguments.format](comparison, decision.outcome)
+    if arguments.results:
+        decision.write(arguments.results)
     if not comparison.changes:
         cell, reason = next(iter(comparison.not_comparable.items()))
         raise GlotgateError(f"No cell can be compared. For example, {cell}: {reason}.")
-    return 0
+    return 0 if decision else 1
+
+
+def _gated(path: Path, arguments: argparse.Namespace) -> Decision:
+    release, change, settings = arguments.release, arguments.change, arguments.settings
+    return gate(path, arguments.old, release=release, change=change, settings=settings)
 
 
 def _several(arguments: argparse.Namespace) -> int:
     """Each later run is gated against the first, as `sweep` would have."""
     if arguments.metric:
         raise GlotgateError("--metric is for comparing two runs. Set `metric` in the policy.")
-    folder = arguments.results or default_folder(arguments, "sweep")
+    folder = arguments.results or default_folder(arguments.settings, "sweep")
     with claimed(folder):
         void_sweep(folder)
         open_stored(arguments.old)
         project_of(arguments)
-        runs = (arguments.new, *arguments.more)
-        sweep = Sweep(str(arguments.old), [_candidate(path, arguments) for path in runs])
+        sweep = Sweep(str(arguments.old), [_candidate(path, arguments) for path in arguments.new])
         write_sweep(folder, sweep)
     print_sweep(sweep, arguments.format, folder)
     return 0 if sweep.smallest_passing else 1
@@ -63,9 +69,7 @@ def _several(arguments: argparse.Namespace) -> int:
 
 def _candidate(path: Path, arguments: argparse.Namespace) -> Candidate:
     try:
-        case = case_of(path, arguments.old, options_of(arguments))
-        policy = replace(case.policy, needs_evidence=True)
-        return Candidate(str(path), replace(case, policy=policy).outcome)
+        return Candidate(str(path), _gated(path, arguments).outcome)
     except GlotgateError as error:
         return Candidate(
             str(path), RunOutcome(verdict="incomplete", suite="", reasons=[str(error)])
@@ -97,27 +101,41 @@ def _opening(comparison: Comparison) -> list[str]:
     return [models, *comparison.notices]
 
 
-def _text(comparison: Comparison) -> None:
+def _verdict(outcome: RunOutcome) -> list[str]:
+    verdict = f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"
+    return [*phrasing.how_gated(outcome), *filter(None, [phrasing.why(outcome)]), verdict]
+
+
+def _text(comparison: Comparison, outcome: RunOutcome) -> None:
     print(*map(phrasing.printable, _opening(comparison)), sep="\n")
     for title, table in _tables(comparison).items():
         print("", title, *table.as_text(), sep="\n")
+    print("", *safe_lines(_verdict(outcome)), sep="\n")
 
 
-def _markdown(comparison: Comparison) -> None:
+def _markdown(comparison: Comparison, outcome: RunOutcome) -> None:
     print(*map(markdown, _opening(comparison)), sep="\n\n")
     for title, table in _tables(comparison).items():
         print("", f"### {title}", "", *table.as_markdown(), sep="\n")
+    print("", *map(markdown, _verdict(outcome)), sep="\n\n")
 
 
-def _json(comparison: Comparison) -> None:
+def _json(comparison: Comparison, outcome: RunOutcome) -> None:
     models = {"old_model": comparison.old_model, "new_model": comparison.new_model}
-    fields = {"format": 1, **models, "notices": comparison.notices, **_rows(comparison)}
+    fields = {
+        "format": 1,
+        "verdict": outcome.verdict,
+        **models,
+        "notices": comparison.notices,
+        **_rows(comparison),
+    }
     print(json.dumps(fields, indent=1, allow_nan=False))
 
 
-def _csv(comparison: Comparison) -> None:
+def _csv(comparison: Comparison, outcome: RunOutcome) -> None:
     notices = [{"note": notice} for notice in comparison.notices]
     sections = _rows(comparison) | {"notice": notices}
+    sections["verdict"] = [{"note": outcome.verdict}]
     rows = ({"section": name} | row for name, each in sections.items() for row in each)
     write_csv([COLUMNS, *([row.get(key) for key in COLUMNS] for row in rows)])
 

@@ -13,7 +13,6 @@ from typing import Any, cast
 import torch
 from tabulate import tabulate
 
-from glotgate.cli.run_options import options_of
 from glotgate.cli.workload import Work, seconds_for, work_of
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.backends import open_on_devices, placements
@@ -31,7 +30,8 @@ from glotgate.models.local.backend import LocalBackend, open_local
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.jobs import Runner
 from glotgate.models.spec import ModelSpec
-from glotgate.pipeline.models import engine_plan, template_warnings
+from glotgate.pipeline.models import engine_plan
+from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
 from glotgate.report.phrasing import count, printable
@@ -46,13 +46,12 @@ FLOAT32_ROUNDING, HALF_PRECISION_ROUNDING = 0.002, 0.15
 
 
 def run(arguments: argparse.Namespace) -> int:
-    plan = Plan.of(options_of(arguments), Path.cwd())
-    checks = Run(plan, [cell.id for cell in plan.cells])
-    checks.check_selection()
+    plan = Plan.of(RunOptions.parsed(arguments), Path.cwd())
+    checks = Run(plan)
     spec = engine_plan(plan.options, plan.suite, plan.cells).candidate
     if spec.is_gguf:
         raise GlotgateError("doctor checks transformers checkpoints, and not GGUF files.")
-    checks.check_data()
+    checks.prepare()
     places = placements(spec)
     spec = replace(spec, devices=places[0])
 
@@ -69,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         found = trial.answers(backend._ready_runner())
         _say("", *_speed(backend, works, plan), _memory(spec.devices))
         info = backend.info
-    warnings = [*info.warnings, *plan.warnings, *template_warnings(info, plan.cells)]
+    warnings = [*info.warnings, *checks.warnings]
     _say(*(f"Warning: {warning}" for warning in warnings), "")
     # A fast path that gave up on the way has left its answers to the plain one.
     if info.runtime["path"].endswith("plain"):

@@ -12,7 +12,7 @@ from glotgate.errors import GlotgateError
 from glotgate.metrics.base import Counter, Counts
 
 if TYPE_CHECKING:
-    from glotgate.verdict.outcomes import CellOutcome
+    from glotgate.verdict.outcomes import RunOutcome
 
 _CELL = "score/lines"
 _CHECK_FIELDS = ("change", "interval", "p", "detectable", "underpowered")
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="nfc",
         help="none gives sacreBLEU's figures exactly (default: nfc)",
     )
-    add("--baseline", type=Path, metavar="OLD", help="earlier outputs; exit 1 if HYP is worse")
+    add("--baseline", type=Path, metavar="OLD", help="earlier outputs; exit 1 unless HYP passes")
     add("--margin", type=float, metavar="DROP", help="the drop to allow (default: 1 on 0-100)")
     add("--false-alarm", type=float, metavar="RATE", help="of the paired test (default: 0.05)")
     add("--settings", type=Path, metavar="FILE", help="the glotgate.toml that has your own metric")
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = [f"{name} {result['score']:.4f} on {len(new)} lines", result["signature"]]
     if old:
         outcome = _compare(name, old[0], new, arguments)
-        check = outcome.checks[0]
+        check = outcome.cells[0].checks[0]
         result["verdict"] = outcome.verdict
         result |= {"baseline": check.old, "margin": check.bound, "alpha": check.alpha}
         result |= {field: getattr(check, field) for field in _CHECK_FIELDS}
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in result["warnings"]:
         print(f"glotgate: warning: {warning}", file=sys.stderr)
     print(json.dumps(result) if arguments.json else "\n".join(report))
-    return 1 if result.get("verdict") == "fail" else 0
+    return 0 if result.get("verdict", "pass") == "pass" else 1
 
 
 def _check_thresholds(arguments: argparse.Namespace) -> None:
@@ -151,20 +151,20 @@ def _warnings(references: Lines, signature: str) -> list[str]:
 
 def _compare(
     name: str, old: list[Counts], new: list[Counts], arguments: argparse.Namespace
-) -> "CellOutcome":
+) -> "RunOutcome":
     from glotgate.golden.record_set import RecordSet
     from glotgate.golden.recorder import record_of_counts
     from glotgate.verdict.decision import RunFacts, decide
     from glotgate.verdict.policy import Policy, SuitePolicyTable
 
     rules = {"false_alarm": arguments.false_alarm, "cell": {_CELL: {"margin": arguments.margin}}}
-    policy = Policy((SuitePolicyTable.model_validate(rules),), scores_only=True)
+    policy = Policy((SuitePolicyTable.model_validate(rules),))
     after, before = (RecordSet.of([record_of_counts(_CELL, name, each)]) for each in (new, old))
-    return decide(after, before, policy, RunFacts()).cells[0]
+    return decide(after, before, policy, RunFacts())
 
 
-def _describe(outcome: "CellOutcome") -> list[str]:
-    check, *limits = outcome.checks
+def _describe(outcome: "RunOutcome") -> list[str]:
+    check, *limits = outcome.cells[0].checks
     direction = "" if check.higher_is_better else " (lower is better)"
     interval = ", 95% interval {:+.4f} to {:+.4f}".format(*check.interval) if check.interval else ""
     if check.verdict == "fail":
@@ -172,9 +172,9 @@ def _describe(outcome: "CellOutcome") -> list[str]:
     elif outcome.verdict == "fail":
         finding = f"worse by more than the hard limit of {limits[0].bound:.4g}"
     elif check.undecided:
-        finding = f"but undecided: about {check.items_needed:,} lines would settle this drop"
-    elif check.detectable is None:
-        finding = "but underpowered: with these lines and this baseline, no drop could have failed"
+        finding = f"undecided: about {check.items_needed:,} lines would settle this drop"
+    elif outcome.verdict == "incomplete":
+        finding = "with these lines and this baseline, no drop could have failed"
     else:
         finding = f"a drop of about {check.detectable:.2f} would have failed"
     return [

@@ -6,28 +6,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from glotgate.cli.run_options import default_folder, options_of
 from glotgate.cli.sweep_output import print_sweep, void_sweep, write_sweep
 from glotgate.errors import GlotgateError
-from glotgate.pipeline.concluding import write_results
+from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import folder_name, series
 from glotgate.report import phrasing
-from glotgate.report.folder import claimed
+from glotgate.report.folder import claimed, default_folder
 from glotgate.report.sweep import Candidate, Sweep
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder = arguments.results or default_folder(arguments, "sweep")
+    folder = arguments.results or default_folder(arguments.settings, "sweep")
     candidates = []
     with claimed(folder):
         void_sweep(folder)
-        options = options_of(arguments, results=folder)
+        options = RunOptions.parsed(arguments, results=folder)
         with series(options) as models:
             for number, model in enumerate(arguments.models, start=1):
-                case, name = models.gated(model), folder_name(number, model)
-                write_results(case, folder / name, options.pinned, options.history)
-                candidates.append(Candidate(model, case.outcome, name))
-                print(phrasing.printable(f"{model}: {case.outcome.verdict}"), file=sys.stderr)
+                decision, name = models.gated(model), folder_name(number, model)
+                decision.write(folder / name)
+                candidates.append(Candidate(model, decision.outcome, name))
+                print(phrasing.printable(f"{model}: {decision.outcome.verdict}"), file=sys.stderr)
             golden = models.plan.golden.model
         sweep = Sweep(options.baseline or (golden.name if golden else ""), candidates)
         write_sweep(folder, sweep)
@@ -44,4 +43,4 @@ def void_after_refusal(given: Sequence[str]) -> None:
         )
     arguments, _ = parser.parse_known_args(given)
     with suppress(GlotgateError, OSError):
-        void_sweep(arguments.results or default_folder(arguments, "sweep"))
+        void_sweep(arguments.results or default_folder(arguments.settings, "sweep"))

@@ -3,15 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from glotgate.golden.record import CellRecord, Header, ItemRecord, counts_of, hash_output
-from glotgate.metrics.base import Metric
+from glotgate.golden.model import ModelSummary
+from glotgate.golden.record import CellRecord, Header, ItemRecord, hash_output
 from glotgate.metrics.signatures import canonical
-from glotgate.stats.effects import Evidence, number_clusters, weigh
-from glotgate.stats.signflip import Floats, Integers
-from glotgate.verdict.outcomes import ModelSummary
 
 _SETTING_NAMES = {
     "chat": "chat mode",
@@ -34,14 +30,6 @@ class Pairing:
     new: Sequence[ItemRecord]
     # Why no comparison would mean anything. Empty where one does.
     mismatches: list[str]
-
-    @cached_property
-    def clusters(self) -> Integers:
-        return number_clusters([item["cluster"] for item in self.old], {})
-
-    def weigh(self, metric: Metric) -> tuple[Evidence, Floats]:
-        old, new = counts_of(self.old, metric.name), counts_of(self.new, metric.name)
-        return weigh(metric, old, new, self.clusters)
 
     def where_scored(self, metric: str) -> "Pairing":
         """Without the references that either run could not score, which have no bytes."""

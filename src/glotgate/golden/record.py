@@ -1,6 +1,7 @@
 """A cell's run as a golden keeps it."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -10,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glotgate.errors import GlotgateError
+from glotgate.golden.model import ModelSummary
 from glotgate.hashing import fingerprint
 from glotgate.metrics.registry import METRICS
-from glotgate.verdict.outcomes import ModelSummary
 
 DECIMALS = 9
 UNKNOWN_METRIC = "Upgrade glotgate or, if it is your own, list its file under `modules`."
@@ -45,7 +46,9 @@ class Header:
     model: ModelSummary
     revisions: dict[str, str]
     store_outputs: bool
-    # The first release wrote none of the fields below.
+    # Older records lack the fields below.
+    # The percentage of the answers that are the commonest one, where there are answers.
+    same_answer: float | None = None
     # Of the symptoms whose test may change. The others' meaning is fixed.
     symptom_signatures: dict[str, str] = field(default_factory=dict)
     # Whether the model gave the likelihood of the references. None where none was asked for.
@@ -113,6 +116,10 @@ def score_of(cell_id: str, items: Sequence[ItemRecord], metric: str) -> float:
 def rate_of_symptom(items: Sequence[ItemRecord], symptom: str) -> float:
     shown = sum(symptom in item.get("symptoms", ()) for item in items)
     return round(100 * shown / len(items), DECIMALS)
+
+
+def share_of_commonest(answers: Sequence[Hashable]) -> float:
+    return round(100 * max(Counter(answers).values()) / len(answers), DECIMALS)
 
 
 def hash_output(item_id: str, output: str | int) -> str:

@@ -1,11 +1,11 @@
-"""A record on disk. Format 1 must stay readable: see docs/formats.md."""
+"""A record on disk. Format 1 must stay readable: see docs/reference.md."""
 
 import gc
 import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def record_path(folder: Path, cell_id: str) -> Path:
 
 def dumps(record: CellRecord) -> str:
     fields = {"format": FORMAT, **asdict(record.header)}
-    del fields["model"]["runtime"]
+    del fields["model"]["runtime"], fields["model"]["untested"]
     if not fields["left_out"]:
         del fields["left_out"]
     body = "".join(_line(item) for item in record.items)
@@ -102,9 +102,20 @@ def _header_type() -> TypeAdapter[Header]:
 
 def _header_of(fields: Mapping[str, Any], origin: str | Path) -> Header:
     try:
-        return _header_type().validate_python(fields)
+        return _migrated(_header_type().validate_python(fields))
     except ValidationError:
         raise GlotgateError(f"{origin} was edited after it was recorded. {_REMEDY}") from None
+
+
+def _migrated(header: Header) -> Header:
+    """Own benchmarks once had the option `chat_prompts`, which left the usual stop unrecorded."""
+    settings = {**header.settings, "options": dict(header.settings.get("options", {}))}
+    if not settings["options"].pop("chat_prompts", None):
+        return header
+    if header.output_language and not (settings["chat"] or settings["stop"]):
+        # Only a correction was not checked for copying.
+        settings["stop"] = ["\n" if "copied" in header.health else "\n\n"]
+    return replace(header, settings=settings)
 
 
 def _damage(body: str, items: int) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from glotgate.errors import GlotgateError
+from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord, Header
 from glotgate.golden.record_file import SUFFIX, load_header, loads, record_path
 from glotgate.hashing import fingerprint
-from glotgate.verdict.outcomes import ModelSummary
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Turning a cell's run into its record."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from glotgate.errors import GlotgateError
+from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import (
     DECIMALS,
     CellRecord,
@@ -14,6 +16,7 @@ from glotgate.golden.record import (
     hash_output,
     rate_of_symptom,
     score_of,
+    share_of_commonest,
 )
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.hashing import fingerprint
@@ -21,10 +24,10 @@ from glotgate.metrics.base import Counts
 from glotgate.models.interface import Likelihood, Prompt, Shot
 from glotgate.tasks.base import CellRun, Question, Response, Settings
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LOG_RANK, scored_text
-from glotgate.verdict.outcomes import ModelSummary
 
 # Counts in bits are rounded to these decimals, so that a golden's diff stays quiet.
 _COARSE = {BITS_PER_BYTE: 1, LOG_RANK: 1, "log_loss": 2}
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) -> CellRecord:
@@ -64,6 +67,7 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
         model=ModelSummary(name=run.model.name, identity=dict(sorted(run.model.identity.items()))),
         revisions=dict(sorted(run.revisions.items())),
         store_outputs=store_outputs,
+        same_answer=_same_answer(pairs),
         symptom_signatures=finder.signatures if finder else {},
         likelihood=_likelihood_state(run),
         left_out=list(run.left_out),
@@ -118,7 +122,7 @@ def _item_of(
     if item.shared_sentence:
         record["sentence"] = fingerprint(" ".join(item.shared_sentence.split()), length=12)
     # A server can send half of a surrogate pair, which UTF-8 cannot hold.
-    text = response.output and response.output.encode(errors="replace").decode()
+    text = response.output and _LONE_SURROGATE.sub("\ufffd", response.output)
     output = response.choice if text is None else text
     if output is not None and store_outputs:
         record["output"] = output
@@ -153,6 +157,17 @@ def _keep_rounding(
             item["counts"].update((name, was["counts"][name]) for name in coarse)
             if "pieces" in item and "pieces" in was:
                 item["pieces"] = was["pieces"]
+
+
+def _same_answer(pairs: Sequence[tuple[Question, Response]]) -> float | None:
+    if all(reply.output is None and reply.choice is None for _, reply in pairs):
+        return None
+    return share_of_commonest(
+        [
+            reply.choice if asked.item.choices else (reply.output or "").strip()
+            for asked, reply in pairs
+        ]
+    )
 
 
 def _likelihood_state(run: CellRun) -> Literal["scored", "unavailable"] | None:

@@ -22,7 +22,10 @@ def rescored(old: CellRecord, new: CellRecord, run: CellRun | None) -> CellRecor
     recounters = {
         name: recounter
         for name, signature in new.header.signatures.items()
-        if not unchanged or canonical(old.header.signatures.get(name, "")) != canonical(signature)
+        # A user's own function may have been edited, with no change to its version.
+        if not unchanged
+        or "|python:" in signature
+        or canonical(old.header.signatures.get(name, "")) != canonical(signature)
         if (recounter := run.cell.benchmark.recounter(run.cell, name))
     }
     symptoms = [name for name in new.header.health if name != CUT_OFF or name in old.header.health]

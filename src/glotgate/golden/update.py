@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.files import locked
 from glotgate.golden.record import Header
 from glotgate.golden.record_file import dumps, record_path
@@ -38,7 +38,7 @@ def commit(
     if not chosen:
         return []
     if absent := [cell_id for cell_id in chosen if cell_id not in run.cells]:
-        raise GlotgateError(f"The golden is unchanged: the run has no record of {_few(absent)}.")
+        raise GlotgateError(f"The golden is unchanged: the run has no record of {some(absent)}.")
     try:
         with locked(folder.parent):
             # Another process may have written to the folder while the cells ran.
@@ -84,7 +84,7 @@ def _mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[
         if theirs.identity.get(key) != identity.get(key)
     ]
     return (
-        f"A golden holds one model, and this update would leave {_few([cell.id for cell in left])} "
+        f"A golden holds one model, and this update would leave {some([cell.id for cell in left])} "
         f"in {golden.folder} as recorded from {theirs.name}, which differs from this model in "
         f"{', '.join(keys)}. Record every cell in one run in which all pass, remove the files of "
         "cells that you no longer run or name them in the policy's `retired`, or record into "
@@ -157,15 +157,10 @@ def _notes(before: RecordSet, run: RecordSet, chosen: list[str]) -> list[str]:
             "model's. Name the weights with --model-identity to have that checked."
         )
     if fewer := [id_ for id_ in replaced if run.cells[id_].n < before.cells[id_].n]:
-        notes.append(f"The data now has fewer items than before in {_few(fewer)}.")
+        notes.append(f"The data now has fewer items than before in {some(fewer)}.")
     if limited := [id_ for id_ in chosen if run.cells[id_].n < run.cells[id_].total_items]:
         notes.append(
-            f"Only some items are recorded for {_few(limited)}, so a run without --limit will be "
+            f"Only some items are recorded for {some(limited)}, so a run without --limit will be "
             "incomplete."
         )
     return notes
-
-
-def _few(cell_ids: list[str]) -> str:
-    more = f" and {len(cell_ids) - 3} more" if len(cell_ids) > 3 else ""
-    return ", ".join(cell_ids[:3]) + more

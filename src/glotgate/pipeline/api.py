@@ -10,17 +10,16 @@ from typing import Any
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
 from glotgate.golden.record_set import RecordSet
-from glotgate.pipeline.answering import Answered, InMemory, answer
-from glotgate.pipeline.concluding import Case, record_golden, write_results
+from glotgate.pipeline.decision import Decision, Folder, folder_of
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.run import InMemory, Run
 from glotgate.pipeline.stored import open_stored
-from glotgate.report import page, phrasing, terminal
+from glotgate.report import phrasing
 from glotgate.settings import load_project
-from glotgate.verdict.outcomes import CellOutcome, Change, Check, Verdict
+from glotgate.verdict.outcomes import ChangeKind
 from glotgate.verdict.waivers import read_waivers
 
-Folder = str | os.PathLike[str]
 _LOG = logging.getLogger("glotgate")
 # Options that `evaluate` would ignore, and what takes their place.
 _NOT_FOR_EVALUATE = {
@@ -47,23 +46,21 @@ class CellScores:
 class Evaluation:
     """A model's answers to a suite, scored and not yet compared with any other's."""
 
-    def __init__(self, answered: Answered) -> None:
-        self._run, self._records, self._facts = answered
+    def __init__(self, run: Run) -> None:
+        self._plan, self._records, self._facts = run.plan, run.records, run.facts
         self.cells = {
             id_: CellScores(id_, cell.n, dict(cell.scores), dict(cell.health))
             for id_, cell in self._records.cells.items()
         }
 
-    def record(self, folder: Folder | None = None) -> "Decision":
+    def record(self, folder: Folder | None = None) -> Decision:
         """Make this the golden in `folder`, which is the suite's own by default."""
-        path = self._run.plan.golden_folder if folder is None else _folder(folder, "golden")
-        warnings = [*self._facts.warnings, *self._run.recording_warnings()]
-        facts = replace(self._facts, recording=True, warnings=warnings)
-        case = Case(self._records, RecordSet.open(path), self._run.plan.policy, facts)
-        for cell in phrasing.troubled(case.outcome):
+        path = self._plan.golden_folder if folder is None else folder_of(folder, "golden")
+        facts = replace(self._facts, recording=True)
+        decision = Decision(self._records, RecordSet.open(path), self._plan.policy, facts)
+        for cell in phrasing.troubled(decision.outcome):
             raise GlotgateError(f"The golden is unchanged. {cell.id}: {phrasing.cause(cell)}")
-        record_golden(case, path, self.cells)
-        decision = Decision(case)
+        decision.record_golden(path, self.cells)
         for warning in decision.warnings:
             _LOG.warning("%s", phrasing.printable(warning))
         return decision
@@ -72,35 +69,6 @@ class Evaluation:
         model = self._facts.model.name if self._facts.model else ""
         cells = phrasing.count(len(self.cells), "cell")
         return f"<Evaluation of {model} on {self._facts.suite}: {cells}>"
-
-
-class Decision:
-    """Whether a model is worse than another. It is true only if the verdict is "pass"."""
-
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        outcome = case.outcome
-        self.verdict: Verdict = outcome.verdict
-        self.cells: dict[str, CellOutcome] = {cell.id: cell for cell in outcome.cells}
-        self.checks: list[Check] = outcome.checks
-        self.reasons: list[str] = outcome.reasons
-        self.warnings: list[str] = phrasing.warnings(outcome)
-
-    def write(self, folder: Folder) -> None:
-        """Write the files of `--results`, in place of any earlier run's."""
-        write_results(self._case, _folder(folder, "results"))
-
-    def __bool__(self) -> bool:
-        return self.verdict == "pass"
-
-    def __str__(self) -> str:
-        return "\n".join(terminal.closing_lines(self._case.outcome, None))
-
-    def __repr__(self) -> str:
-        return f"<Decision: {self.verdict}, {phrasing.tally(self._case.outcome)}>"
-
-    def _repr_html_(self) -> str:
-        return page.render_for_notebook(self._case.outcome)
 
 
 def evaluate(model: Any = None, *, tokenizer: Any = None, **options: Any) -> Evaluation:
@@ -115,7 +83,7 @@ def evaluate(model: Any = None, *, tokenizer: Any = None, **options: Any) -> Eva
     _check_borrowing(borrowed, tokenizer, options)
     name = model if borrowed is None else type(borrowed).__name__
     plan = Plan.of(RunOptions.of({**options, "model": name}), Path.cwd())
-    return Evaluation(answer(plan, None if borrowed is None else InMemory(borrowed, tokenizer)))
+    return Evaluation(Run(plan).answer(None if borrowed is None else InMemory(borrowed, tokenizer)))
 
 
 def gate(
@@ -123,7 +91,7 @@ def gate(
     against: Evaluation | Folder | None = None,
     *,
     release: bool = False,
-    change: Change | None = None,
+    change: ChangeKind | None = None,
     settings: Folder | None = None,
 ) -> Decision:
     """Decide whether `new` is worse than `against`, which is the suite's golden by default.
@@ -131,20 +99,14 @@ def gate(
     Each is an evaluation, or the folder of a golden or of a run's results.
     """
     options = RunOptions.of({"release": release, "change": change, "settings": settings})
-    return Decision(case_of(new, against, options))
-
-
-def case_of(
-    new: Evaluation | Folder, against: Evaluation | Folder | None, options: RunOptions
-) -> Case:
     if isinstance(new, Evaluation):
-        records, facts, plan = new._records, new._facts, new._run.plan
+        records, facts, plan = new._records, new._facts, new._plan
         policy, golden = plan.policy, plan.golden_folder
         if options.settings:
             policy = load_project(options.settings).policy.for_suite(facts.suite)
     else:
         project = load_project(options.settings or find_settings(Path.cwd()))
-        stored = open_stored(_folder(new, "new"))
+        stored = open_stored(folder_of(new, "new"))
         records, facts = stored.records, stored.facts
         policy, golden = stored.policy_in(project), project.root / "golden" / facts.suite
     if against is None:
@@ -152,20 +114,13 @@ def case_of(
     elif isinstance(against, Evaluation):
         old = against._records
     else:
-        older = open_stored(_folder(against, "against"))
+        older = open_stored(folder_of(against, "against"))
         old = older.records
         # A golden has its own waivers. Any other run is a baseline, and takes the suite's.
-        golden = golden if older.outcome else _folder(against, "against")
+        golden = golden if older.outcome else folder_of(against, "against")
     policy = replace(policy.with_change(options.change), waivers=read_waivers(golden))
-    return Case(records, old, policy, replace(facts, release=options.release))
-
-
-def _folder(value: object, name: str) -> Path:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise GlotgateError(
-            f"{name} takes a folder's path, not {type(value).__name__} {value!r:.40}."
-        )
-    return Path(value).expanduser().absolute()
+    old.require_one_model()
+    return Decision(records, old, policy, replace(facts, release=options.release)).settled()
 
 
 def _check_borrowing(model: object, tokenizer: object, options: Mapping[str, Any]) -> None:

@@ -12,8 +12,9 @@ from glotgate.golden.recorder import record_of
 from glotgate.models.interface import Capability, Models
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
-from glotgate.suites.chat_mode import settled
 from glotgate.tasks.base import Cell, CellRun
+from glotgate.tasks.fitted import fitted
+from glotgate.tasks.likelihood import BITS_PER_BYTE
 from glotgate.tasks.running import evaluate
 from glotgate.verdict import early_look
 from glotgate.verdict.cell import Judgement
@@ -48,25 +49,29 @@ class Evaluator:
             # A cell that cannot run says so in its own test.
             with suppress(GlotgateError):
                 evaluated = self._evaluate(cell, models, items, only_likelihood=only_likelihood)
-                if judgement := early_look.early_failure(self._plan.referee, *evaluated):
+                if judgement := early_look.early_failure(self._plan.gate, *evaluated):
                     return judgement
         return None
 
     def _looks(self, cells: Sequence[Cell], models: Models) -> Iterator[_Look]:
         """Likelihood first, which is the sharpest and needs no generation. Then generated text."""
-        referee, limit = self._plan.referee, self._plan.options.limit
-        recorded = [(c, referee.golden.cells[c.id]) for c in cells if c.id in referee.golden.cells]
+        gate, limit = self._plan.gate, self._plan.options.limit
+        model = models.candidate.info
+        recorded = [
+            (self._plan.as_asked(cell, model), golden)
+            for cell in cells
+            if (golden := gate.golden.cells.get(cell.id))
+            and not gate.policy.for_cell(golden).advisory
+        ]
         for cell, golden in recorded:
-            items = min(early_look.items_to_look_at(referee, golden), limit or golden.n, golden.n)
+            items = min(early_look.items_to_look_at(gate, golden), limit or golden.n, golden.n)
             needed = Capability.CHAT_LIKELIHOOD if cell.settings.chat else Capability.LIKELIHOOD
-            able = needed in models.candidate.info.capabilities
-            if able and early_look.gates_likelihood(referee, golden):
+            if needed in model.capabilities and BITS_PER_BYTE in golden.signatures:
                 yield _Look(cell, items, only_likelihood=True)
         for cell, golden in recorded:
-            items = early_look.items_to_look_at(referee, golden)
+            items = early_look.items_to_look_at(gate, golden)
             cheap = cell.benchmark.writes_text and not cell.benchmark.needs_judge
-            blocks = not referee.policy.for_cell(golden).advisory
-            if cheap and blocks and 2 * items <= min(limit or golden.n, golden.n):
+            if cheap and 2 * items <= min(limit or golden.n, golden.n):
                 yield _Look(cell, items, only_likelihood=False)
 
     @cached_property
@@ -78,11 +83,21 @@ class Evaluator:
     ) -> Evaluated:
         old = self._plan.golden.read(cell.id)
         drafts = old.drafts if old else {}
-        cell = settled(cell, old.header.settings["chat"] if old else None, models.candidate.info)
+        cell = self._plan.as_asked(cell, models.candidate.info)
+        approved = None if self._plan.options.recording else old
+        ids = [item["id"] for item in approved.items] if approved else []
+        settings = approved.header.settings if approved else None
         store_outputs = self._plan.suite.store_outputs(cell)
         try:
+            cell = fitted(cell, self._files, models.candidate, settings)
             run = evaluate(
-                cell, self._files, models, limit, drafts, only_likelihood=only_likelihood
+                cell,
+                self._files,
+                models,
+                limit,
+                drafts,
+                recorded=ids,
+                only_likelihood=only_likelihood,
             )
         except GlotgateError as error:
             raise (error if store_outputs else withheld(error)) from None

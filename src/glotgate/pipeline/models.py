@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.models.engine import EnginePlan
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
-from glotgate.pipeline.options import RunOptions
-from glotgate.report import phrasing
+from glotgate.pipeline.options import RunOptions, flag_of
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
 
@@ -29,10 +28,10 @@ def engine_plan(option: RunOptions, suite: Suite, cells: Sequence[Cell]) -> Engi
     """An option that would be ignored is an error, since another model would be gated."""
     for name, needed in NEEDS.items():
         if getattr(option, name) and not getattr(option, needed):
-            raise GlotgateError(f"{_flag(name)} needs {_flag(needed)}.")
+            raise GlotgateError(f"{flag_of(name)} needs {flag_of(needed)}.")
     for name in LOCAL_ONLY:
         if option.endpoint and getattr(option, name):
-            raise GlotgateError(f"{_flag(name)} does not reach a server. Name it in --model.")
+            raise GlotgateError(f"{flag_of(name)} does not reach a server. Name it in --model.")
     if not option.model and (option.baseline or not suite.notice):
         raise GlotgateError(f"Give --model: the {suite.name} suite has no model of its own.")
 
@@ -99,17 +98,19 @@ def require_capabilities(model: ModelInfo, cells: Sequence[Cell]) -> None:
 
 
 def template_warnings(model: ModelInfo, cells: Sequence[Cell]) -> Iterator[str]:
-    """A chat model that is asked without its template gives a score that means little."""
+    """`cells` are as they will be asked."""
     plain = [
         cell
         for cell in cells
-        if not cell.settings.chat and cell.benchmark.takes("chat", cell.settings)
+        if not cell.settings.chat
+        and cell.benchmark.takes("chat", cell.settings)
+        and cell.benchmark.needs(replace(cell.settings, chat=True)) <= model.capabilities
     ]
     if model.tuned_for_chat and plain:
         yield (
-            f"{model.name} has a chat template, and {_benchmarks(plain)} asked it without. "
-            "If it is instruction-tuned, set chat = true in the suite, or use --chat, and record "
-            "again."
+            f"{model.name} is tuned for chat, and {_benchmarks(plain)} asked it in plain text, as "
+            "the golden, the suite or --no-chat says. To test it as a chat, record the golden "
+            "with --chat."
         )
 
 
@@ -122,8 +123,4 @@ def _without_logprobs(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _benchmarks(cells: Sequence[Cell]) -> str:
-    return phrasing.some(list(dict.fromkeys(cell.benchmark.id for cell in cells)))
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return some(list(dict.fromkeys(cell.benchmark.id for cell in cells)))

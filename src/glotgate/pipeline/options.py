@@ -1,106 +1,160 @@
-"""The options of a run, as the command line or Python's keywords give them."""
+"""Each option of a run, declared once for pytest, the commands and Python. It imports quickly."""
 
-import os
-from collections.abc import Mapping
+from argparse import ArgumentTypeError
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import BeforeValidator, Field, StrictBool, ValidationError
+from typing import Any, Literal, Self, get_args
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models.spec import BackendName, ModelSpec
-from glotgate.toml_table import TomlTable
-from glotgate.verdict.outcomes import Change
+from glotgate.pipeline.option_values import at_least, names, one_of, path, seconds, switch, text
+from glotgate.verdict.outcomes import ChangeKind
+
+_MODEL = "PATH_OR_HUB_ID"
 
 
-def _name(value: Any) -> Any:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
-    # An unset variable in a script must not fall back on a default that passes.
-    if isinstance(text, str) and not text.strip():
-        raise ValueError("It is empty")
-    return text
+def _option(read: Callable[[Any], Any], metavar: str, help: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"type": read, "metavar": metavar, "help": help})
 
 
-def _path(value: Any) -> Any:
-    return Path(value).expanduser().absolute() if isinstance(_name(value), str) else value
+def _choice(choices: Iterable[str], help: str, default: str | None = None) -> Any:
+    return _option(one_of(*choices), "{" + ",".join(choices) + "}", help, default)
 
 
-def _names(value: Any) -> Any:
-    texts = [value] if isinstance(value, str) else value
-    if not isinstance(texts, list | tuple | set) or not all(
-        isinstance(each, str) for each in texts
-    ):
-        raise ValueError("It takes a text, or a list of texts")
-    names = tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
-    if not names:
-        raise ValueError("It is empty")
-    return names
+def _switch(help: str, default: bool | None = False) -> Any:
+    return _option(switch, "", help, default)
 
 
-Name = Annotated[str, BeforeValidator(_name)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
-Place = Annotated[Path, BeforeValidator(_path)]
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """the model"""
+
+    model: str | None = _option(text, _MODEL, "or a GGUF file, or a served name")
+    revision: str | None = _option(text, "REVISION", "the model's branch, tag or commit on the Hub")
+    adapter: str | None = _option(text, _MODEL, "a LoRA adapter for the model")
+    backend: BackendName | None = _choice(
+        get_args(BackendName), "the library that runs a checkpoint; default: transformers"
+    )
+    dtype: str = _choice(
+        ("auto", "float32", "bfloat16", "float16"),
+        "auto is float32 on a CPU, and on a GPU the checkpoint's own",
+        "auto",
+    )
+    devices: tuple[str, ...] = _option(names, "NAMES", "such as cuda:0,cuda:1 or mps", ())
+    trust_remote_code: bool = _switch("run code that comes with a model")
+    plain: bool = _switch("use the slow reference path, not a fast one")
+    ray: str | None = _option(text, "ADDRESS", "run the replicas on this Ray cluster")
+    no_cache: bool = _switch("neither read nor write stored model outputs")
 
 
-class RunOptions(TomlTable):
-    """Each is named as its flag is. docs/options.md says what they mean."""
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    """servers and judges"""
 
-    model: Name | None = None
-    revision: Name | None = None
-    adapter: Name | None = None
-    backend: BackendName | None = None
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    devices: Names = ()
-    trust_remote_code: StrictBool = False
-    plain: StrictBool = False
-    ray: Name | None = None
-    no_cache: StrictBool = False
+    endpoint: str | None = _option(text, "URL", "an OpenAI-compatible server, .../v1")
+    model_identity: str | None = _option(text, "NAME", "names the served weights, for the cache")
+    concurrency: int = _option(at_least(1), "N", "requests in flight", ModelSpec.concurrency)
+    request_timeout: float = _option(
+        seconds, "SECONDS", "how long to wait for a reply", ModelSpec.timeout_seconds
+    )
+    judge: str | None = _option(text, _MODEL, "the model that judges win-rates")
+    judge_endpoint: str | None = _option(text, "URL", "the server that has the judge")
+    judge_identity: str | None = _option(text, "NAME", "as --model-identity, for the judge")
 
-    endpoint: Name | None = None
-    model_identity: Name | None = None
-    concurrency: Annotated[int, Field(ge=1, strict=True)] = ModelSpec.concurrency
-    request_timeout: Annotated[float, Field(gt=0)] = ModelSpec.timeout_seconds
-    judge: Name | None = None
-    judge_endpoint: Name | None = None
-    judge_identity: Name | None = None
 
-    settings: Place | None = None
-    suite: Name | None = None
-    cells: Names = ()
-    lang: Names = ()
-    limit: Annotated[int, Field(ge=1, strict=True)] | None = None
-    shots: Annotated[int, Field(ge=0, strict=True)] | None = None
-    chat: StrictBool | None = None
-    answers: Literal["logprobs", "generated"] | None = None
-    download_rest: StrictBool = False
-    data: Place | None = None
-    golden: Place | None = None
-    baseline: Name | None = None
+@dataclass(frozen=True, kw_only=True)
+class SuiteOptions:
+    """what to run"""
 
-    release: StrictBool = False
-    change: Change | None = None
-    recording: StrictBool = False
-    fail_fast: StrictBool = False
-    results: Place | None = None
-    pinned: Place | None = None
-    history: Place | None = None
+    settings: Path | None = _option(path, "FILE", "default: the nearest glotgate.toml")
+    suite: str | None = _option(text, "NAME", "a built-in suite, or one of glotgate.toml")
+    cells: tuple[str, ...] = _option(names, "IDS", "cell ids or patterns, with commas between", ())
+    lang: tuple[str, ...] = _option(names, "CODES", "languages, such as yor_Latn,sw,Hausa", ())
+    limit: int | None = _option(at_least(1), "N", "only N items of each cell")
+    shots: int | None = _option(at_least(0), "N", "override the suite's number of examples")
+    chat: bool | None = _switch(
+        "ask as a chat; default: as the golden was, or as it is tuned", None
+    )
+    answers: Literal["logprobs", "generated"] | None = _choice(
+        ("logprobs", "generated"), "read choices from log-probabilities, or from generated text"
+    )
+    data: Path | None = _option(path, "DIR", "local data, in DIR/<dataset>/, not downloads")
+    download_rest: bool = _switch("with --data: download the data sets that have no folder there")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """the verdict"""
+
+    golden: Path | None = _option(path, "DIR", "default: golden/<suite>")
+    baseline: str | None = _option(text, _MODEL, "run this model first, in place of a golden")
+    release: bool = _switch("pass only if the whole of a real suite ran")
+    change: ChangeKind | None = _choice(
+        get_args(ChangeKind), "what was done to the model; default: inferred from the two models"
+    )
+    fail_fast: bool = _switch("end the run as soon as it is certain to fail")
+    results: Path | None = _option(path, "DIR", "default: under .glotgate/")
+    pinned: Path | None = _option(path, "DIR", "also report the distance from an older golden")
+    history: Path | None = _option(path, "DIR", "also report the trend over these past runs")
+
+
+GROUPS = (ModelOptions, ServerOptions, SuiteOptions, GateOptions)
+_DECLARED = {each.name: each for group in GROUPS for each in fields(group)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(ModelOptions, ServerOptions, SuiteOptions, GateOptions):
+    # pytest's --snapshot-update.
+    recording: bool = False
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """A value of None is an option that was not given."""
+        values = {}
+        for name, value in keywords.items():
+            if name not in _DECLARED:
+                raise unknown("option", name, _DECLARED)
+            try:
+                if value is not None:
+                    values[name] = _DECLARED[name].metadata["type"](value)
+            except ArgumentTypeError as error:
+                raise GlotgateError(f"The option {name} is wrong: it {error}.") from None
+        return cls(**values)
+
+    @classmethod
+    def parsed(cls, arguments: object, **more: Any) -> Self:
+        """From what argparse or pytest made of a command line."""
+        given = {key: value for key, value in vars(arguments).items() if key in _DECLARED}
+        return cls.of({key: value for key, value in (given | more).items() if value != []})
 
     def for_model(self, name: str) -> Self:
         """For one of several models. What only a checkpoint can take passes a GGUF file by."""
-        fixed = ("dtype", "backend") if ModelSpec(name, endpoint=self.endpoint).is_gguf else ()
-        defaults = {
-            key: each.default for key, each in type(self).model_fields.items() if key in fixed
-        }
-        return self.model_copy(update={"model": name, **defaults})
+        if ModelSpec(name, endpoint=self.endpoint).is_gguf:
+            return replace(self, model=name, dtype="auto", backend=None)
+        return replace(self, model=name)
 
-    @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        """A value of None is an option that was not given."""
-        for key in values.keys() - cls.model_fields.keys():
-            raise unknown("option", key, cls.model_fields)
-        try:
-            return cls(**{key: value for key, value in values.items() if value is not None})
-        except ValidationError as error:
-            problem = error.errors()[0]
-            message = problem["msg"].removeprefix("Value error, ")
-            raise GlotgateError(f"The option {problem['loc'][0]} is wrong. {message}.") from None
+
+def names_in(*groups: type, but: Iterable[str] = ()) -> list[str]:
+    return [each.name for group in groups for each in fields(group) if each.name not in but]
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_options(add: Callable[..., object], *chosen: str, **reworded: str) -> None:
+    """Give a parser these options. Those in `reworded` get that help in place of their own."""
+    for name in (*chosen, *reworded):
+        flag, option = flag_of(name), _DECLARED[name]
+        details = {**option.metadata, "help": reworded.get(name, option.metadata["help"])}
+        if details["type"] is switch:
+            add(flag, action="store_true", default=option.default, help=details["help"])
+        elif details["type"] is names:
+            add(flag, action="extend", default=[], **details)
+        else:
+            add(flag, default=option.default, **details)
+        if name == "chat":
+            add(
+                "--no-chat", action="store_false", dest=name, default=None, help="ask in plain text"
+            )

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Self
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.files import find_settings
+from glotgate.files import bundled, find_settings
 from glotgate.golden.record_set import RecordSet
+from glotgate.models.interface import ModelInfo
 from glotgate.pipeline.options import RunOptions
 from glotgate.report.folder import DEFAULT_FOLDER, RECORDS
 from glotgate.settings import Project, load_project
+from glotgate.suites.chat_mode import settled
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
-from glotgate.verdict.cell import Referee
-from glotgate.verdict.decision import CellName, RunFacts, referee_of
+from glotgate.verdict.cell import Gate
+from glotgate.verdict.decision import CellName, RunFacts, gate_of
 from glotgate.verdict.policy import Policy
 from glotgate.verdict.waivers import read_waivers
 
@@ -43,12 +45,15 @@ class Plan:
             raise GlotgateError(f"--baseline takes the place of a golden. Drop it, or {other}.")
         project = load_project(options.settings or find_settings(start))
         suite = _suite_of(project, options)
+        suite = suite.narrowed(options.lang) if suite.adds_languages else suite
         suite = suite.with_data(options.data, options.download_rest)
         chosen = suite.overridden(shots=options.shots, chat=options.chat, answers=options.answers)
         warnings = [*chosen.warnings, *project.policy.check_cells(suite.name, suite.cells)]
         chosen = chosen.narrowed(options.lang) if options.lang else chosen
         cells = _matching(chosen.cells, options.cells)
         golden = options.golden or project.root / "golden" / suite.name
+        if suite.name == "sample" and not (options.golden or options.recording or golden.exists()):
+            golden = bundled("golden") / "sample"
         policy = project.policy.for_suite(suite.name).with_change(options.change)
         return cls(
             options=options,
@@ -64,6 +69,11 @@ class Plan:
     def require_safe_results(self) -> None:
         for kept in filter(None, (self.golden_folder, self.options.pinned)):
             require_outside(kept, self.results)
+
+    def as_asked(self, cell: Cell, model: ModelInfo) -> Cell:
+        """In the golden's chat mode or, where that has no say, the one that suits the model."""
+        recorded = self.golden.cells.get(cell.id)
+        return settled(cell, recorded.settings["chat"] if recorded else None, model)
 
     @property
     def records(self) -> Path:
@@ -87,8 +97,8 @@ class Plan:
         return RecordSet.open(self.golden_folder)
 
     @cached_property
-    def referee(self) -> Referee:
-        return referee_of(self.golden, self.policy, self.facts)
+    def gate(self) -> Gate:
+        return gate_of(self.golden, self.policy, self.facts)
 
 
 def require_outside(kept: Path, results: Path) -> None:
@@ -101,8 +111,10 @@ def name_of(cell: Cell) -> CellName:
 
 
 def _suite_of(project: Project, options: RunOptions) -> Suite:
-    """Cells that are named with no suite, and are not the sample's, make a suite of their own."""
+    """In place of the sample, a baseline gets `preflight`, and named cells their own suite."""
     suite = project.suite(options.suite)
+    if options.baseline and not options.suite and not options.cells and suite.name == "sample":
+        return project.suite("preflight")
     if options.suite or suite.name != "sample" or not options.cells:
         return suite
     in_sample = all(any(_fits(cell, each) for cell in suite.cells) for each in options.cells)

@@ -1,164 +1,260 @@
-"""One run of the gate: what it refuses at the start, what it gathers, and how it ends."""
+"""The driver: it takes one model through a plan's cells, for pytest, Python and the commands."""
 
-from collections.abc import Collection, Sequence
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from glotgate.errors import GlotgateError
 from glotgate.golden import update
+from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
-from glotgate.models.engine import Status
+from glotgate.models import engine
 from glotgate.models.interface import ModelInfo, Models
-from glotgate.pipeline.concluding import Case
-from glotgate.pipeline.data_check import files_for, require_data
-from glotgate.pipeline.evaluating import Evaluator
-from glotgate.pipeline.models import require_capabilities, template_warnings
+from glotgate.pipeline.data_check import DataCheck, check_data, files_for
+from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
+from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
 from glotgate.pipeline.plan import Plan, name_of
+from glotgate.pipeline.selection import awaiting_judge, check_selection
 from glotgate.report.phrasing import count
+from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
-from glotgate.verdict.decision import Mishap, RunFacts
-from glotgate.verdict.outcomes import ModelSummary, worst
+from glotgate.verdict.decision import CellError, RunFacts
+from glotgate.verdict.outcomes import worst
+from glotgate.verdict.weak_golden import output_warnings
 
-ADD_TESTS = "If a benchmark has no test there, `glotgate init .` adds one."
-_SAME_MODEL = "The baseline and the candidate are the same model, so nothing new was tested."
+STDOUT, STDERR = 1, 2
+
+
+class InMemory(NamedTuple):
+    model: object
+    tokenizer: object
 
 
 class Run:
-    def __init__(self, plan: Plan, selected: Collection[str]) -> None:
+    """`answer` does it all. pytest calls `prepare` and `loaded`, and its workers `add` cells."""
+
+    def __init__(self, plan: Plan, selected: Collection[str] | None = None) -> None:
         self.plan = plan
-        chosen = set(selected)
-        self.cells = [cell for cell in plan.cells if cell.id in chosen]
-        self._left_out = [cell for cell in plan.suite.cells if cell.id not in chosen]
+        chosen = None if selected is None else set(selected)
+        self.cells = [cell for cell in plan.cells if chosen is None or cell.id in chosen]
+        self.data = DataCheck()
         self.model: ModelInfo | None = None
-        self.judgements: dict[str, Judgement] = {}
-        self.mishaps: dict[str, Mishap] = {}
         # Why the evidence is not whole, beyond what the cells say.
         self.troubles: list[str] = []
         self.warnings = list(plan.warnings)
         self.stopped_early = False
+        self._evaluated: dict[str, Evaluated] = {}
+        self._judgements: dict[str, Judgement] = {}
+        self._errors: dict[str, CellError] = {}
+        self._engine: engine.EngineProcess | None = None
+        self._connect: Callable[[str, bool], AbstractContextManager[Models]] | None = None
+        self._status = engine.Status()
 
-    def check_selection(self) -> None:
-        """Refuse, before any model is loaded, a run that could never pass."""
+    def answer(self, in_memory: InMemory | None = None, *, progress: int | None = None) -> Self:
+        """Anything that keeps a cell from being scored raises `GlotgateError`."""
+        self.prepare()
+        evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
+        with self.loaded(in_memory, progress=progress):
+            for cell in sorted(self.cells, key=cost_of) if fail_fast else self.cells:
+                if self.stop_if_lost():
+                    break
+                with self._models(cell.id, not self.plan.suite.store_outputs(cell)) as models:
+                    evaluated = self._evaluated[cell.id] = evaluator.evaluate(cell, models)
+                if fail_fast:
+                    self.add(cell.id, self.plan.gate.judge(*evaluated))
+        return self
+
+    def prepare(self, *, all_data: bool = True, say: Callable[[str], None] | None = None) -> None:
+        """All that comes before the model loads. Without `all_data`, cells may lack their files."""
         plan, options = self.plan, self.plan.options
-        if not self.cells:
-            judge = " Its cells need a --judge." if self._lacks_only_judge else ""
-            raise GlotgateError(f"No cell of the {plan.suite.name} suite was selected.{judge}")
-        if options.release and (reason := self._why_no_release()):
-            raise GlotgateError(f"--release refuses this run: {reason}")
-        if options.fail_fast and options.recording:
-            raise GlotgateError("A recording needs every cell. Drop --fail-fast.")
-        if (data := plan.suite.data) and not data.is_dir():
-            raise GlotgateError(f"The data folder {data} does not exist.")
-        if not options.recording and not options.baseline:
-            plan.referee.golden.require_one_model()
-
-    def check_data(self) -> dict[str, int]:
-        """Download and read all the cells' data, so that no model is loaded in vain."""
-        plan = self.plan
+        check_selection(plan, self.cells)
         # Not `plan.golden`, which would stay empty if a baseline is yet to be recorded.
         files = files_for(plan.suite, RecordSet.open(plan.golden_folder))
-        return require_data(plan.suite, self.cells, files, plan.options.limit)
+        self.data = check_data(plan.suite, self.cells, files, options.limit)
+        if self.data.trouble and (all_data or options.recording or not self.data.items):
+            raise GlotgateError(self.data.trouble)
+        self.troubles += filter(None, [self.data.trouble])
+        self._errors |= dict.fromkeys(self.data.lacking, CellError("Its data is missing."))
+        if say:
+            say(self.data.size)
+        if options.baseline and not plan.golden_folder.exists():
+            self._record_baseline(options.baseline)
 
-    def check_model(self, model: ModelInfo) -> None:
-        """Refuse, before any cell runs, a model that cannot do what is asked."""
-        self.model = model
-        require_capabilities(model, self.cells)
-        if self.plan.options.recording:
-            golden, ids = self.plan.referee.golden, [cell.id for cell in self.cells]
-            if reason := update.refusal(golden, model, ids, self.plan.options.limit):
-                raise GlotgateError(reason)
+    @contextmanager
+    def loaded(
+        self,
+        in_memory: InMemory | None = None,
+        *,
+        address: engine.EngineAddress | None = None,
+        progress: int | None = None,
+    ) -> Iterator[None]:
+        """With the model ready to answer. `progress` is the descriptor to report it on."""
+        plan, started = self.plan, time.monotonic()
+        wanted = engine_plan(plan.options, plan.suite, self.cells)
+        with ExitStack() as stack:
+            if in_memory:
+                models = stack.enter_context(engine.in_process(*in_memory, wanted))
+                self._connect = models.connect
+                self.warnings += models.judge.info.warnings if models.judge else ()
+                stack.callback(self._note_times, started, time.monotonic())
+                self.check_model(models.candidate.info)
+            else:
+                self._start_engine(stack, wanted, address, progress)
+            if plan.options.fail_fast:
+                self._look_early()
+            yield
 
-    def add(self, cell_id: str, judgement: Judgement | None, mishap: Mishap | None = None) -> None:
-        """Where several tests ran one cell, the worst mishap stands."""
+    @property
+    def engine_death(self) -> str | None:
+        return self._engine.died if self._engine else None
+
+    def add(self, id_: str, judgement: Judgement | None, error: CellError | None = None) -> None:
+        """Where several tests ran one cell, the worst error stands."""
         if judgement:
-            self.judgements[cell_id] = judgement
-        earlier = self.mishaps.get(cell_id)
-        if mishap and (not earlier or worst([earlier.verdict, mishap.verdict]) != earlier.verdict):
-            self.mishaps[cell_id] = mishap
+            self._judgements[id_] = judgement
+        earlier = self._errors.get(id_)
+        if error and (not earlier or worst([earlier.verdict, error.verdict]) != earlier.verdict):
+            self._errors[id_] = error
 
-    def has_ended(self, cell_id: str) -> bool:
-        return cell_id in self.judgements or cell_id in self.mishaps
-
-    def look_early(self, models: Models) -> None:
-        if judgement := Evaluator(self.plan).look_early(self.cells, models):
-            self.add(judgement.outcome.id, judgement)
+    def has_ended(self, id_: str) -> bool:
+        return id_ in self._judgements or id_ in self._errors or id_ in self._evaluated
 
     def stop_if_lost(self) -> bool:
         """Under `--fail-fast`: one failed cell fails the run, whatever the others would say."""
-        failed = any(each.outcome.verdict == "fail" for each in self.judgements.values())
+        failed = any(each.outcome.verdict == "fail" for each in self._judgements.values())
         self.stopped_early = self.plan.options.fail_fast and failed
         return self.stopped_early
 
-    def case(self, status: Status) -> Case:
-        """What is to be decided from the records in the results folder, once no more will come."""
-        facts, new, old = self.facts(status), RecordSet(), RecordSet()
+    def decision(self) -> Decision:
+        """Against the plan's own golden, once no more cells will come."""
+        plan, facts = self.plan, self.facts
         try:
-            if facts.selected:
-                old = self.plan.golden
-                # Workers that were stopped may still be writing other cells.
-                new = RecordSet.open(self.plan.records)
-                new = new.without(new.cells.keys() - self.judgements.keys())
+            new, old = (self.records, plan.golden) if facts.selected else (RecordSet(), RecordSet())
         except GlotgateError as error:
-            facts = replace(facts, troubles=[*facts.troubles, str(error)])
-        return Case(new, old, self.plan.policy, facts)
+            return Decision(RecordSet(), RecordSet(), plan.policy, facts).troubled(str(error))
+        return Decision(new, old, plan.policy, facts, plan.options)
 
-    def facts(self, status: Status, ended: Collection[str] = ()) -> RunFacts:
-        """`ended` names cells that ran, and are yet to be judged."""
-        ids = {*ended, *self.judgements, *self.mishaps}
-        done = [cell for cell in self.cells if cell.id in ids]
+    @property
+    def records(self) -> RecordSet:
+        if self._evaluated or not self._judgements:
+            return RecordSet.of(each.record for each in self._evaluated.values())
+        # pytest's workers write theirs, and those that were stopped may still be writing others.
+        written = RecordSet.open(self.plan.records)
+        return written.without(written.cells.keys() - self._judgements.keys())
+
+    @property
+    def facts(self) -> RunFacts:
+        status, model = self._engine.status() if self._engine else self._status, self.model
+        done = [cell for cell in self.cells if self.has_ended(cell.id)]
         troubles = list(self.troubles)
         if self.stopped_early:
             skipped = count(len(self.cells) - len(done), "other cell")
             troubles.append(f"--fail-fast ended the run once it had failed; {skipped} did not run.")
+        warnings = [*status.warnings, *(model.warnings if model else ()), *self.warnings]
+        if waiting := awaiting_judge(self.plan, self.cells):
+            warnings.append(f"Left out for want of a --judge: {count(waiting, 'cell')}.")
         shown = self.cells if done and not self.stopped_early else done
         return replace(
-            self._known(status),
-            selected=[name_of(cell) for cell in shown],
-            judgements=self.judgements,
-            mishaps=self.mishaps,
-            troubles=troubles,
-        )
-
-    def _known(self, status: Status) -> RunFacts:
-        """What holds however the cells went."""
-        model = self.model
-        warnings = [*status.warnings, *(model.warnings if model else ()), *self.warnings]
-        if self._lacks_only_judge:
-            warnings.append(
-                f"Left out for want of a --judge: {count(len(self._left_out), 'cell')}."
-            )
-        if self.plan.options.recording:
-            warnings += self.recording_warnings()
-        if self.plan.options.baseline and model and self.plan.golden.model:
-            warnings += [_SAME_MODEL] * (self.plan.golden.model.identity == model.identity)
-        return replace(
             self.plan.facts,
-            model=summary_of(model) if model else None,
+            selected=[name_of(cell) for cell in shown],
+            model=_summary_of(model) if model else None,
             model_bytes=model.size_bytes if model else None,
             seconds={"load": status.load_seconds, "inference": status.inference_seconds},
+            runs={id_: each.run for id_, each in self._evaluated.items()},
+            judgements=self._judgements,
+            errors=self._errors,
+            troubles=troubles,
             warnings=list(dict.fromkeys(warnings)),
         )
 
-    def recording_warnings(self) -> Sequence[str]:
-        return list(template_warnings(self.model, self.cells)) if self.model else []
+    def stand_in_for_golden(self) -> list[str]:
+        """Store the answers as the plan's golden, and return what recording would warn of."""
+        update.commit(self.plan.golden_folder, self.records, self._evaluated)
+        return [
+            f"{warning} ({id_})"
+            for id_, evaluated in self._evaluated.items()
+            for warning in output_warnings(*evaluated)
+        ]
 
-    @property
-    def _lacks_only_judge(self) -> bool:
-        judged = [cell.benchmark.needs_judge for cell in self._left_out]
-        return bool(judged) and all(judged) and not self.plan.options.judge
+    def _record_baseline(self, name: str) -> None:
+        # A server may answer to any name, so a served baseline could be the candidate itself.
+        options = replace(self.plan.options, revision=None, adapter=None, endpoint=None)
+        options = replace(options, model_identity=None, baseline=None, fail_fast=False)
+        options = replace(options.for_model(name), release=False)
+        try:
+            run = Run(replace(self.plan, options=options), self.data.items).answer(progress=STDERR)
+        except GlotgateError as error:
+            raise GlotgateError(f"The baseline {name} could not be run. {error}") from error
+        self.warnings += [f"In the baseline: {each}" for each in run.stand_in_for_golden()]
 
-    def _why_no_release(self) -> str | None:
-        if self.plan.suite.notice:
-            return "sample data approves nothing. Choose a real --suite, on real data."
-        if self.plan.options.recording:
-            return "recording compares nothing. Drop --snapshot-update or --release."
-        if not self._left_out:
-            return None
-        remedy = f"Run all of evals/, without --lang, -k or --lf. {ADD_TESTS}"
-        left_out = f"{count(len(self._left_out), 'cell')}, such as {self._left_out[0].id}"
-        return (
-            f"it leaves out {left_out}. {'Give a --judge.' if self._lacks_only_judge else remedy}"
-        )
+    def _start_engine(
+        self,
+        stack: ExitStack,
+        wanted: engine.EnginePlan,
+        address: engine.EngineAddress | None,
+        progress: int | None,
+    ) -> None:
+        if address is None:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="glotgate-"))
+            address = engine.EngineAddress.within(Path(folder))
+        self._engine = process = engine.EngineProcess(address, wanted)
+        stack.callback(process.close)
+        self._connect = partial(engine.connect, address)
+        self.check_model(process.wait_until_ready())
+        if progress:
+            time_left = TimeLeft(self.cells, self.data.items, self.has_ended)
+            printer = ProgressPrinter(process, time_left, progress)
+            printer.start()
+            stack.callback(printer.stop)
+
+    def _models(self, label: str, confidential: bool) -> AbstractContextManager[Models]:
+        assert self._connect
+        return self._connect(label, confidential)
+
+    def check_model(self, model: ModelInfo) -> None:
+        """Refuse, before any cell runs, a model that cannot do what is asked."""
+        plan, self.model = self.plan, model
+        cells = [plan.as_asked(cell, model) for cell in self.cells]
+        require_capabilities(model, cells)
+        self.warnings += template_warnings(model, cells)
+        if plan.options.recording:
+            ids = [cell.id for cell in cells]
+            if reason := update.refusal(plan.gate.golden, model, ids, plan.options.limit):
+                raise GlotgateError(reason)
+        elif (
+            plan.options.baseline and (old := plan.golden.model) and old.identity == model.identity
+        ):
+            self.warnings.append("The model is a copy of the baseline, so nothing new was tested.")
+
+    def _look_early(self) -> None:
+        confidential = not all(map(self.plan.suite.store_outputs, self.cells))
+        with self._models("early look", confidential) as models:
+            if judgement := Evaluator(self.plan).look_early(self.cells, models):
+                self.add(judgement.outcome.id, judgement)
+
+    def _note_times(self, started: float, loaded: float) -> None:
+        seconds = time.monotonic() - loaded
+        self._status = engine.Status(load_seconds=loaded - started, inference_seconds=seconds)
 
 
-def summary_of(model: ModelInfo) -> ModelSummary:
-    return ModelSummary(name=model.name, identity=dict(model.identity), runtime=dict(model.runtime))
+def gated(plan: Plan, in_memory: InMemory | None = None, progress: int | None = None) -> Decision:
+    """For one model of several. One that cannot be run is `incomplete`, and the others go on."""
+    try:
+        return Run(plan).answer(in_memory, progress=progress).decision()
+    except GlotgateError as error:
+        return Decision.refused(plan, str(error))
+
+
+def _summary_of(model: ModelInfo) -> ModelSummary:
+    return ModelSummary(
+        name=model.name,
+        identity=dict(model.identity),
+        runtime=dict(model.runtime),
+        untested=list(model.untested),
+    )

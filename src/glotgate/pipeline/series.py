@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
-from glotgate.golden.record_set import RecordSet
-from glotgate.pipeline.answering import InMemory, answer
-from glotgate.pipeline.baseline import record_baseline
-from glotgate.pipeline.concluding import Case, check_long_view
+from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.pipeline.run import Run
+from glotgate.pipeline.run import STDERR, InMemory, Run, gated
 
 if TYPE_CHECKING:
     from glotgate.models.local.kept_base import KeptBase
@@ -29,7 +26,7 @@ class Series:
         self._keeps_base = keep_base and not options.ray and options.backend != "vllm"
         self._base: KeptBase | None = None
 
-    def gated(self, model: str, cells: Collection[str] | None = None) -> Case:
+    def gated(self, model: str, cells: Collection[str] | None = None) -> Decision:
         """A model that cannot be run is `incomplete`, so that the series goes on."""
         plan = replace(
             self.plan,
@@ -37,9 +34,9 @@ class Series:
             cells=[cell for cell in self.plan.cells if cells is None or cell.id in cells],
         )
         try:
-            return answer(plan, self._on_kept_base(plan, Path(model)), progress=True).case
+            return gated(plan, self._on_kept_base(plan, Path(model)), STDERR)
         except GlotgateError as error:
-            return Case(RecordSet(), plan.golden, plan.policy, plan.facts).troubled(str(error))
+            return Decision.refused(plan, str(error))
 
     def _on_kept_base(self, plan: Plan, folder: Path) -> InMemory | None:
         if not self._keeps_base or not (folder / "adapter_config.json").is_file():
@@ -57,15 +54,11 @@ def series(options: RunOptions, *, keep_base: bool = False) -> Iterator[Series]:
     """Runs the baseline, if there is one. With `keep_base`, adapters run in this process."""
     with tempfile.TemporaryDirectory(prefix="glotgate-") as scratch:
         plan = Plan.of(options, Path.cwd(), Path(scratch))
-        plan = replace(plan, policy=replace(plan.policy, needs_evidence=True))
         plan.require_safe_results()
-        check_long_view(options.pinned, options.history)
-        run = Run(plan, [cell.id for cell in plan.cells])
-        run.check_selection()
-        run.check_data()
-        if options.baseline:
-            plan = replace(plan, warnings=[*plan.warnings, *record_baseline(plan)])
-        elif not plan.golden.cells:
+        run = Run(plan)
+        run.prepare()
+        plan = replace(plan, warnings=run.warnings)
+        if not plan.golden.cells:
             raise GlotgateError(
                 f"There is no golden in {plan.golden_folder}. Give --baseline or --golden."
             )

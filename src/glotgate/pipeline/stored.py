@@ -13,9 +13,9 @@ from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
 from glotgate.report.reading import read
 from glotgate.settings import Project
 from glotgate.suites.suite import SAMPLE_NOTICE
-from glotgate.verdict.decision import CellName, Mishap, RunFacts, decide
+from glotgate.verdict.decision import CellError, CellName, RunFacts, decide
 from glotgate.verdict.outcomes import CellOutcome, RunOutcome, Verdict
-from glotgate.verdict.policy import Policy
+from glotgate.verdict.policy import Policy, SuitePolicyTable
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,18 @@ class StoredRun:
         return SAMPLE_NOTICE if _is_of_sample_data(self.records) else None
 
     def policy_in(self, project: Project) -> Policy:
-        """A run keeps the `change` that it was gated with."""
+        """A run keeps the `change` that it was told."""
         if not self.outcome and project.policy.suite and self.suite not in project.suite_names:
             raise GlotgateError(
                 f"The policy has rules for some suites, and {self.records.folder} does not say "
                 "which is its own. Name the folder after its suite, or give a run's results."
             )
-        return project.policy.for_suite(self.suite).with_change(
-            self.outcome.change if self.outcome else None
-        )
+        policy, run = project.policy.for_suite(self.suite), self.outcome
+        if run is None or run.change_source == "inferred":
+            return policy
+        if run.change_source == "flag":
+            return policy.with_change(run.change)
+        return replace(policy, tables=(*policy.tables, SuitePolicyTable(change=run.change)))
 
     @property
     def facts(self) -> RunFacts:
@@ -60,16 +63,16 @@ class StoredRun:
             partial=run.partial,
             model=run.model,
             model_bytes=run.model_bytes,
-            mishaps={cell.id: mishap for cell in run.cells if (mishap := _mishap_of(cell))},
+            errors={cell.id: error for cell in run.cells if (error := _error_of(cell))},
             troubles=run.troubles or ([] if run.cells else [UNFINISHED]),
         )
 
 
-def _mishap_of(cell: CellOutcome) -> Mishap | None:
+def _error_of(cell: CellOutcome) -> CellError | None:
     # The first release did not mark a failed assertion, which is a failure with no failed check.
     asserted = cell.verdict == "fail" and not phrasing.blocking(cell.checks)
     verdict: Verdict | None = "fail" if asserted else cell.mishap
-    return Mishap("".join(cell.reasons[-1:]), verdict) if verdict else None
+    return CellError("".join(cell.reasons[-1:]), verdict) if verdict else None
 
 
 def open_stored(path: Path) -> StoredRun:
@@ -116,7 +119,7 @@ def compare(
             reasons[id_] = "only in the new run"
         elif metrics[id_] not in cell.signatures.keys() & before[id_].signatures.keys():
             reasons[id_] = f"{metrics[id_]} was not scored in both runs"
-    policy = replace(policy, metrics=metrics, scores_only=True, waivers=())
+    policy = replace(policy, metrics=metrics, waivers=())
     outcome = decide(new.records.without(reasons), old.records, policy, RunFacts())
     found = {cell.id: _change(cell, before[cell.id]) for cell in outcome.cells}
     reasons |= {id_: each for id_, each in found.items() if isinstance(each, str)}

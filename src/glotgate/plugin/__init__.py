@@ -17,7 +17,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "cells(*benchmarks): run once for each of the suite's cells of these benchmarks; "
-        "with none named, of the benchmarks that glotgate.toml defines",
+        "with none named, of your own and of those that have no module test_<benchmark>.py",
     )
     if not config.option.help:
         # It takes a second to import, which must come after the earlier verdict is void.

@@ -1,32 +1,27 @@
-"""The session's hooks in the main pytest process: it starts the engine and has the run decided."""
+"""The session's hooks in the main pytest process: it has the driver start and end the run."""
 
 import signal
 import sys
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from typing import Any
 
 import pytest
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.golden.record_set import RecordSet
-from glotgate.models.engine import EngineProcess, Status, connect
-from glotgate.pipeline.baseline import record_baseline
-from glotgate.pipeline.concluding import Case, check_long_view, publish, record_golden
-from glotgate.pipeline.models import engine_plan
+from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.plan import Plan
-from glotgate.pipeline.run import ADD_TESTS, Run
+from glotgate.pipeline.run import STDOUT, Run
+from glotgate.pipeline.selection import ADD_TESTS
 from glotgate.plugin import reports
 from glotgate.plugin.claim import claim, results_named
 from glotgate.plugin.options import alert_targets
 from glotgate.plugin.record_command import accept_command, record_command
 from glotgate.plugin.shared_folder import SharedFolder
-from glotgate.report import alerts, phrasing, results, terminal
+from glotgate.report import alerts, results, terminal
 from glotgate.report.advice import Commands
 from glotgate.report.folder import earlier_files
-from glotgate.report.progress import ProgressPrinter, TimeLeft
-from glotgate.report.run_size import bytes_in_hub_cache, run_size
 from glotgate.verdict.decision import RunFacts
 from glotgate.verdict.outcomes import RunOutcome
 from glotgate.verdict.policy import Policy
@@ -39,13 +34,13 @@ class _LostError(Exception):
 def report_false_start(config: pytest.Config, reason: str) -> None:
     """Say in the results folder why a run could not even start."""
     facts = RunFacts(suite=config.option.suite or "unknown", troubles=[reason])
-    case = Case(RecordSet(), RecordSet(), Policy(), facts)
+    decision = Decision(RecordSet(), RecordSet(), Policy(), facts)
     folder = results_named(config)
     claim(config, folder)
     # Records and items stay: the cause may be that the golden is in this folder.
     earlier_files(folder)
-    publish(case, folder, None)
-    alerts.notify(case.outcome, alert_targets(config))
+    decision.publish(folder, None)
+    alerts.notify(decision.outcome, alert_targets(config))
 
 
 class Controller:
@@ -54,7 +49,6 @@ class Controller:
         self._plan = plan
         self._shared = shared
         self._run: Run | None = None
-        self._engine: EngineProcess | None = None
         self._may_write = False
         # Those that end the run. Some are seen before it is known to be a gate's.
         self._troubles: list[str] = []
@@ -88,7 +82,7 @@ class Controller:
             return
         run = self._run = Run(plan, selected or [])
         claim(self._config, plan.results)
-        results.begin(plan.results, Case(RecordSet(), RecordSet(), plan.policy, plan.facts).outcome)
+        results.begin(plan.results, run.decision().outcome)
         self._may_write = True
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
         self._running.callback(signal.signal, signal.SIGTERM, usual)
@@ -96,22 +90,13 @@ class Controller:
         if self._troubles:
             raise GlotgateError(self._troubles.pop(0))
         alerts.check_targets(alert_targets(self._config))
-        check_long_view(plan.options.pinned, plan.options.history)
-        run.check_selection()
         run.warnings += self._untested(run)
-        models = engine_plan(plan.options, plan.suite, run.cells)
-        items = self._check_data(run)
-        if plan.options.baseline:
-            run.warnings += record_baseline(replace(plan, cells=run.cells))
-        self._engine = EngineProcess(self._shared.address, models)
-        self._running.callback(self._engine.close)
-        run.check_model(self._engine.wait_until_ready())
+        run.prepare(all_data=False, say=self._say)
+        self._shared.withdraw(run.data.lacking)
         sys.stdout.flush()
-        printer = ProgressPrinter(self._engine, TimeLeft(run.cells, items, run.has_ended))
-        printer.start()
-        self._running.callback(printer.stop)
-        if plan.options.fail_fast:
-            self._look_early(run)
+        self._running.enter_context(run.loaded(address=self._shared.address, progress=STDOUT))
+        if run.stop_if_lost():
+            raise _LostError
 
     def _untested(self, run: Run) -> list[str]:
         """Cells that are missing although the user asked for all of them."""
@@ -120,20 +105,11 @@ class Controller:
         if any(map(given.get, filters)) or any(".py" in each for each in self._config.args):
             return []
         missing = [cell.id for cell in self._plan.cells if cell.id not in ran]
-        return [f"No test runs {phrasing.some(missing)}. {ADD_TESTS}"] if missing else []
+        return [f"No test runs {some(missing)}. {ADD_TESTS}"] if missing else []
 
-    def _check_data(self, run: Run) -> dict[str, int]:
-        before = bytes_in_hub_cache(run.cells)
-        items = run.check_data()
+    def _say(self, line: str) -> None:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-            reporter.write_line(run_size(run.cells, items, bytes_in_hub_cache(run.cells) - before))
-        return items
-
-    def _look_early(self, run: Run) -> None:
-        with connect(self._shared.address, "early look") as models:
-            run.look_early(models)
-        if run.stop_if_lost():
-            raise _LostError
+            reporter.write_line(line)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -156,7 +132,7 @@ class Controller:
         if report.when not in ("setup", "call"):
             if self._troubles:
                 raise GlotgateError(self._troubles.pop(0))
-            if self._engine and (death := self._engine.died):
+            if death := self._run.engine_death:
                 raise GlotgateError(death)
             if self._run.stop_if_lost():
                 raise _LostError
@@ -180,27 +156,27 @@ class Controller:
 
     def _conclude(self, session: pytest.Session, run: Run) -> None:
         plan, options = self._plan, self._plan.options
-        status = self._engine.status() if self._engine else Status()
         self._running.close()
         run.troubles += self._troubles
-        case = run.case(status)
+        decision = run.decision()
         notes: list[str] = []
-        if options.recording and case.outcome.cells:
+        if options.recording and decision.outcome.cells:
             try:
                 offered = RecordSet.open(self._shared.staged).cells
-                notes += record_golden(case, plan.golden_folder, offered)
+                notes += decision.record_golden(plan.golden_folder, offered)
             except GlotgateError as error:
-                case = case.troubled(str(error))
+                decision = decision.troubled(str(error))
         command = Commands(
-            record_command(self._config, case.outcome, case.old), accept_command(plan.options)
+            record_command(self._config, decision.outcome, decision.old),
+            accept_command(plan.options),
         )
         if self._may_write:
             try:
-                publish(case, plan.results, command, options.pinned, options.history)
+                decision.publish(plan.results, command)
                 notes.append(f"Results: {plan.results}")
             except GlotgateError as error:
-                case = case.troubled(str(error))
-        outcome = self._outcome = case.outcome
+                decision = decision.troubled(str(error))
+        outcome = self._outcome = decision.outcome
         notes += alerts.notify(outcome, alert_targets(self._config))
         self._closing_lines = terminal.closing_lines(outcome, command, notes)
         reports.emit_release_gate(

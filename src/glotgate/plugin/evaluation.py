@@ -25,7 +25,7 @@ class Result:
     def meets_thresholds(self) -> bool:
         """Whether the floors and hard limits of `glotgate.toml` hold."""
         limits = [check for check in self._outcome.checks if check.kind in ("floor", "max_drop")]
-        return all(check.verdict != "fail" or check.advisory for check in limits)
+        return not any(check.blocks for check in limits)
 
 
 class GatedModel:
@@ -41,9 +41,10 @@ class GatedModel:
         if cell != self._cell:
             raise GlotgateError("A test evaluates its own cell. Change settings in glotgate.toml.")
         if self._judgement is None:
-            with connect(self._address, cell.id) as models:
+            confidential = not self._plan.suite.store_outputs(cell)
+            with connect(self._address, cell.id, confidential) as models:
                 record, run = self._evaluator.evaluate(cell, models)
             results.write_cell(self._plan.results, record, run)
-            self._judgement = self._plan.referee.judge(record, run)
+            self._judgement = self._plan.gate.judge(record, run)
         outcome = self._judgement.outcome
         return Result(outcome.id, outcome.n, dict(outcome.metrics), outcome)

@@ -4,18 +4,14 @@ import os
 
 import pytest
 
-from glotgate.pipeline import flags
+from glotgate.pipeline import options
 
 
 def add_options(parser: pytest.Parser) -> None:
-    for name, title, add_flags in (
-        ("model", "the model", flags.add_model_options),
-        ("server", "servers and judges", flags.add_server_options),
-        ("suite", "what to run", flags.add_suite_options),
-        ("gate", "the verdict", flags.add_gate_options),
-    ):
-        add_flags(parser.getgroup(f"glotgate-{name}", f"glotgate: {title}").addoption)
-    parser.getgroup("glotgate-gate").addoption(
+    for group in options.GROUPS:
+        add = parser.getgroup(f"glotgate-{group.__name__}", f"glotgate: {group.__doc__}").addoption
+        options.add_options(add, *options.names_in(group))
+    add(
         "--notify",
         action="append",
         metavar="URL",

@@ -9,7 +9,7 @@ import pytest
 
 from glotgate.report import phrasing
 from glotgate.verdict.cell import Judgement
-from glotgate.verdict.decision import Mishap
+from glotgate.verdict.decision import CellError
 from glotgate.verdict.outcomes import RunOutcome, Verdict
 
 RELEASE_GATE = "glotgate::release_gate"
@@ -20,7 +20,7 @@ class Ending(NamedTuple):
 
     cell_id: str
     judgement: Judgement | None
-    mishap: Mishap | None
+    error: CellError | None
 
 
 def attach(report: pytest.TestReport, ending: Ending) -> None:

@@ -1,6 +1,7 @@
 """Giving a pytest process its roles: each is a worker, and the main one also the controller."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -37,5 +38,4 @@ def _options(config: pytest.Config) -> RunOptions:
     given = vars(config.option)
     if given.get("update_new_snapshots_only"):
         raise GlotgateError("Record a golden with --snapshot-update, and -k for new cells only.")
-    values = {name: given.get(name) for name in RunOptions.model_fields if name != "cells"}
-    return RunOptions.of(values | {"recording": given["update_snapshots"]})
+    return replace(RunOptions.parsed(config.option), recording=given["update_snapshots"])

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -43,5 +43,14 @@ class SharedFolder:
 
     def announced(self) -> list[str] | None:
         """The selected cells, or None if no evals were collected."""
-        path = self.folder / "selected.json"
+        return self._read("selected.json")
+
+    def withdraw(self, cell_ids: Sequence[str]) -> None:
+        write_whole(self.folder / "lacking.json", json.dumps(cell_ids))
+
+    def lacking_data(self) -> list[str]:
+        return self._read("lacking.json") or []
+
+    def _read(self, name: str) -> list[str] | None:
+        path = self.folder / name
         return json.loads(path.read_bytes()) if path.exists() else None

@@ -15,7 +15,7 @@ from glotgate.plugin.shared_folder import SharedFolder
 from glotgate.plugin.snapshot import GoldenExtension
 from glotgate.report.terminal import explain
 from glotgate.tasks.base import Cell
-from glotgate.verdict.decision import Mishap, with_mishap
+from glotgate.verdict.decision import CellError, with_error
 from glotgate.verdict.outcomes import CellOutcome
 
 MODEL = pytest.StashKey[GatedModel]()
@@ -35,7 +35,12 @@ class Worker:
         project = self._plan.project
         for name in set(marker.args) - project.benchmarks.keys():
             raise unknown("benchmark", name, project.benchmarks)
-        names = marker.args or set(filter(project.is_own, project.benchmarks))
+        names = marker.args or {
+            name
+            for name in project.benchmarks
+            if project.is_own(name)
+            or not metafunc.definition.path.with_name(f"test_{name}.py").exists()
+        }
         cells = [cell for cell in self._plan.cells if cell.benchmark.id in names]
         ids = [cell.name if len(marker.args) == 1 else cell.id for cell in cells]
         metafunc.parametrize("cell", cells, ids=ids)
@@ -62,6 +67,8 @@ class Worker:
     @pytest.fixture
     def model(self, cell: Cell, request: pytest.FixtureRequest) -> GatedModel:
         """The model under test. One engine holds it for all workers."""
+        if cell.id in self._shared.lacking_data():
+            pytest.skip("its data is missing")
         model = GatedModel(self._plan, self._evaluator, self._shared.address, cell)
         request.node.stash[MODEL] = model
         return model
@@ -84,9 +91,9 @@ class Worker:
         model = item.stash.get(MODEL, None)
         judgement = model._judgement if model else None
         judged = judgement.outcome if judgement else None
-        mishap = _mishap(judged, call.excinfo)
-        reports.attach(report, reports.Ending(cell.id, judgement, mishap))
-        outcome = with_mishap(name_of(cell), judged, mishap)
+        error = _error_of(judged, call.excinfo)
+        reports.attach(report, reports.Ending(cell.id, judgement, error))
+        outcome = with_error(name_of(cell), judged, error)
         item.user_properties.append(("verdict", outcome.verdict))
         if self._plan.suite.notice:
             item.user_properties.append(("notice", self._plan.suite.notice))
@@ -106,13 +113,17 @@ def _cell_of(item: pytest.Item) -> Cell | None:
     return cell if isinstance(cell, Cell) and item.get_closest_marker("cells") else None
 
 
-def _mishap(outcome: CellOutcome | None, raised: pytest.ExceptionInfo[Any] | None) -> Mishap | None:
+def _error_of(
+    outcome: CellOutcome | None, raised: pytest.ExceptionInfo[Any] | None
+) -> CellError | None:
     """What went wrong in the test itself, beyond what the gate found."""
     if raised is None:
-        return None if outcome else Mishap("The test never called `model.evaluate(cell)`.")
+        return None if outcome else CellError("The test never called `model.evaluate(cell)`.")
     if outcome is None or not raised.errisinstance(AssertionError):
-        return Mishap(_describe(raised))
-    return Mishap(f"The test failed: {raised.value}", "fail") if outcome.verdict == "pass" else None
+        return CellError(_describe(raised))
+    return (
+        CellError(f"The test failed: {raised.value}", "fail") if outcome.verdict == "pass" else None
+    )
 
 
 def _describe(raised: pytest.ExceptionInfo[Any]) -> str:

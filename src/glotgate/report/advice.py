@@ -40,12 +40,17 @@ def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
     steps = list(_causes(outcome, worse)) if worse else []
     if len(worse) < len(failed):
         steps.append(
-            Step("Mend the model, or change the floor in glotgate.toml. It holds in recording too.")
+            Step("Mend the model, or change the limit in glotgate.toml. It holds in recording too.")
         )
     if len(failed) < len(blocking):
-        steps.append(Step("Give the cells that could not be decided more items, or a `max_drop`."))
+        steps.append(Step("Give the cells that could not be decided more items."))
     if any(cell.mismatches for cell in outcome.cells) and not outcome.recording:
-        steps.append(Step("Run with the data and settings that the golden was recorded with."))
+        steps.append(
+            Step(
+                "Run with the data and settings that the golden was recorded with or, if they are "
+                "meant to differ, record the golden again from the approved model."
+            )
+        )
     record = commands.record if commands else None
     how = ":" if commands else ", with `record` on its evaluation."
     if worse and len(worse) == len(failed):

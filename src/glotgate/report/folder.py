@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.files import locked, write_whole
+from glotgate.files import find_settings, locked, write_whole
 from glotgate.verdict.outcomes import RunOutcome
 
 DEFAULT_FOLDER = Path(".glotgate", "results")
@@ -23,6 +23,12 @@ UNFINISHED = "The run has not finished: it is still going, or it was stopped."
 
 class FolderInUseError(GlotgateError):
     """Nothing in the folder may be touched, not even to report this."""
+
+
+def default_folder(settings: Path | None, name: str = DEFAULT_FOLDER.name) -> Path:
+    """It is found without reading the settings."""
+    settings = settings or find_settings(Path.cwd())
+    return (settings.absolute().parent if settings else Path.cwd()) / DEFAULT_FOLDER.with_name(name)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The trend of scores over the approved models in a folder of past runs."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,6 +10,7 @@ from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.metrics.signatures import canonical
 from glotgate.report import phrasing
+from glotgate.report.comparison import Comparison
 from glotgate.report.folder import RESULTS
 from glotgate.report.reading import read
 from glotgate.verdict.outcomes import CellOutcome, RunOutcome
@@ -54,6 +56,16 @@ class Trend:
     runs: list[PastRun]
     benchmarks: list[Line]
     fallen_cells: list[Line]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """What a report says beyond its own run."""
+
+    # The distance from a pinned golden, and the trend over past runs.
+    pinned: Comparison | None = None
+    trend: Trend | None = None
+    warnings: Sequence[str] = ()
 
 
 def trend(history: Path, outcome: RunOutcome, own_folder: Path) -> tuple[Trend | None, list[str]]:

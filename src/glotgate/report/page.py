@@ -8,7 +8,7 @@ from glotgate.report import advice, charts, phrasing, signals, tables, text_diff
 from glotgate.report.advice import Commands
 from glotgate.report.comparison import changes_table
 from glotgate.report.folder import MARK
-from glotgate.report.long_view import LongView
+from glotgate.report.history import Drift
 from glotgate.report.sweep import Sweep
 from glotgate.verdict.outcomes import CellOutcome, Loss, RunOutcome
 
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 
-def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> str:
+def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
     cells = sorted(outcome.cells, key=phrasing.worst_first)
     return _template("report.html").render(
         mark=Markup(MARK),
         run=outcome,
-        view=view,
+        drift=drift,
         steps=advice.next_steps(outcome, commands),
         cells=cells,
         explained=[cell for cell in cells if _needs_explaining(cell)],

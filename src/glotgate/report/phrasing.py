@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 
 from glotgate.data.languages import is_code, language
+from glotgate.errors import some as some
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
 
 # Control characters, line separators, bidirectional overrides and lone surrogates. The joiners
 # and direction marks that Persian, Arabic and Indic spelling need are not among them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-UNDERPOWERED = "but this check could never fail: add items, or set a max_drop that it could break"
 WIDE_INTERVAL = (
     "The verdict follows the exact p-value. The interval is an approximation that is widened for "
     "safety, so it can include zero when a few items changed by a great deal."
@@ -71,15 +71,8 @@ def status(subject: Check | CellOutcome) -> str:
         return "accepts a regression"
     if any(check.waived for check in checks):
         return "waived"
-    if doubts := [check.verdict for check in checks if check.verdict != "pass"]:
-        only_likelihood = all(c.kind == "likelihood" for c in checks if c.verdict != "pass")
-        return (
-            "pass (likelihood fell)"
-            if only_likelihood and checks[1:]
-            else f"{worst(doubts)} (advisory)"
-        )
-    if any(check.undecided for check in checks):
-        return "pass (undecided)"
+    if doubts := [check.verdict for check in checks if check.advisory]:
+        return f"{worst(doubts)} (advisory)"
     return "pass (underpowered)" if checks and checks[0].underpowered else "pass"
 
 
@@ -94,7 +87,7 @@ def all_checks(outcome: RunOutcome) -> list[Check]:
 
 
 def blocks_nothing(subject: Check | CellOutcome) -> bool:
-    return subject.verdict == "pass" or (isinstance(subject, Check) and subject.advisory)
+    return not subject.blocks if isinstance(subject, Check) else subject.verdict == "pass"
 
 
 def main_check(cell: CellOutcome) -> Check | None:
@@ -149,15 +142,15 @@ def describe(check: Check) -> str:
         parts = [f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"]
     if not check.higher_is_better and check.kind != "health":
         parts.append("lower is better")
-    if check.kind == "max_drop":
+    if check.p is None:
         parts.append(f"against a hard limit of {score(check.bound)}")
     if check.undecided:
         parts.append(
-            "far beyond the margin but not proved: "
+            "a large drop that is not proved: "
             f"about {count(check.items_needed or 0, 'item')} would settle it"
         )
-    elif check.verdict == "incomplete":
-        parts.append(UNDERPOWERED if check.underpowered else UNPROVEN)
+    elif check.status == "unproven":
+        parts.append(UNPROVEN)
     return ", ".join(parts)
 
 
@@ -214,18 +207,31 @@ def headline(outcome: RunOutcome) -> str:
         return "the model is worse than the golden or the policy allows"
     checks = all_checks(outcome)
     if outcome.recording:
-        worse = list(dict.fromkeys(check.subject for check in checks if check.accepted))
-        accepting = f", and it accepts a regression in {some(worse, 2)}" if worse else ""
-        return f"the golden was recorded{accepting}"
-    failed = sum(check.verdict == "fail" and not check.waived for check in checks)
-    undecided = sum(check.undecided and not check.waived for check in checks)
+        worse = [check.subject for check in checks if check.accepted and check.verdict == "fail"]
+        accepting = f", and it accepts a regression in {some([*dict.fromkeys(worse)], 2)}"
+        return f"the golden was recorded{accepting if worse else ''}"
+    if outcome.notice:
+        return "the smoke check ran, and it approves nothing"
+    advisory = sum(check.status == "advisory" for check in checks)
     waived = sum(bool(cell.waiver) for cell in outcome.cells)
     doubts = [f"a drop is waived in {count(waived, 'cell')}"] if waived else []
-    doubts += [f"{count(failed, 'advisory check')} failed"] if failed else []
-    doubts += [f"{count(undecided, 'large drop')} could not be decided"] if undecided else []
+    doubts += [f"{count(advisory, 'advisory check')} did not pass"] if advisory else []
     found = "no blocking check failed" if doubts else "no regression was found"
     found += " in this partial run, which does not cover the suite" if outcome.partial else ""
-    return f"{found}, but {' and '.join(doubts)}" if doubts else found
+    found += f", but {' and '.join(doubts)}" if doubts else ""
+    return f"{found}. Not tested: {'; '.join(outcome.untested)}" if outcome.untested else found
+
+
+def how_gated(outcome: RunOutcome) -> list[str]:
+    """What the run chose where no flag did."""
+    lines = []
+    if chats := [cell for cell in outcome.cells if cell.settings.get("chat")]:
+        lines.append(f"Asked as a chat, with the model's template, in {count(len(chats), 'cell')}.")
+    if outcome.change and outcome.change_reason:
+        kind = "a conversion" if outcome.change == "conversion" else "training"
+        other = " --change overrides that." if outcome.change_source != "flag" else ""
+        lines.append(f"Gated as {kind}, because {outcome.change_reason}.{other}")
+    return lines
 
 
 def tally(outcome: RunOutcome) -> str:
@@ -265,11 +271,6 @@ def warnings(outcome: RunOutcome) -> list[str]:
         first, *others = sorted(texts)
         said.append(f"{texts[first]} ({first}{'; likewise ' if others else ''}{some(others, 2)})")
     return said
-
-
-def some(names: list[str], shown: int = 3) -> str:
-    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest
 
 
 def higher_is_better(metric: str) -> bool:

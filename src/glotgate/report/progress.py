@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 from glotgate.models.engine import EngineProcess
 from glotgate.models.engine.messages import Progress
-from glotgate.report.run_size import generates
 from glotgate.tasks.base import Cell
 
 SECONDS_BETWEEN_LINES = 15.0
@@ -45,6 +44,10 @@ class TimeLeft:
         if not 0 < left < left_then:
             return cells
         return f"{cells}, roughly {_duration(left * (now - then) / (left_then - left))} left"
+
+
+def generates(cell: Cell) -> bool:
+    return cell.benchmark.writes_text or cell.settings.answers == "generated"
 
 
 def _cost(cell: Cell) -> int:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,9 @@ from glotgate.golden.record_file import dumps, record_path
 from glotgate.hashing import fingerprint
 from glotgate.report import folder as ours
 from glotgate.report.advice import Commands
-from glotgate.report.long_view import LongView
+from glotgate.report.history import Drift
 from glotgate.tasks.base import CellRun, Item, Response
-from glotgate.verdict.outcomes import RunOutcome
+from glotgate.verdict.outcomes import RunOutcome, as_json
 
 TEXT_FIELDS = ("prompt", "reference", "references", "choices", "output")
 
@@ -29,7 +29,7 @@ def begin(folder: Path, outcome: RunOutcome) -> None:
         outcome, verdict="incomplete", cells=[], checks=[], reasons=[ours.UNFINISHED]
     )
     ours.void(folder, unfinished)
-    _write(folder / ours.RESULTS, _json(asdict(unfinished), indent=1))
+    _write(folder / ours.RESULTS, _json(as_json(unfinished), indent=1))
     ours.remove(folder, earlier)
 
 
@@ -44,14 +44,14 @@ def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
     _write(record_path(folder / ours.RECORDS, record.header.id), dumps(record))
 
 
-def finish(folder: Path, outcome: RunOutcome, view: LongView, commands: Commands | None) -> None:
+def finish(folder: Path, outcome: RunOutcome, drift: Drift, commands: Commands | None) -> None:
     """Write the pages and then the verdict, so that a finished verdict has its pages."""
     from glotgate.report import page, summary
 
     try:
-        _write(folder / ours.PAGE, page.render(outcome, view, commands))
-        _write(folder / ours.SUMMARY, summary.render(outcome, view, commands))
-        _write(folder / ours.RESULTS, _json(asdict(outcome), indent=1))
+        _write(folder / ours.PAGE, page.render(outcome, drift, commands))
+        _write(folder / ours.SUMMARY, summary.render(outcome, drift, commands))
+        _write(folder / ours.RESULTS, _json(as_json(outcome), indent=1))
     except BaseException:
         with suppress(GlotgateError):
             unfinished = RunOutcome(

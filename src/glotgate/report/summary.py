@@ -6,7 +6,7 @@ from glotgate.report import advice, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.alerts import ci_link
 from glotgate.report.folder import MARK
-from glotgate.report.long_view import LongView
+from glotgate.report.history import Drift
 from glotgate.report.tables import markdown
 from glotgate.verdict.outcomes import Check, RunOutcome
 
@@ -16,7 +16,7 @@ MOST_ROWS = 15
 MOST_BENCHMARKS = 40
 
 
-def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> str:
+def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
     cells = phrasing.troubled(outcome)
     pooled = phrasing.blocking(outcome.checks)
     causes = [f"{cell.id}: {phrasing.cause(cell)}" for cell in cells]
@@ -28,8 +28,8 @@ def render(outcome: RunOutcome, view: LongView, commands: Commands | None) -> st
         "What to do next": _steps(advice.next_steps(outcome, commands)),
         "Scores": _scores(outcome),
         "Differs from the golden's run": _bullets(phrasing.differences(outcome)),
-        "Distance from the pinned golden": _pinned(view),
-        "Warnings": _bullets([*phrasing.warnings(outcome), *view.warnings]),
+        "Distance from the pinned golden": _pinned(drift),
+        "Warnings": _bullets([*phrasing.warnings(outcome), *drift.warnings]),
     }
     text = "\n".join(_opening(outcome)) + "\n"
     for title, lines in sections.items():
@@ -71,8 +71,8 @@ def _scores(outcome: RunOutcome) -> list[str]:
     return _table(tables.of_benchmarks(outcome.cells), MOST_BENCHMARKS)
 
 
-def _pinned(view: LongView) -> list[str]:
-    return _table(view.pinned.averages_table("benchmark"), MOST_ROWS) if view.pinned else []
+def _pinned(drift: Drift) -> list[str]:
+    return _table(drift.pinned.averages_table("benchmark"), MOST_ROWS) if drift.pinned else []
 
 
 def _bullets(texts: list[str]) -> list[str]:

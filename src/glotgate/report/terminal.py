@@ -146,7 +146,11 @@ def _models(outcome: RunOutcome) -> list[str]:
     items = phrasing.count(sum(cell.n for cell in outcome.cells), "item")
     cached = sum(cell.cached for cell in outcome.cells)
     times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in outcome.seconds.items())
-    return [*lines, f"Work: {items}, {cached:,} from the cache; {times}"]
+    return [
+        *lines,
+        *phrasing.how_gated(outcome),
+        f"Work: {items}, {cached:,} from the cache; {times}",
+    ]
 
 
 def _causes(outcome: RunOutcome) -> list[str]:

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glotgate.metrics.base import Metric
-from glotgate.stats.signflip import NEGLIGIBLE, Floats, Integers
+from glotgate.stats.figures import NEGLIGIBLE
+from glotgate.stats.signflip import Floats, Integers
 
 # No threshold asks for more losses than this, so counting can stop there.
 _ENOUGH_AT_STAKE = 48
@@ -23,6 +24,7 @@ class Evidence:
 
     old: float
     new: float
+    items: int
     # By cluster.
     effects: Floats
     # The positions of clusters that have something to lose; not all of them, where many do.
@@ -50,6 +52,7 @@ def weigh(metric: Metric, old: Floats, new: Floats, clusters: Integers) -> tuple
     evidence = Evidence(
         old=old_score,
         new=new_score,
+        items=len(old),
         effects=effects,
         at_stake=_at_stake(metric, old, clusters),
         item_weight=full_scale / len(old),

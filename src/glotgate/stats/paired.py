@@ -1,41 +1,22 @@
 """The paired check: did the score drop by more than the margin, and by more than chance?"""
 
 import math
-from collections.abc import Hashable, Sequence
 from statistics import NormalDist
 
 import numpy as np
 
-from glotgate.errors import GlotgateError
-from glotgate.metrics.base import Counts, Metric
-from glotgate.stats.effects import Evidence, number_clusters, weigh
-from glotgate.stats.signflip import NEGLIGIBLE, Floats, fewest_losses, lower_tail
-from glotgate.verdict.outcomes import Check
+from glotgate.metrics.base import Metric
+from glotgate.stats.effects import Evidence
+from glotgate.stats.figures import NEGLIGIBLE, Figures
+from glotgate.stats.signflip import fewest_losses, lower_tail
 
 _ENOUGH_CHANGES = 10
 
 
-def compare(
-    metric: Metric,
-    old_counts: Sequence[Counts] | Floats,
-    new_counts: Sequence[Counts] | Floats,
-    clusters: Sequence[Hashable],
-    alpha: float,
-    margin: float | None,
-    subject: str,
-) -> Check:
-    """Compare two runs on the same items, in the same order. No margin means the default."""
-    old, new = np.asarray(old_counts, dtype=float), np.asarray(new_counts, dtype=float)
-    if not len(old) or old.shape != new.shape or len(old) != len(clusters):
-        raise GlotgateError(f"{subject}: a paired check needs the same items in both runs.")
-    if not (np.isfinite(old).all() and np.isfinite(new).all()):
-        raise GlotgateError(f"{subject}: some counts of {metric.name} are not finite numbers.")
-    evidence, _ = weigh(metric, old, new, number_clusters(clusters, {}))
-    return decide(metric, evidence, alpha, margin, subject)
-
-
 def default_margin(metric: Metric, old_score: float) -> float:
-    """One point on 0-100. A metric on another scale gets 1% of the old score."""
+    """Its own, or one point on 0-100. A metric on another scale gets 1% of the old score."""
+    if metric.margin is not None:
+        return metric.margin
     return 1.0 if metric.percent else abs(old_score) / 100
 
 
@@ -44,11 +25,7 @@ def drop_of(metric: Metric, old: float, new: float) -> float:
     return old - new if metric.higher_is_better else new - old
 
 
-def decide(
-    metric: Metric, evidence: Evidence, alpha: float, margin: float | None, subject: str
-) -> Check:
-    if margin is None:
-        margin = default_margin(metric, evidence.old)
+def paired_test(metric: Metric, evidence: Evidence, alpha: float, margin: float) -> Figures:
     drop = drop_of(metric, evidence.old, evidence.new)
     p = lower_tail(evidence.effects)
     failed = drop > margin + NEGLIGIBLE and p <= alpha
@@ -58,11 +35,7 @@ def decide(
         detectable = min(detectable or drop, drop)
     elif detectable is not None:
         detectable = max(detectable, drop)
-    return Check(
-        kind="cell",
-        subject=subject,
-        metric=metric.name,
-        verdict="fail" if failed else "pass",
+    return Figures(
         new=evidence.new,
         old=evidence.old,
         change=evidence.new - evidence.old,
@@ -72,10 +45,18 @@ def decide(
         alpha=alpha,
         bound=margin,
         detectable=detectable,
-        underpowered=detectable is None,
         lost=evidence.lost,
         gained=evidence.gained,
     )
+
+
+def items_needed(evidence: Evidence, alpha: float) -> int:
+    """For the same pattern of changes to be proved four times in five."""
+    effects, normal = evidence.effects, NormalDist()
+    seen = max(-float(effects.sum()) / max(float(np.linalg.norm(effects)), NEGLIGIBLE), 0.5)
+    by_size = ((normal.inv_cdf(0.8) - normal.inv_cdf(alpha)) / seen) ** 2
+    by_count = fewest_losses(alpha) / max(1, int((effects < -NEGLIGIBLE).sum()))
+    return math.ceil(evidence.items * max(by_size, by_count, 1.25))
 
 
 def _interval(metric: Metric, evidence: Evidence) -> tuple[float, float] | None:
@@ -91,7 +72,7 @@ def _interval(metric: Metric, evidence: Evidence) -> tuple[float, float] | None:
         return None
     unexplained = drop_of(metric, evidence.old, evidence.new) + float(evidence.effects.sum())
     variance = clusters * float(evidence.effects.var(ddof=1))
-    variance += 2 * _imagined_change(evidence) ** 2 + unexplained**2
+    variance += 2 * _imagined_change(metric, evidence) ** 2 + unexplained**2
     reach = float(stdtrit(clusters - 1, 0.975)) * math.sqrt(variance)
     top = 100.0 if metric.percent and metric.higher_is_better else math.inf
     lowest = max(evidence.new - reach, min(evidence.new, 0.0))
@@ -99,12 +80,12 @@ def _interval(metric: Metric, evidence: Evidence) -> tuple[float, float] | None:
     return lowest - evidence.old, highest - evidence.old
 
 
-def _imagined_change(evidence: Evidence) -> float:
-    """A whole cluster's worth, until enough have changed to show how large changes get."""
+def _imagined_change(metric: Metric, evidence: Evidence) -> float:
+    """As large as the largest change, or larger while few have changed and many might yet."""
     sizes = np.abs(evidence.effects)
-    if (sizes > NEGLIGIBLE).sum() < _ENOUGH_CHANGES:
-        return evidence.cluster_weight
-    return min(evidence.cluster_weight, float(sizes.max()))
+    changed = int((sizes > NEGLIGIBLE).sum())
+    unseen = 0.0 if metric.graded else 1 - changed / min(len(sizes), _ENOUGH_CHANGES)
+    return min(evidence.cluster_weight, max(float(sizes.max()), unseen * evidence.cluster_weight))
 
 
 def _detectable(metric: Metric, evidence: Evidence, alpha: float, margin: float) -> float | None:

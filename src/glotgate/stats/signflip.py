@@ -9,11 +9,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from glotgate.stats.figures import NEGLIGIBLE
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# An effect smaller than this is rounding error.
-NEGLIGIBLE = 1e-10
 _STEPS_IN_ALL = 4096
 _STEPS_PER_EFFECT = 8
 # Convolution is quadratic. Past this many additions there are over a thousand effects, and the

@@ -1,4 +1,4 @@
-"""`glotgate.GateCallback`. docs/training.md shows how to use it."""
+"""`glotgate.GateCallback`. docs/python.md shows how to use it."""
 
 import inspect
 import math
@@ -12,11 +12,12 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from transformers.trainer_callback import CallbackHandler
 
 from glotgate.errors import GlotgateError
-from glotgate.pipeline.answering import InMemory
-from glotgate.pipeline.api import Decision
+from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.options import RunOptions
+from glotgate.pipeline.run import InMemory
 from glotgate.report import phrasing
-from glotgate.training.watch import LOG, PREFIX, Watch, figures_of, share_of
+from glotgate.stats.false_alarms import share_of_look
+from glotgate.training.looks import LOG, PREFIX, TrainingGate, figures_of
 
 ResultT = TypeVar("ResultT")
 # The Trainer uploads nothing whose name starts with "_", and the results hold benchmark text.
@@ -41,7 +42,7 @@ class GateCallback(TrainerCallback):
             raise GlotgateError(f"every is a number of steps, at least 1, and not {every!r}.")
         self._options = RunOptions.of({**options, "model": "the model in training"})
         self._stop, self._every, self._tokenizer = stop, every, tokenizer
-        self._watch: Watch | None = None
+        self._gate: TrainingGate | None = None
         self._looked_at: int | None = None
         # By step, in the main process.
         self.decisions: dict[int, Decision] = {}
@@ -51,10 +52,10 @@ class GateCallback(TrainerCallback):
     ) -> None:
         _require_whole_weights(args)
         folder = self._options.results or Path(args.output_dir or ".").absolute() / FOLDER
-        watch, model = Watch(self._options, folder), self._model(kwargs)
-        share = share_of(1, self._planned_looks(args, state))
-        _in_main_process(state, lambda: watch.begin(model, share, resuming=state.global_step > 0))
-        self._watch, self._looked_at, self.decisions = watch, state.global_step, {}
+        gate, model = TrainingGate(self._options, folder), self._model(kwargs)
+        share = share_of_look(1, self._planned_looks(args, state))
+        _in_main_process(state, lambda: gate.begin(model, share, resuming=state.global_step > 0))
+        self._gate, self._looked_at, self.decisions = gate, state.global_step, {}
 
     def on_evaluate(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
@@ -74,7 +75,7 @@ class GateCallback(TrainerCallback):
         # By now, the model may be an earlier checkpoint.
         if not args.load_best_model_at_end:
             self._look(args, state, control, kwargs)
-        self._watch = None
+        self._gate = None
 
     def _look(
         self,
@@ -83,24 +84,21 @@ class GateCallback(TrainerCallback):
         control: TrainerControl,
         given: Mapping[str, Any],
     ) -> Mapping[str, Any]:
-        watch, step = self._watch, state.global_step
+        gate, step = self._gate, state.global_step
         # With several evaluation sets, one step is evaluated once for each.
-        if watch is None or step == self._looked_at:
+        if gate is None or step == self._looked_at:
             return {}
         self._looked_at = step
         # The history outlives an interruption, so a resumed training goes on counting.
         number = 1 + sum(f"{PREFIX}/fail" in entry for entry in state.log_history)
 
         def looked() -> Mapping[str, Any]:
-            share = share_of(number, self._planned_looks(args, state))
-            case = watch.look(self._model(given), step, share)
-            self.decisions[step] = Decision(case.without_items())
-            if case.outcome.verdict != "pass":
-                said = (
-                    f"glotgate at step {step}: {case.outcome.verdict}. {phrasing.why(case.outcome)}"
-                )
-                LOG.warning("%s", phrasing.printable(said))
-            return figures_of(case.outcome)
+            share = share_of_look(number, self._planned_looks(args, state))
+            decision = self.decisions[step] = gate.look(self._model(given), step, share)
+            if not decision:
+                why = phrasing.printable(phrasing.why(decision.outcome))
+                LOG.warning("glotgate at step %s: %s. %s", step, decision.verdict, why)
+            return figures_of(decision.outcome)
 
         figures = _in_main_process(state, looked)
         _log(figures, args, state, control)

@@ -1,26 +1,34 @@
 """One cell's verdict."""
 
-from collections.abc import Iterable, Iterator
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from glotgate.golden.pairing import Pairing, model_differences, pair_up
-from glotgate.golden.record import CellRecord, Header
+from glotgate.golden.record import CellRecord, Header, share_of_commonest
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.rescoring import rescored, shared_symptoms
 from glotgate.golden.update import shrinkage
 from glotgate.metrics.signatures import canonical
 from glotgate.tasks.base import CellRun
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
-from glotgate.verdict import checks, limits, weak_golden
+from glotgate.verdict import score_checks, symptom_checks, weak_golden
+from glotgate.verdict.change import change_between
 from glotgate.verdict.description import beside_golden, described, shown_items, with_losses
-from glotgate.verdict.outcomes import CellOutcome, Check, verdict_of
+from glotgate.verdict.findings import Finding
+from glotgate.verdict.outcomes import BLOCKING, CellOutcome, ChangeKind, Excuse, verdict_of
 from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
-from glotgate.verdict.thresholds import Thresholds, pooled_metric
-from glotgate.verdict.waivers import with_waivers
+from glotgate.verdict.thresholds import Thresholds
+from glotgate.verdict.waivers import waiver_in_force
 
 NO_GOLDEN = "There is no golden for this cell."
+RECORD_AGAIN = "Record the golden again from the approved model, with --snapshot-update."
+# The share of the golden's scored references that may fall out of the window, as when the
+# tokenizer has changed.
+_MOST_UNSCORED = 0.05
+# A gain of this many points shows that the commonest answer is the right one.
+_CLEAR_GAIN = 15.0
 
 
 @dataclass(frozen=True)
@@ -28,15 +36,17 @@ class Judgement:
     outcome: CellOutcome
     # None where the cell is in no pool, or cannot be compared.
     member: PoolMember | None = None
+    # Whether one of its blocking checks could have failed a model that lost the language.
+    guards: bool = False
 
 
 @dataclass(frozen=True)
-class Referee:
+class Gate:
     """Judges each cell of a run. A cell's verdict never depends on which others ran."""
 
     golden: RecordSet
     policy: Policy
-    release: bool = False
+    # A recording shows how it differs from the golden that it replaces, and is not stopped by that.
     recording: bool = False
 
     @cached_property
@@ -45,146 +55,169 @@ class Referee:
 
     def judge(self, new: CellRecord, run: CellRun | None = None) -> Judgement:
         """`run` is what `new` was recorded from, where that is still at hand."""
-        rules = self.policy.for_cell(new.header)
-        old = self.golden.read(new.header.id)
-        findings = _Findings(warnings=[*(run.warnings if run else ()), *rules.warnings])
-        findings.reasons += rules.mistakes
-        outcome, member = described(new, rules.metric.name, run), None
-        if old is not None:
-            outcome, member = self._compared(outcome, old, new, run, findings)
+        cell, rules = new.header, self.policy.for_cell(new.header)
+        old = self.golden.read(cell.id)
+        compared = _Comparison(rules, self.thresholds, described(new, rules.metric.name, run))
+        if old is None:
+            compared.gaps.append(NO_GOLDEN)
+        else:
+            change = change_between(old.header.model, cell.model, self.policy).kind
+            compared.make(rescored(old, new, run), new, run, change)
+
+        reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]
+        waiver = None
         if self.recording:
-            findings.checks = accepted(findings.checks)
-            findings.warnings += weak_golden.score_warnings(new.header, rules)
-            findings.warnings += weak_golden.output_warnings(new, run)
-            if old and (reason := shrinkage(old.header, new.header)):
-                findings.reasons.append(reason)
+            warnings += weak_golden.score_warnings(cell, rules)
+            warnings += weak_golden.output_warnings(new, run)
+            reasons += filter(None, [shrinkage(old.header, cell) if old else None])
         else:
-            if self.release and new.header.n < new.header.total_items:
-                total = new.header.total_items
-                findings.reasons.append(f"A release needs all {total} items; {outcome.n} ran.")
-            findings.reasons += [NO_GOLDEN] if old is None else findings.gaps
-        made = [*findings.checks, *limits.floor_checks(new.header, rules)]
-        made = [replace(check, advisory=check.advisory or rules.advisory) for check in made]
-        made = [replace(check, accepted=False) if rules.advisory else check for check in made]
+            waiver, void = waiver_in_force(self.policy.waivers, cell, compared.findings)
+            reasons += compared.gaps
+            warnings += [*compared.warnings, *void]
+        waived = waiver.bounds[cell.id] if waiver else {}
+
+        def excuse(metric: str) -> Excuse | None:
+            if rules.advisory or self.recording:
+                return "advisory" if rules.advisory else "accepted"
+            return "waived" if metric in waived else None
+
+        fixed = score_checks.floor_findings(cell, rules)
+        fixed += symptom_checks.ceiling_findings(cell, rules)
+        checks = [each.as_check(cell.id, excuse(each.metric)) for each in compared.findings]
+        checks += [each.as_check(cell.id, "advisory" if rules.advisory else None) for each in fixed]
         outcome = replace(
-            outcome,
-            verdict=verdict_of(made, findings.reasons),
-            checks=made,
-            reasons=findings.reasons,
-            warnings=findings.warnings,
+            compared.outcome,
+            verdict=verdict_of(checks, reasons),
+            checks=checks,
+            waiver=waiver.reason if waiver else None,
+            reasons=reasons,
+            warnings=warnings,
         )
-        if not self.recording:
-            outcome = with_waivers(outcome, new.header.model.identity, self.policy.waivers)
         # An accepted drop in the score must not come back through an average.
-        accepted_drop = any(check.waived for check in outcome.checks if check.kind == "cell")
-        return Judgement(outcome, None if accepted_drop else member)
-
-    def _compared(
-        self,
-        outcome: CellOutcome,
-        old: CellRecord,
-        new: CellRecord,
-        run: CellRun | None,
-        findings: "_Findings",
-    ) -> tuple[CellOutcome, PoolMember | None]:
-        rules = self.policy.for_cell(new.header)
-        old = rescored(old, new, run)
-        pooled = pooled_metric(new.header, rules)
-        pairing = pair_up(old, new, [rules.metric.name, (pooled or rules.metric).name])
-        scored = pairing
-        if rules.metric.name in LIKELIHOOD_METRICS and not pairing.mismatches:
-            scored = pairing.where_scored(rules.metric.name)
-        mismatches = pairing.mismatches or ([] if scored.old else [_NONE_SCORED])
-        differences = model_differences(old.header.model, new.header.model)
-        outcome = replace(outcome, differences=differences, mismatches=mismatches)
-        findings.gaps += [f"Not comparable with the golden, because of {m}." for m in mismatches]
-        if mismatches:
-            return outcome, None
-        if lacking := new.header.n - len(pairing.new):
-            findings.gaps.append(f"The golden lacks {lacking} of this run's {outcome.n} items.")
-
-        made, scale = checks.score_checks(scored, rules, self.thresholds.cell, outcome.id)
-        covered = limits.is_covered(rules, scale)
-        if not self.policy.scores_only:
-            made += self._likelihood(old.header, new.header, pairing, rules, findings)
-            symptoms, alpha = shared_symptoms(old, new), self.thresholds.health
-            made += checks.health_checks(symptoms, pairing, alpha, rules.health_margin, outcome.id)
-        if self.release:
-            # Only the score must be able to fail. The other checks are there to add to it.
-            made = [limits.for_release(c, covered=covered or c.kind == "health") for c in made]
-        elif self.policy.needs_evidence:
-            made = [limits.for_release(check, covered=True) for check in made]
-        findings.checks += made
-        if not self.recording:
-            findings.warnings += _doubts(made)
-            findings.warnings += weak_golden.score_warnings(old.header, rules)
-        outcome = beside_golden(outcome, old, new, pairing)
-        outcome = with_losses(outcome, made, pairing, shown_items(new, run))
-        member = PoolMember.of(new.header, pairing, pooled, covered=covered) if pooled else None
-        return outcome, member
-
-    def _likelihood(
-        self, old: Header, new: Header, pairing: Pairing, rules: CellRules, findings: "_Findings"
-    ) -> list[Check]:
-        """The check beside the score, or a word on why there is none."""
-        if new.likelihood is None or rules.advisory or rules.metric.name in LIKELIHOOD_METRICS:
-            return []
-        signatures = [canonical(side.signatures.get(BITS_PER_BYTE, "")) for side in (old, new)]
-        if "unavailable" in (old.likelihood, new.likelihood):
-            lack = _NO_LIKELIHOOD if new.likelihood == "unavailable" else _NONE_IN_GOLDEN
-        elif signatures[0] != signatures[1]:
-            findings.warnings += [] if self.recording else [_OLDER_GOLDEN]
-            return []
-        elif (scored := pairing.where_scored(BITS_PER_BYTE)).old:
-            check = checks.likelihood_check(scored, rules, self.thresholds.likelihood, new.id)
-            return [replace(check, advisory=not rules.gates_likelihood)]
-        else:
-            lack = f"Likelihood is not checked, because of {_NONE_SCORED}."
-        if rules.gates_likelihood:
-            findings.gaps.append(f"{lack} The policy's `change`, or --change, asks for that check.")
-        elif not self.recording:
-            findings.warnings.append(lack)
-        return []
-
-
-def _doubts(made: Iterable[Check]) -> Iterator[str]:
-    for check in made:
-        if check.undecided and check.verdict == "pass" and check.kind != "max_drop":
-            yield (
-                f"{check.metric} went from {check.old:.1f} to {check.new:.1f}, which is far beyond "
-                f"the margin and is not proved. About {check.items_needed:,} items would settle "
-                "it. Under --release it is incomplete."
-            )
-        elif checks.is_excused(check):
-            yield (
-                f"{check.metric} rose by more than its margin, from {check.old:.2f} to "
-                f"{check.new:.2f}. It passes because the right tokens kept their ranks, so only "
-                "the model's confidence has changed. Sampled outputs may still differ."
-            )
-
-
-_NONE_SCORED = "other references: none fits the window in both runs"
-_NO_LIKELIHOOD = (
-    "The model gave no log-probabilities for the references, so likelihood is not checked."
-)
-_NONE_IN_GOLDEN = (
-    "The golden's model gave no log-probabilities for the references, so likelihood is not checked."
-)
-_OLDER_GOLDEN = "The golden has no likelihoods. Recording it again would sharpen the gate."
+        member = None if rules.metric.name in waived else compared.member
+        return Judgement(outcome, member, compared.guards and not rules.advisory)
 
 
 @dataclass
-class _Findings:
-    checks: list[Check] = field(default_factory=list)
-    reasons: list[str] = field(default_factory=list)
+class _Comparison:
+    """What one cell shows beside its golden."""
+
+    rules: CellRules
+    thresholds: Thresholds
+    outcome: CellOutcome
+    findings: list[Finding] = field(default_factory=list)
     # What is missing from the comparison. It stops a pass, and does not stop a recording.
     gaps: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    member: PoolMember | None = None
+    guards: bool = False
+
+    def make(
+        self, old: CellRecord, new: CellRecord, run: CellRun | None, change: ChangeKind
+    ) -> None:
+        rules, metric = self.rules, self.rules.metric
+        pairing = pair_up(old, new, [metric.name, (rules.pooled or metric).name])
+        differences = model_differences(old.header.model, new.header.model)
+        self.outcome = replace(self.outcome, differences=differences, mismatches=pairing.mismatches)
+        self.gaps += [
+            f"Not comparable with the golden, because of {m}." for m in pairing.mismatches
+        ]
+        if pairing.mismatches:
+            return
+        if lacking := new.header.n - len(pairing.new):
+            self.gaps.append(f"The golden lacks {lacking} of this run's {new.header.n} items.")
+        scored = self._scored(pairing, metric.name)
+        if not scored.old:
+            return
+
+        score = score_checks.score_findings(scored, rules, change, self.thresholds.score)
+        likelihood = self._likelihood(old.header, new.header, pairing, change)
+        self.findings += [*score, *likelihood]
+        self._symptoms(old, new, pairing)
+        if score[0].figures.drop > -_CLEAR_GAIN:
+            self._collapse(old, new, pairing)
+
+        self.outcome = beside_golden(self.outcome, old, new, pairing)
+        self.outcome = with_losses(self.outcome, self.findings, pairing, shown_items(new, run))
+        self.warnings += filter(None, map(_excused_sharpness, self.findings))
+        self.warnings += weak_golden.score_warnings(old.header, rules)
+        # A default hard limit only backs up the test. The policy's own stands in for it.
+        chosen = score if rules.max_drop is not None else score[:1]
+        informed = not weak_golden.is_uninformed(old.header, new.header, rules, score[0].figures)
+        able = [*(chosen if informed else ()), *likelihood]
+        self.guards = any(each.found != "underpowered" for each in able)
+        if rules.pooled:
+            self.member = PoolMember.of(new.header, pairing, rules.pooled, informed=informed)
+
+    def _scored(self, pairing: Pairing, metric: str) -> Pairing:
+        """Without the references that either run could not score, if the metric is of those."""
+        if metric not in LIKELIHOOD_METRICS:
+            return pairing
+        scored = pairing.where_scored(metric)
+        in_golden = sum(bool(item["counts"][metric][1]) for item in pairing.old)
+        if not scored.old or len(scored.old) < math.ceil((1 - _MOST_UNSCORED) * in_golden):
+            self.gaps.append(
+                f"The model gave the likelihood of {len(scored.old)} of the {in_golden} references "
+                "that the golden's did. The others do not fit its window."
+            )
+        return scored
+
+    def _likelihood(
+        self, old: Header, new: Header, pairing: Pairing, change: ChangeKind
+    ) -> list[Finding]:
+        """The check beside the score. Where the golden's model gave none, the run says so."""
+        rules = self.rules
+        was, now = (canonical(side.signatures.get(BITS_PER_BYTE, "")) for side in (old, new))
+        if rules.advisory or rules.metric.name in LIKELIHOOD_METRICS or not (was or now):
+            return []
+        if not now:
+            self.gaps.append(
+                "The model gave no likelihoods, and the golden has them. Gate its files in place "
+                "of a server, or record the golden through the same server."
+            )
+        elif was == now and (scored := self._scored(pairing, BITS_PER_BYTE)).old:
+            alpha = self.thresholds.likelihood
+            return [score_checks.likelihood_finding(scored, rules, change, alpha)]
+        elif was != now and old.likelihood != "unavailable":
+            self.gaps.append(f"The golden has no likelihoods. {RECORD_AGAIN}")
+        return []
+
+    def _symptoms(self, old: CellRecord, new: CellRecord, pairing: Pairing) -> None:
+        shared = shared_symptoms(old, new)
+        for name in new.header.health:
+            alpha = self.thresholds.symptoms / len(new.header.health)
+            found = symptom_checks.symptom_finding(
+                name, pairing, self.rules, alpha, in_golden=name in shared
+            )
+            self._note(found, in_golden=name in shared)
+
+    def _collapse(self, old: CellRecord, new: CellRecord, pairing: Pairing) -> None:
+        now, was = new.header.same_answer, old.header.same_answer
+        if now is None or symptom_checks.SAME_ANSWER in self.rules.max_symptoms:
+            return
+        if was is None and old.header.store_outputs:
+            was = share_of_commonest([item.get("output") for item in pairing.old])
+        found = symptom_checks.collapse_finding(was or 0.0, now, len(pairing.new))
+        if found.found == "fail":
+            self._note(found, in_golden=was is not None)
+
+    def _note(self, found: Finding, *, in_golden: bool) -> None:
+        """A rate that the golden lacks matters only if the model would fail against none."""
+        if in_golden:
+            self.findings.append(found)
+        elif found.found in BLOCKING:
+            self.gaps.append(
+                f"{found.figures.new:.0f}% of the outputs have the symptom {found.metric}, and the "
+                f"golden holds no rate to compare that with. {RECORD_AGAIN}"
+            )
 
 
-def accepted(made: Iterable[Check]) -> list[Check]:
-    """A recording shows how it differs from the golden that it replaces, and is not stopped."""
-    return [
-        replace(check, advisory=True, accepted=check.verdict == "fail" and not check.advisory)
-        for check in made
-    ]
+def _excused_sharpness(finding: Finding) -> str | None:
+    figures = finding.figures
+    if finding.found != "pass" or not figures.is_proved_worse:
+        return None
+    return (
+        f"{finding.metric} rose by more than its margin, from {figures.old:.2f} to "
+        f"{figures.new:.2f}. It passes because the right tokens kept their ranks, so only "
+        "the model's confidence has changed. Sampled outputs may still differ."
+    )

@@ -11,8 +11,9 @@ from glotgate.metrics.registry import METRICS
 from glotgate.metrics.signatures import canonical
 from glotgate.tasks.base import CellRun, Item
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
+from glotgate.verdict.findings import Finding
 from glotgate.verdict.losses import worst_losses
-from glotgate.verdict.outcomes import CellOutcome, Check
+from glotgate.verdict.outcomes import CellOutcome
 
 
 def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutcome:
@@ -81,15 +82,18 @@ def shown_items(record: CellRecord, run: CellRun | None) -> Mapping[str, Item] |
 
 
 def with_losses(
-    outcome: CellOutcome, made: Sequence[Check], pairing: Pairing, items: Mapping[str, Item] | None
+    outcome: CellOutcome,
+    made: Sequence[Finding],
+    pairing: Pairing,
+    items: Mapping[str, Item] | None,
 ) -> CellOutcome:
-    for check in made:
-        if check.kind not in ("cell", "likelihood"):
+    for finding in made:
+        if finding.kind not in ("cell", "likelihood"):
             continue
-        metric = METRICS[check.metric]
+        metric = METRICS[finding.metric]
         if metric.name not in LIKELIHOOD_METRICS:
             outcome = replace(outcome, losses=worst_losses(metric, pairing, items))
-        elif check.verdict != "pass":
+        elif finding.found not in ("pass", "underpowered"):
             losses = worst_losses(metric, pairing.where_scored(metric.name), items)
             outcome = replace(outcome, likelihood_losses=losses)
     return outcome

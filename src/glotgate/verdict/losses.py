@@ -9,10 +9,11 @@ import numpy as np
 from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import ItemRecord
 from glotgate.metrics.base import Metric
+from glotgate.stats.figures import NEGLIGIBLE
 from glotgate.stats.paired import drop_of
-from glotgate.stats.signflip import NEGLIGIBLE
 from glotgate.tasks.base import Item
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS, scored_text
+from glotgate.verdict.findings import weighed
 from glotgate.verdict.outcomes import Loss, PieceChange
 
 _MOST_LOSSES = 10
@@ -23,7 +24,7 @@ def worst_losses(metric: Metric, pairing: Pairing, items: Mapping[str, Item] | N
 
     `items` is None where no text may be shown, and empty where only records are at hand.
     """
-    _, effects = pairing.weigh(metric)
+    _, effects = weighed(pairing, metric)
     losses = []
     for at in np.argsort(effects, kind="stable")[: int((effects < -NEGLIGIBLE).sum())].tolist():
         old, new = pairing.old[at], pairing.new[at]

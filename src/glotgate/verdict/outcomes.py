@@ -1,13 +1,23 @@
 """What the gate found. These records are `results.json`, so fields are only ever added."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from glotgate.golden.model import ModelSummary
+from glotgate.stats.figures import Figures
+
 Verdict = Literal["pass", "fail", "incomplete"]
-# What was done to the model since the golden.
-Change = Literal["conversion", "training"]
+ChangeKind = Literal["conversion", "training"]
+ChangeSource = Literal["flag", "policy", "inferred"]
+CheckKind = Literal["cell", "benchmark", "language", "health", "likelihood", "floor", "max_drop"]
+# `underpowered` could never have failed. `undecided` is a large drop that chance could explain,
+# and `unproven` a drop beyond the margin that a strict rule needs ruled out.
+Found = Literal["pass", "underpowered", "fail", "undecided", "unproven"]
+# Why a finding that would block does not. A recording has `accepted` it.
+Excuse = Literal["advisory", "waived", "accepted"]
+BLOCKING = ("fail", "undecided", "unproven")
 
 
 def now() -> str:
@@ -21,46 +31,46 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check:
-    """One comparison. Scores are on the metric's own scale, and `change` is new minus old."""
-
-    kind: Literal["cell", "benchmark", "language", "health", "likelihood", "floor", "max_drop"]
+class Check(Figures):
+    kind: CheckKind
     # A cell id, a benchmark or a language.
     subject: str
     # For a health check, the symptom.
     metric: str
-    verdict: Verdict
-    new: float
-    old: float | None = None
-    change: float | None = None
-    higher_is_better: bool = True
-    # Of the change, at 95%.
-    interval: tuple[float, float] | None = None
-    p: float | None = None
-    # This check's share of the run's false-alarm budget.
-    alpha: float | None = None
-    # The margin, floor or hard limit.
-    bound: float | None = None
-    # The smallest drop that would have failed; None where none could.
-    detectable: float | None = None
-    underpowered: bool = False
-    # Its verdict is reported, and does not block.
-    advisory: bool = False
-    lost: int | None = None
-    gained: int | None = None
-    # The drop is far beyond the margin, and there are too few items to prove it.
-    undecided: bool = False
-    # About how many items would settle an undecided check.
+    status: Found | Excuse
+    # About how many items would settle a large drop that is not proved.
     items_needed: int | None = None
-    # It failed, and is advisory only because the run records a new golden.
-    accepted: bool = False
-    # It is advisory only because a waiver covers its drop.
-    waived: bool = False
 
     @property
-    def drop(self) -> float:
-        """How much worse it got, whichever way the metric runs."""
-        return (self.change or 0.0) * (-1 if self.higher_is_better else 1)
+    def blocks(self) -> bool:
+        return self.status in BLOCKING
+
+    @property
+    def verdict(self) -> Verdict:
+        """What it found, whether or not that blocks."""
+        if self.status in ("pass", "underpowered"):
+            return "pass"
+        return "incomplete" if self.undecided or self.status in BLOCKING[1:] else "fail"
+
+    @property
+    def advisory(self) -> bool:
+        return self.verdict != "pass" and not self.blocks
+
+    @property
+    def underpowered(self) -> bool:
+        return self.p is not None and self.detectable is None
+
+    @property
+    def undecided(self) -> bool:
+        return self.items_needed is not None
+
+    @property
+    def accepted(self) -> bool:
+        return self.status == "accepted"
+
+    @property
+    def waived(self) -> bool:
+        return self.status == "waived"
 
 
 @dataclass(frozen=True)
@@ -132,13 +142,6 @@ class CellOutcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSummary:
-    name: str
-    identity: dict[str, str]
-    runtime: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
 class RunOutcome:
     format: int = 1
     verdict: Verdict
@@ -148,7 +151,10 @@ class RunOutcome:
     partial: bool = False
     release: bool = False
     recording: bool = False
-    change: Change | None = None
+    # What was done to the model since the golden, who says so, and why.
+    change: ChangeKind | None = None
+    change_source: ChangeSource = "policy"
+    change_reason: str | None = None
     # ISO 8601, in UTC.
     started: str = field(default_factory=now)
     model: ModelSummary | None = None
@@ -162,9 +168,24 @@ class RunOutcome:
     reasons: list[str] = field(default_factory=list)
     # Those of the reasons that hold against any golden, such as an interruption.
     troubles: list[str] = field(default_factory=list)
+    # What is known to be wrong with the model, a sentence each. Reports open with these.
+    causes: list[str] = field(default_factory=list)
+    # What the verdict does not cover, in noun phrases.
+    untested: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def verdict_of(checks: Iterable[Check], reasons: Sequence[str]) -> Verdict:
-    blocking = [check.verdict for check in checks if not check.advisory]
+    blocking = [check.verdict for check in checks if check.blocks]
     return worst([*blocking, "incomplete" if reasons else "pass"])
+
+
+def as_json(outcome: RunOutcome) -> dict[str, Any]:
+    """With each check's verdict and qualities beside its status."""
+    derived = ("verdict", "advisory", "underpowered", "undecided", "accepted", "waived")
+    fields = asdict(outcome)
+    checks = [outcome.checks, *(cell.checks for cell in outcome.cells)]
+    for made, written in zip(checks, (fields, *fields["cells"]), strict=True):
+        for check, its_fields in zip(made, written["checks"], strict=True):
+            its_fields.update((name, getattr(check, name)) for name in derived)
+    return fields

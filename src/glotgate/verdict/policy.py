@@ -5,25 +5,24 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from glotgate.data.languages import all_languages, resolve
 from glotgate.errors import GlotgateError, unknown
 from glotgate.golden.record import UNKNOWN_METRIC, Header
 from glotgate.metrics.base import Metric
 from glotgate.metrics.registry import METRICS
+from glotgate.metrics.symptom_names import SYMPTOMS
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks.base import Benchmark, Cell
-from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.tasks.text import OF_INPUT
 from glotgate.toml_table import TomlTable
-from glotgate.verdict.outcomes import Change
+from glotgate.verdict.outcomes import ChangeKind
 from glotgate.verdict.waivers import Waiver
 
 Number = Annotated[float, Field(strict=True)]
 Points = Annotated[float, Field(ge=0, strict=True)]
-# The rise in bits per byte that each may cause, in percent. docs/likelihood.md has the trials.
-LIKELIHOOD_MARGINS: Mapping[Change, float] = {"conversion": 1.0, "training": 10.0}
+Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 
 
 class _AnyScope(TomlTable):
@@ -32,7 +31,15 @@ class _AnyScope(TomlTable):
     likelihood_margin: Points | None = None
     floor: Number | None = None
     max_drop: Points | None = None
+    max_symptoms: dict[str, Percent] | None = None
     advisory: bool | None = None
+
+    @field_validator("max_symptoms")
+    @classmethod
+    def _refuse_unknown_symptoms(cls, limits: dict[str, float] | None) -> dict[str, float] | None:
+        for name in set(limits or ()) - set(SYMPTOMS):
+            raise ValueError(str(unknown("symptom", name, SYMPTOMS)))
+        return limits
 
 
 class _LanguageTable(_AnyScope):
@@ -51,7 +58,7 @@ class _BenchmarkTable(_LanguageTable, CellTable):
 
 class SuitePolicyTable(_LanguageTable):
     false_alarm: Annotated[float, Field(ge=1e-6, le=0.5, strict=True)] | None = None
-    change: Change | None = None
+    change: ChangeKind | None = None
     # Cell ids, benchmarks or patterns that a golden may hold although the suite runs them no more.
     retired: Texts = ()
     benchmark: dict[str, _BenchmarkTable] = Field(default_factory=dict)
@@ -155,11 +162,13 @@ class CellRules:
     # None is the metric's default.
     margin: float | None = None
     health_margin: float = 2.0
-    change: Change | None = None
-    # In percent of the golden's bits per byte.
-    likelihood_margin: float = LIKELIHOOD_MARGINS["conversion"]
-    # Whether the user has said enough for a loss of likelihood to block.
-    gates_likelihood: bool = False
+    # In percent of the golden's bits per byte. None follows the change.
+    likelihood_margin: float | None = None
+    max_symptoms: Mapping[str, float] = field(default_factory=dict)
+    # The 0-100 metric through which it enters pooled checks, if it does.
+    pooled: Metric | None = None
+    # A cell that is in no pool is held to this by itself.
+    strict: bool = False
     floor: float | None = None
     ceiling: float | None = None
     max_drop: float | None = None
@@ -183,24 +192,18 @@ class Policy:
     tables: tuple[SuitePolicyTable, ...] = ()
     # By cell id, a metric to test in place of the one that the tables give.
     metrics: Mapping[str, str] = field(default_factory=dict)
-    # Tests each cell's score and nothing else, so that the cells share all of `false_alarm`.
-    scores_only: bool = False
     waivers: Sequence[Waiver] = ()
     # The part of `false_alarm` that this run may spend, where it is one of several looks.
     share: float = 1.0
-    # For a verdict that a program acts on unread. A pass is then `incomplete` if a large drop is
-    # undecided, or if no check could have failed.
-    needs_evidence: bool = False
+    # What `--change` says, which outranks the tables.
+    flagged_change: ChangeKind | None = None
 
-    def with_change(self, change: Change | None) -> "Policy":
-        """`--change` outranks the tables."""
-        if change is None:
-            return self
-        return replace(self, tables=(*self.tables, SuitePolicyTable(change=change)))
+    def with_change(self, change: ChangeKind | None) -> "Policy":
+        return replace(self, flagged_change=change or self.flagged_change)
 
     @property
-    def change(self) -> Change | None:
-        change: Change | None = _merged(self.tables, ["change"]).get("change")
+    def change(self) -> ChangeKind | None:
+        change: ChangeKind | None = _merged(self.tables, ["change"]).get("change")
         return change
 
     def named_metric(self, cell: Header) -> str | None:
@@ -227,30 +230,37 @@ class Policy:
         benchmark, own = self._named("benchmark", cell.benchmark), self._named("cell", cell.id)
         keys = list(CellTable.model_fields)
         language = self._named("language", cell.language)
-        values = _merged([*self.tables, *benchmark, *language, *own], keys)
+        tables = [*self.tables, *benchmark, *language, *own]
+        values = _merged(tables, keys)
         narrow = _merged([*benchmark, *own], [*keys, *_POOL_KEYS])
         if cell.id in self.metrics:
             narrow["metric"] = self.metrics[cell.id]
         metric, mistakes = _gated_metric(cell, narrow)
-        values["change"] = change = self.change
-        gates_likelihood = bool(change) or "likelihood_margin" in values
-        values.setdefault("likelihood_margin", LIKELIHOOD_MARGINS[change or "conversion"])
-        # A cell of likelihood alone waits, like any likelihood, to be told what is expected of it.
-        waits = metric.name in LIKELIHOOD_METRICS and not gates_likelihood and not narrow
-        advisory = values.get("advisory", cell.advisory or waits)
+        advisory = values.get("advisory", cell.advisory)
 
         warnings = []
         for key in _narrow_only(metric):
             passed_by = key in values and key not in narrow
-            if passed_by and not advisory and metric.name not in LIKELIHOOD_METRICS:
+            if passed_by and not advisory and not metric.graded and metric.margin is None:
                 warnings.append(
                     f"The policy's {key} does not apply to {metric.name}, which is on another "
                     f"scale. Set its limits under [policy.benchmark.{cell.benchmark}]."
                 )
             values[key] = narrow.get(key)
-        if advisory and "advisory" not in narrow and narrow.keys() & _MEANT_TO_BLOCK:
-            warnings.append("This cell is advisory, so its limits need advisory = false to block.")
-        values |= {"metric": metric, "advisory": advisory, "gates_likelihood": gates_likelihood}
+        if advisory and "advisory" not in values and narrow.keys() & _MEANT_TO_BLOCK:
+            mistakes.append("This cell is advisory, so its limits need advisory = false to block.")
+        limits = (_merged([table], ["max_symptoms"]).get("max_symptoms", {}) for table in tables)
+        pooled = metric.name if metric.percent and metric.margin is None else metric.pooled_as
+        values |= {
+            "metric": metric,
+            "advisory": advisory,
+            "max_symptoms": {name: most for each in limits for name, most in each.items()},
+            "pooled": METRICS[pooled] if pooled in cell.signatures and not advisory else None,
+            "strict": any(
+                _merged([*self.tables, *each], ["strict"]).get("strict")
+                for each in (benchmark, language)
+            ),
+        }
         return CellRules(**values, mistakes=mistakes, warnings=warnings)
 
     def _named(self, kind: str, name: str) -> list[TomlTable]:
@@ -279,7 +289,7 @@ def _gated_metric(cell: Header, narrow: Mapping[str, Any]) -> tuple[Metric, list
 
 def _narrow_only(metric: Metric) -> list[str]:
     """Rules that span benchmarks speak of 0-100 scores, and their floors of rising ones."""
-    if not metric.percent:
+    if not metric.percent or metric.margin is not None:
         return ["margin", "max_drop", "floor"]
     return [] if metric.higher_is_better else ["floor"]
 

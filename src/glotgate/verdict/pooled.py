@@ -6,9 +6,9 @@ effects are summed and take one coin between them. So do all uses of one sentenc
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from glotgate.golden.record import Header
 from glotgate.metrics.base import Metric
 from glotgate.metrics.registry import METRICS
 from glotgate.stats.effects import Evidence, number_clusters
-from glotgate.stats.paired import decide
 from glotgate.stats.signflip import Integers
-from glotgate.verdict.limits import Scale, for_release, with_doubts
+from glotgate.verdict.findings import Finding, paired_finding, weighed
 from glotgate.verdict.outcomes import Check
-from glotgate.verdict.policy import Policy, PoolRules
-from glotgate.verdict.thresholds import PoolKey, Thresholds, is_worth_pooling, pools_of
+from glotgate.verdict.policy import PoolRules
+from glotgate.verdict.scale import Scale
+from glotgate.verdict.thresholds import PoolKey, is_worth_pooling, pools_of
+
+if TYPE_CHECKING:
+    from glotgate.verdict.cell import Gate
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,13 @@ class PoolMember:
 
     metric: str
     evidence: Evidence
-    items: int
     # For each of its pools, the names of its clusters there. One text each, to stay small.
     clusters: Mapping[PoolKey, str]
-    # Whether it has a hard limit that could trip.
-    covered: bool
+    # Whether the golden does better there than a model that does not know the language.
+    informed: bool
 
     @classmethod
-    def of(cls, cell: Header, pairing: Pairing, metric: Metric, *, covered: bool) -> Self:
+    def of(cls, cell: Header, pairing: Pairing, metric: Metric, *, informed: bool) -> Self:
         in_corpus, in_language = {}, {}
         for item in pairing.new:
             if (cluster := item["cluster"]) not in in_corpus:
@@ -46,47 +48,39 @@ class PoolMember:
                 in_language[cluster] = item.get("sentence") or in_corpus[cluster]
         names = ("\n".join(each.values()) for each in (in_corpus, in_language))
         clusters = dict(zip(pools_of(cell), names, strict=True))
-        return cls(metric.name, pairing.weigh(metric)[0], len(pairing.new), clusters, covered)
+        return cls(metric.name, weighed(pairing, metric)[0], clusters, informed)
 
     @property
     def higher_is_better(self) -> bool:
         return METRICS[self.metric].higher_is_better
 
 
-def pooled_checks(
-    members: Iterable[PoolMember], policy: Policy, thresholds: Thresholds, *, release: bool
-) -> list[Check]:
+def pooled_checks(members: Iterable[PoolMember], gate: "Gate") -> list[Check]:
     """A check per benchmark and per language."""
     pools = defaultdict(list)
     for member in members:
         for key in member.clusters:
             pools[key].append(member)
+    thresholds, policy = gate.thresholds.pools, gate.policy
     return [
-        _check(key, members, thresholds.pools[key], policy.for_pool(*key), release)
+        _finding(key, members, thresholds[key], policy.for_pool(*key)).as_check(
+            key[1], "accepted" if gate.recording else None
+        )
         for key, members in sorted(pools.items())
-        if key in thresholds.pools and is_worth_pooling(key, len(members), policy)
+        if key in thresholds and is_worth_pooling(key, len(members), policy)
     ]
 
 
-def _check(
-    key: PoolKey, members: Sequence[PoolMember], alpha: float, rules: PoolRules, release: bool
-) -> Check:
-    kind, subject = key
+def _finding(
+    key: PoolKey, members: Sequence[PoolMember], alpha: float, rules: PoolRules
+) -> Finding:
     metric = _shared_metric(members)
     evidence = _combined(key, members, metric)
-    check = replace(decide(metric, evidence, alpha, rules.pooled_margin, subject), kind=kind)
     # A mean can hide an error rate above 100, so it says nothing of how far the pool could fall.
-    check = with_doubts(check, evidence, Scale(np.inf), sum(each.items for each in members))
-    if rules.strict and check.verdict == "pass" and not _rules_out(check, rules.pooled_margin):
-        return replace(check, verdict="incomplete")
-    return for_release(check, covered=all(each.covered for each in members)) if release else check
-
-
-def _rules_out(check: Check, margin: float) -> bool:
-    if check.interval is None:
-        return False
-    lowest, highest = check.interval
-    return (-lowest if check.higher_is_better else highest) <= margin
+    scale = Scale(evidence.old, np.inf)
+    return paired_finding(
+        key[0], metric, evidence, scale, alpha, rules.pooled_margin, strict=rules.strict
+    )
 
 
 def _shared_metric(members: Sequence[PoolMember]) -> Metric:
@@ -111,6 +105,7 @@ def _combined(key: PoolKey, members: Sequence[PoolMember], metric: Metric) -> Ev
     return Evidence(
         old=fmean(facing(member, member.evidence.old) for member in members),
         new=fmean(facing(member, member.evidence.new) for member in members),
+        items=sum(cell.items for cell in each),
         effects=np.bincount(np.concatenate(clusters), weights=weights) / cells,
         at_stake=frozenset(
             int(numbers[at])

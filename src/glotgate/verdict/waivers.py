@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,9 +9,11 @@ from pydantic import Field, StringConstraints, ValidationError
 
 from glotgate.errors import GlotgateError
 from glotgate.files import write_whole
-from glotgate.stats.signflip import NEGLIGIBLE
+from glotgate.golden.record import Header
+from glotgate.stats.figures import NEGLIGIBLE
 from glotgate.toml_table import TomlTable
-from glotgate.verdict.outcomes import CellOutcome, Check, verdict_of
+from glotgate.verdict.findings import Finding
+from glotgate.verdict.outcomes import CellOutcome
 
 FILE = "waivers.json"
 
@@ -72,32 +73,19 @@ def waivers_of(waivers: Iterable[Waiver], cell_id: str, identity: dict[str, str]
     return [each for each in waivers if cell_id in each.bounds and each.identity == identity]
 
 
-def with_waivers(
-    cell: CellOutcome, identity: dict[str, str], waivers: Sequence[Waiver]
-) -> CellOutcome:
-    """The cell with its accepted drops no longer blocking, or with a warning on why they do."""
-    if not (own := waivers_of(waivers, cell.id, identity)):
+def waiver_in_force(
+    waivers: Sequence[Waiver], cell: Header, findings: Sequence[Finding]
+) -> tuple[Waiver | None, list[str]]:
+    """The waiver that covers the cell's drops, or warnings on why those for it do not."""
+    if not (own := waivers_of(waivers, cell.id, cell.model.identity)):
         others = [each.model for each in waivers if cell.id in each.bounds]
-        stale = [f"The waiver for {name} is void: this is another model." for name in others]
-        return replace(cell, warnings=[*cell.warnings, *stale])
-    waiver = own[-1]
-    bounds = waiver.bounds[cell.id]
-    covered = [check for check in cell.checks if check.metric in bounds and check.drop > NEGLIGIBLE]
-    for check in covered:
-        if check.drop > bounds[check.metric] + NEGLIGIBLE:
-            void = (
-                f"The waiver is void: {check.metric} is worse by {check.drop:.3f}, and only "
-                f"{bounds[check.metric]:g} was accepted."
-            )
-            return replace(cell, warnings=[*cell.warnings, void])
-    if not covered:
-        return cell
-    checks = [_waived(check) if check in covered else check for check in cell.checks]
-    verdict = verdict_of(checks, cell.reasons)
-    return replace(cell, verdict=verdict, checks=checks, waiver=waiver.reason)
-
-
-def _waived(check: Check) -> Check:
-    """A check that could never have failed has no drop to accept, and stays incomplete."""
-    powerless = check.verdict == "incomplete" and not check.undecided
-    return check if check.advisory or powerless else replace(check, advisory=True, waived=True)
+        return None, [f"The waiver for {name} is void: this is another model." for name in others]
+    bounds = own[-1].bounds[cell.id]
+    drops = {each.metric: each.figures.drop for each in findings if each.metric in bounds}
+    for name, drop in drops.items():
+        if drop > bounds[name] + NEGLIGIBLE:
+            return None, [
+                f"The waiver is void: {name} is worse by {drop:.3f}, and only "
+                f"{bounds[name]:g} was accepted."
+            ]
+    return own[-1] if any(drop > NEGLIGIBLE for drop in drops.values()) else None, []

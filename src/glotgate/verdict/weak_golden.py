@@ -1,20 +1,15 @@
-"""Warnings about a golden that would guard little, each with what to change."""
+"""Telling a golden that guards little, and what to change about it."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import CellRecord, Header
-from glotgate.golden.record_set import RecordSet
+from glotgate.stats.figures import Figures
 from glotgate.stats.paired import default_margin
 from glotgate.tasks.base import CellRun
-from glotgate.verdict.checks import score_checks
-from glotgate.verdict.limits import is_covered, is_no_better_than_empty
-from glotgate.verdict.outcomes import CellOutcome
-from glotgate.verdict.policy import CellRules, Policy
-from glotgate.verdict.thresholds import Thresholds
+from glotgate.verdict.policy import CellRules
+from glotgate.verdict.scale import is_no_better_than_empty
 
 # The percentage of outputs from which a fault is taken to be in how the model is asked.
 _MOST = 50
@@ -28,6 +23,26 @@ _SYMPTOMS = {
     "wrong_script": f"are in another script. {_HOW_TO_ASK}",
     "wrong_language": f"are in another language. {_HOW_TO_ASK}",
 }
+# A model with every answer wrong can score well on these.
+_NOT_OF_ANSWERS = (
+    "unparsed",
+    "inconsistent",
+    "unparsed_verdicts",
+    "fertility",
+    "tokens_vs_english",
+)
+
+
+def is_uninformed(golden: Header, new: Header, rules: CellRules, score: Figures) -> bool:
+    """Whether a model that does not know the language could match the golden's score."""
+    name = rules.metric.name
+    if name in _NOT_OF_ANSWERS or is_no_better_than_empty(name, golden.scores):
+        return True
+    return name == new.primary and _is_chance(score.old or 0.0, new.chance, min(golden.n, new.n))
+
+
+def _is_chance(score: float, chance: float | None, items: int) -> bool:
+    return bool(chance and score <= chance + 1.645 * math.sqrt(chance * (100 - chance) / items))
 
 
 def score_warnings(golden: Header, rules: CellRules) -> list[str]:
@@ -52,14 +67,10 @@ def score_warnings(golden: Header, rules: CellRules) -> list[str]:
             f"{stated}, so not even a total loss would break the hard limit of "
             f"{rules.max_drop:g}. Lower `max_drop` for this cell."
         ]
-    chance = golden.chance
-    if chance is None or metric.name != golden.primary:
-        return []
-    if score <= chance + 1.645 * math.sqrt(chance * (100 - chance) / golden.n):
+    if metric.name == golden.primary and _is_chance(score, golden.chance, golden.n):
         return [
-            f"The golden's {metric.name} of {score:.1f} cannot be told from chance level "
-            f"({chance:.1f}), so a pass says little: a model that guesses would do as well. "
-            "The `text` benchmark guards a language at any level."
+            f"{stated}, which cannot be told from chance level ({golden.chance:.1f}), so this "
+            "score does not count as guarding its language."
         ]
     return []
 
@@ -80,29 +91,6 @@ def output_warnings(record: CellRecord, run: CellRun | None) -> Iterator[str]:
         yield f"{header.scores['unparsed']:.0f}% of the outputs name no choice. {_HOW_TO_ASK}"
     if run and header.health and header.n >= _FEWEST_OUTPUTS:
         yield from _sameness(run)
-
-
-def powerless_warnings(
-    cells: Sequence[CellOutcome], new: RecordSet, old: RecordSet, policy: Policy
-) -> list[CellOutcome]:
-    """The cells of a recording, with a warning on each that the new golden could never fail."""
-    alpha = Thresholds({**old.cells, **new.cells}.values(), policy).cell
-
-    def warned(cell: CellOutcome) -> CellOutcome:
-        record = new.read(cell.id) if cell.verdict == "pass" else None
-        if record is None or (rules := policy.for_cell(record.header)).advisory:
-            return cell
-        itself = Pairing(record.items, record.items, [])
-        (check, *_), scale = score_checks(itself, rules, alpha, cell.id)
-        if not check.underpowered or is_covered(rules, scale):
-            return cell
-        warning = (
-            "This cell could never fail: it has too few items, or too few of them right. A release "
-            "would be incomplete. Add items, set a `max_drop` below its score, or make it advisory."
-        )
-        return replace(cell, warnings=[*cell.warnings, warning])
-
-    return list(map(warned, cells))
 
 
 def _sameness(run: CellRun) -> Iterator[str]:

@@ -10,22 +10,18 @@ from statistics import fmean
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.golden import update
-from glotgate.golden.record_set import RecordSet
-from glotgate.pipeline.answering import InMemory, answer
-from glotgate.pipeline.concluding import Case, write_results
+from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.run import InMemory, Run, gated
 from glotgate.report import phrasing
 from glotgate.verdict.outcomes import RunOutcome
 
 PREFIX = "eval_glotgate"
 LOG = logging.getLogger("glotgate")
-# Of `false_alarm`, for looks beyond those that the training's schedule foretold.
-_UNPLANNED_SHARE = 0.1
 
 
-class Watch:
+class TrainingGate:
     def __init__(self, options: RunOptions, folder: Path) -> None:
         """Without a golden in the options, the starting model's is kept in `folder`."""
         plan = Plan.of(options, Path.cwd())
@@ -47,41 +43,27 @@ class Watch:
                 f"{golden} has no record of {phrasing.some(lacking)} to compare the training with. "
                 "Give `golden=` a folder in which the starting model is recorded on these cells."
             )
-        answered = answer(plan, model)
-        case = answered.case
+        run = Run(plan).answer(model)
+        decision, warnings = run.decision(), []
         if records_start:
-            update.commit(golden, answered.records, answered.records.cells)
-            case = replace(case, old=answered.records)
-        if case.outcome.verdict == "incomplete":
-            raise GlotgateError(f"The training cannot be watched. {phrasing.why(case.outcome)}")
-        for warning in dict.fromkeys([*answered.asking_warnings, *phrasing.warnings(case.outcome)]):
+            warnings = run.stand_in_for_golden()
+            decision = replace(decision, old=decision.new)
+        if decision.verdict == "incomplete":
+            raise GlotgateError(f"The training cannot be gated. {phrasing.why(decision.outcome)}")
+        for warning in dict.fromkeys([*warnings, *decision.warnings]):
             LOG.warning("%s", phrasing.printable(warning))
 
-    def _sharing(self, share: float) -> Plan:
-        return replace(
-            self._plan, policy=replace(self._plan.policy, share=share, needs_evidence=True)
-        )
-
-    def look(self, model: InMemory, step: int, share: float) -> Case:
+    def look(self, model: InMemory, step: int, share: float) -> Decision:
         """A look that cannot be made is `incomplete`, so that the training goes on."""
-        plan = self._sharing(share)
+        decision = gated(self._sharing(share), model)
         try:
-            case = answer(plan, model).case
+            decision.write(self._folder / f"step-{step}")
         except GlotgateError as error:
-            case = Case(RecordSet(), plan.golden, plan.policy, plan.facts).troubled(str(error))
-        try:
-            write_results(case, self._folder / f"step-{step}")
-        except GlotgateError as error:
-            return case.troubled(str(error))
-        return case
+            decision = decision.troubled(str(error))
+        return decision.settled(keep_items=False)
 
-
-def share_of(look: int, planned: int) -> float:
-    """The part of `false_alarm` for the look with this number, from 1. All add up to 1 at most."""
-    if look <= planned:
-        return (1 - _UNPLANNED_SHARE) / planned
-    extra = look - planned
-    return _UNPLANNED_SHARE / (extra * (extra + 1))
+    def _sharing(self, share: float) -> Plan:
+        return replace(self._plan, policy=replace(self._plan.policy, share=share))
 
 
 def figures_of(outcome: RunOutcome) -> Mapping[str, Any]:

@@ -1,0 +1,95 @@
+"""Whether a run could have refused a model that had lost a language, and what it did not test."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from glotgate.errors import some
+from glotgate.golden.record_set import RecordSet
+from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
+from glotgate.verdict.cell import Gate, Judgement
+from glotgate.verdict.change import Change
+from glotgate.verdict.outcomes import CellOutcome, Check
+from glotgate.verdict.policy import Policy
+from glotgate.verdict.pooled import pooled_checks
+
+_REMEDY = (
+    "The golden has too few items there, or too few right beyond chance. Run more items, or add "
+    "the `text` benchmark, which guards a language at any level."
+)
+
+
+def gaps(
+    judgements: Sequence[Judgement], pooled: Sequence[Check], gate: Gate, change: Change
+) -> Iterator[str]:
+    """Why a run in which nothing failed still approves nothing."""
+    cells = [judgement.outcome for judgement in judgements]
+    if any(cell.verdict != "pass" for cell in cells):
+        return
+    if len(_advisory_languages(cells, gate)) == len({cell.language for cell in cells}):
+        yield "Every cell is advisory, so no model could have failed."
+    elif languages := _unguarded(judgements, pooled, gate):
+        yield f"No check could have failed in {some(languages, 8)}. {_REMEDY}"
+    elif change.needs_likelihood and not any(_tests_likelihood(cell, gate) for cell in cells):
+        yield (
+            "Scores alone are too coarse to approve a conversion, and no cell's likelihood could "
+            "be checked. Add the `text` benchmark, on a back end that gives log-probabilities."
+        )
+
+
+def gaps_once_recorded(new: RecordSet, policy: Policy) -> Iterator[str]:
+    """What would keep even the golden's own model from passing."""
+    gate = Gate(new, policy)
+    judgements = [gate.judge(record) for record in filter(None, map(new.read, new.cells))]
+    pooled = pooled_checks(filter(None, (each.member for each in judgements)), gate)
+    if languages := _unguarded(judgements, pooled, gate):
+        yield (
+            f"No check could ever fail in {some(languages, 8)}, so every run against this golden "
+            f"will be incomplete. {_REMEDY}"
+        )
+
+
+def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) -> Iterator[str]:
+    """Noun phrases, for the verdict's own line."""
+    if change is None:
+        return
+    if advisory := _advisory_languages(cells, gate):
+        yield f"{some(advisory)}, which the policy makes advisory"
+    tested = {cell.language for cell in cells if _tests_likelihood(cell, gate)}
+    # After training, a cell of choices alone is an ordinary way to gate a language.
+    expected = {
+        cell.language
+        for cell in cells
+        if cell.id in gate.golden.cells
+        and (change.needs_likelihood or gate.golden.cells[cell.id].likelihood)
+    }
+    if languages := sorted(expected - tested - set(advisory)):
+        yield f"likelihood in {some(languages)}"
+
+
+def _unguarded(judgements: Sequence[Judgement], pooled: Sequence[Check], gate: Gate) -> list[str]:
+    by_language = defaultdict(list)
+    for each in judgements:
+        by_language[each.outcome.language].append(each)
+    able = {c.subject for c in pooled if c.kind == "language" and c.status != "underpowered"}
+    excused = _advisory_languages([each.outcome for each in judgements], gate)
+    return sorted(
+        language
+        for language, own in by_language.items()
+        if language not in excused
+        and not any(each.guards for each in own)
+        and not (language in able and all(each.member.informed for each in own if each.member))
+    )
+
+
+def _advisory_languages(cells: Sequence[CellOutcome], gate: Gate) -> list[str]:
+    """Those whose every cell is advisory, and some because the policy says so."""
+    headers = [gate.golden.cells[cell.id] for cell in cells if cell.id in gate.golden.cells]
+    blocking = {each.language for each in headers if not gate.policy.for_cell(each).advisory}
+    return sorted({each.language for each in headers if not each.advisory} - blocking)
+
+
+def _tests_likelihood(cell: CellOutcome, gate: Gate) -> bool:
+    checks = (check for check in cell.checks if check.metric in LIKELIHOOD_METRICS)
+    return any(check.p is not None and check.status != "underpowered" for check in checks) and (
+        not gate.policy.for_cell(gate.golden.cells[cell.id]).advisory
+    )

@@ -1,0 +1,89 @@
+"""The checks on how often a cell's outputs show each symptom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glotgate.golden.pairing import Pairing
+from glotgate.golden.record import Header, ItemRecord
+from glotgate.golden.symptoms import rate_of
+from glotgate.metrics.symptom_names import DEFECTS
+from glotgate.stats.effects import weigh
+from glotgate.stats.figures import Figures
+from glotgate.stats.paired import items_needed, paired_test
+from glotgate.stats.signflip import Floats
+from glotgate.verdict.findings import Finding, clusters_of, fixed_limit, hard_limit
+from glotgate.verdict.policy import CellRules
+
+SAME_ANSWER = "same_answer"
+# The default hard limits on the rise of a rate, in points, where the cell is large enough for them.
+_MOST_RISE, _MOST_RISE_OF_DEFECT = 25.0, 4.0
+_DEVIATIONS = 3
+# Answers have collapsed when all but this share of those that were not the commonest have gone.
+_VARIETY_LEFT = 0.2
+# That must be this many points and this many answers, or a near tie could do it.
+_LEAST_COLLAPSE, _FEWEST_COLLAPSED = 10.0, 3
+
+
+def symptom_finding(
+    symptom: str, pairing: Pairing, rules: CellRules, alpha: float, *, in_golden: bool = True
+) -> Finding:
+    """The paired test or, if that is what is broken, the default hard limit.
+
+    A golden that did not look for the symptom is taken to be free of it.
+    """
+    metric = rate_of(symptom)
+    old = _shown(symptom if in_golden else "", pairing.old)
+    evidence, _ = weigh(metric, old, _shown(symptom, pairing.new), clusters_of(pairing))
+    margin = 0.0 if symptom in DEFECTS else min(rules.health_margin, (100 - evidence.old) / 2)
+    figures = paired_test(metric, evidence, alpha, margin)
+    if figures.interval:
+        # Unlike an error rate, a share of the outputs ends at 100.
+        ends = figures.interval[0], min(figures.interval[1], 100 - evidence.old)
+        figures = replace(figures, interval=ends)
+    least = _MOST_RISE_OF_DEFECT if symptom in DEFECTS else max(_MOST_RISE, margin)
+    limit = hard_limit(symptom, figures, max(least, _noise(evidence.old, len(old))))
+    if figures.is_proved_worse:
+        return Finding("health", symptom, figures, "fail")
+    if limit.found == "fail" and symptom not in rules.max_symptoms:
+        return limit._replace(kind="health")
+    if evidence.new == 100 and evidence.old <= 50:
+        return Finding("health", symptom, figures, "undecided", items_needed(evidence, alpha))
+    return Finding("health", symptom, figures, "pass")
+
+
+def collapse_finding(old: float, new: float, items: int) -> Finding:
+    """`old` and `new` are the percentages of the answers that are the commonest one."""
+    spread = 2.5 * math.sqrt(old * (100 - old) / items)
+    least = max(_LEAST_COLLAPSE, 100 * _FEWEST_COLLAPSED / items, spread)
+    figures = Figures(old=old, new=new, change=new - old, higher_is_better=False)
+    limit = max(least, (1 - _VARIETY_LEFT) * (100 - old))
+    return hard_limit(SAME_ANSWER, figures, limit)._replace(kind="health")
+
+
+def ceiling_findings(cell: Header, rules: CellRules) -> list[Finding]:
+    """The policy's `max_symptoms`."""
+    rates = rates_of(cell)
+    return [
+        fixed_limit(symptom, rates[symptom], most, higher_is_better=False)
+        for symptom, most in rules.max_symptoms.items()
+        if symptom in rates
+    ]
+
+
+def rates_of(cell: Header) -> dict[str, float]:
+    return cell.health | ({} if cell.same_answer is None else {SAME_ANSWER: cell.same_answer})
+
+
+def _noise(rate: float, items: int) -> float:
+    """How far a rate could rise if every output were drawn afresh from a model as good."""
+    # By Laplace's rule, since none among a few outputs does not show that there are none.
+    likely = (rate / 100 * items + 1) / (items + 2)
+    return 100 * _DEVIATIONS * math.sqrt(2 * likely * (1 - likely) / items)
+
+
+def _shown(symptom: str, items: Sequence[ItemRecord]) -> Floats:
+    shown = np.fromiter((symptom in item.get("symptoms", ()) for item in items), dtype=float)
+    return np.column_stack([shown, np.ones(len(items))])

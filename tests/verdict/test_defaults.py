@@ -1,0 +1,232 @@
+"""What a run with no flag and no policy makes of a model."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from bench.synthetic import cell_of
+from glotgate.golden.record_set import RecordSet
+from glotgate.golden.recorder import record_of
+from glotgate.report.phrasing import headline, how_gated
+from glotgate.verdict.decision import RunFacts, decide
+from tests.verdict.runs import (
+    REFERENCES,
+    SOURCES,
+    by,
+    check_of,
+    decided,
+    labelled,
+    limited,
+    plain_text,
+    policy_of,
+    quiz,
+    translation,
+    with_bits,
+)
+
+FLOAT = {"weights": "a", "dtype": "float32", "backend": "transformers"}
+QUANTISED = FLOAT | {"weights": "b", "quantization": "nf4"}
+TUNED = FLOAT | {"weights": "b"}
+
+
+def gated(olds, news, toml="", flag=None, was=FLOAT, now=TUNED, **facts):
+    old, new = (
+        RecordSet.of(record_of(by(run, **identity), True) for run in runs)
+        for runs, identity in ((olds, was), (news, now))
+    )
+    return decide(new, old, policy_of(toml).with_change(flag), RunFacts(**facts))
+
+
+def test_one_large_unproved_drop_among_many_cells_is_incomplete():
+    cells = [cell_of("quiz", f"l{at}") for at in range(35)]
+    olds = [quiz(40, 28, cell=cell) for cell in cells]
+    outcome = gated(olds, [quiz(40, 28, lost=10, gained=2, cell=cells[0]), *olds[1:]])
+    assert (outcome.verdict, outcome.cells[0].checks[0].status) == ("incomplete", "undecided")
+    assert gated(olds, olds).verdict == "pass"
+
+
+@pytest.mark.parametrize(("items", "verdict"), [(40, "fail"), (3, "incomplete")])
+def test_tripled_bits_block_a_language_that_has_only_text(items, verdict):
+    assert gated([plain_text(items)], [plain_text(items, 3)]).verdict == verdict
+
+
+def test_a_language_in_which_no_check_could_have_failed_is_incomplete():
+    tiny, guarded = quiz(4, 4), plain_text(cell=cell_of("text", "yor_Latn"))
+    outcome = gated([tiny, plain_text()], [tiny, plain_text()])
+    assert outcome.verdict == "incomplete"
+    assert "No check could have failed in yor_Latn" in outcome.reasons[0]
+    assert gated([tiny, guarded], [tiny, guarded]).verdict == "pass"
+    assert gated([tiny], [tiny], "max_drop = 25").verdict == "pass"
+    assert gated([tiny], [tiny], "max_drop = 100").verdict == "incomplete"
+    assert gated([tiny], [tiny], notice="A sample.").verdict == "pass"
+    assert "could ever fail in yor_Latn" in gated([], [tiny], recording=True).warnings[0]
+
+
+def test_a_score_at_chance_guards_nothing():
+    def at(right):
+        run = quiz(200, right)
+        return [replace(run, responses=replace(run.responses, chance=50))]
+
+    assert gated(at(104), at(104)).verdict == "incomplete"
+    assert gated(at(120), at(120)).verdict == "pass"
+
+
+def test_a_language_that_the_policy_makes_advisory_is_named_as_untested():
+    runs = [quiz(), plain_text()]
+    outcome = gated(runs, runs, "language.yor_Latn.advisory = true")
+    assert outcome.verdict == "pass"
+    assert "Not tested: yor_Latn, which the policy makes advisory" in headline(outcome)
+    assert gated(runs, runs, "advisory = true").verdict == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("now", "kind", "why"),
+    [
+        (QUANTISED, "conversion", "its quantisation went from none to nf4"),
+        (TUNED | {"dtype": "bfloat16"}, "conversion", "its dtype went from float32 to bfloat16"),
+        ({"backend": "endpoint"}, "conversion", "its back end went from transformers to endpoint"),
+        (FLOAT | {"tokenizer": "other"}, "conversion", "it has the golden's weights"),
+        (TUNED, "training", "its weights differ"),
+        (FLOAT | {"adapter": "lora"}, "training", "its adapter differs"),
+    ],
+)
+def test_the_change_is_inferred_and_sets_the_margin(now, kind, why):
+    outcome = gated([plain_text()], [plain_text(times=1.073)], now=now)
+    assert (outcome.change, outcome.verdict) == (kind, "fail" if kind == "conversion" else "pass")
+    assert f"because {why}" in how_gated(outcome)[0]
+
+
+def test_a_policy_that_says_training_of_a_quantised_model_waits_for_the_flag():
+    def verdict(flag, now=QUANTISED):
+        news = [plain_text(times=1.073)]
+        return gated([plain_text()], news, 'change = "training"', flag, now=now).verdict
+
+    assert [verdict(flag) for flag in (None, "training", "conversion")] == [
+        "incomplete",
+        "pass",
+        "fail",
+    ]
+    assert verdict(None, TUNED) == "pass"
+
+
+def test_a_conversion_needs_likelihood_and_the_goldens_own_model_does_not():
+    assert "too coarse" in gated([quiz()], [quiz()], now=QUANTISED).reasons[0]
+    assert gated([quiz()], [quiz()], now=FLOAT).verdict == "pass"
+    assert gated([quiz()], [quiz()], flag="conversion", now=FLOAT).verdict == "incomplete"
+    both = [quiz(), plain_text()]
+    assert headline(gated(both, both, now=QUANTISED)).endswith("tested: likelihood in yor_Latn")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        (with_bits(translation()), with_bits(translation(), scored=10), "10 of the 40 references"),
+        (translation(), with_bits(translation()), "Record the golden again"),
+        (with_bits(translation()), translation(), "The model gave no likelihoods"),
+    ],
+)
+@pytest.mark.parametrize("flag", ["conversion", "training"])
+def test_missing_likelihoods_are_missing_evidence(old, new, reason, flag):
+    outcome = gated([old], [new], flag=flag)
+    assert outcome.verdict == "incomplete"
+    assert reason in outcome.cells[0].reasons[0]
+
+
+def test_strict_applies_to_text_and_a_rule_that_cannot_apply_is_an_error():
+    noisy = plain_text()
+    each = [
+        replace(one, counts={"bits_per_byte": (200 + at + (-1) ** at * 15, 60)})
+        for at, one in enumerate(noisy.responses.each)
+    ]
+    noisy = replace(noisy, responses=replace(noisy.responses, each=each))
+    strict = "language.swh_Latn.strict = true"
+    assert gated([plain_text()], [noisy], flag="conversion").verdict == "pass"
+    assert gated([plain_text()], [noisy], strict, "conversion").verdict == "incomplete"
+    assert gated([plain_text()], [plain_text()], strict, "conversion").verdict == "pass"
+    for rule in ("pooled_margin = 1", "max_drop = 3", "max_symptoms = { empty = 1 }"):
+        outcome = gated([plain_text()], [plain_text()], f"language.swh_Latn.{rule}")
+        assert outcome.verdict == "incomplete"
+        assert f"The policy sets {rule.split()[0]}" in outcome.reasons[0]
+
+
+def topics(seed):
+    """The classes of SIB-200's test set, and a model that has 71 of its 204 right."""
+    sizes = (51, 40, 30, 25, 22, 19, 17)
+    truths = [label for label, size in enumerate(sizes) for _ in range(size)]
+    draw = random.Random(seed)
+    right = set(draw.sample(range(204), 71))
+    wrong = [(truth + draw.randint(1, 6)) % 7 for truth in truths]
+    return [truths[at] if at in right else wrong[at] for at in range(204)], truths
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_label_for_every_item_fails(tmp_path, seed):
+    choices, truths = topics(seed)
+    old, new = labelled(choices, truths), labelled([0] * 204, truths)
+    [cell] = decided(tmp_path, [old], [new], store_outputs=bool(seed % 2)).cells
+    assert check_of(cell, "health", "same_answer").status == "fail"
+
+
+def test_a_collapse_is_found_against_an_older_golden_or_asks_for_a_new_one():
+    def verdict(choices, store_outputs):
+        old = record_of(labelled(*topics(0)), store_outputs)
+        old = replace(old, header=replace(old.header, same_answer=None))
+        new = record_of(labelled(choices, topics(0)[1]), store_outputs)
+        policy = policy_of("margin = 15")
+        return decide(RecordSet.of([new]), RecordSet.of([old]), policy, RunFacts()).verdict
+
+    assert (verdict([0] * 204, True), verdict([0] * 204, False)) == ("fail", "incomplete")
+    assert verdict(topics(0)[0], False) == "pass"
+
+
+def test_a_model_that_learns_the_commonest_answer_has_not_collapsed():
+    truths = [0] * 95 + [1] * 5
+    assert gated([labelled([0, 1] * 50, truths)], [labelled(truths, truths)]).verdict == "pass"
+
+
+def with_foreign(items, foreign):
+    """The score is left as it is, as where a cell has no reference to lose against."""
+    run = limited(translation(), items)
+    each = [
+        replace(one, output=SOURCES[-1 - at]) if at < foreign else one
+        for at, one in enumerate(run.responses.each)
+    ]
+    return replace(run, responses=replace(run.responses, each=each))
+
+
+def test_symptoms_have_a_hard_limit_that_a_little_noise_does_not_break():
+    assert gated([with_foreign(15, 0)], [with_foreign(15, 8)]).verdict == "fail"
+    assert gated([with_foreign(10, 1)], [with_foreign(10, 3)]).verdict == "pass"
+
+
+def test_max_symptoms_limits_a_rate_with_or_without_a_golden():
+    limit = "max_symptoms = { wrong_language = 5 }"
+    assert gated([with_foreign(40, 2)], [with_foreign(40, 2)], limit).verdict == "pass"
+    assert gated([with_foreign(40, 3)], [with_foreign(40, 3)], limit).verdict == "fail"
+    assert gated([], [with_foreign(40, 3)], limit, recording=True).verdict == "fail"
+
+
+def test_a_symptom_that_the_golden_lacks_blocks_only_where_it_shows():
+    def verdict(outputs):
+        old = record_of(translation(), store_outputs=False)
+        old = replace(old, header=replace(old.header, health={"looping": 0.0}))
+        new = record_of(translation(outputs), store_outputs=False)
+        policy = policy_of("margin = 40")
+        return decide(RecordSet.of([new]), RecordSet.of([old]), policy, RunFacts()).verdict
+
+    assert (verdict(REFERENCES), verdict([""] * 12 + REFERENCES[12:])) == ("pass", "incomplete")
+
+
+def test_a_stray_closing_tag_is_read_alike_on_both_sides(tmp_path):
+    old = translation([f"{text}</think>x" for text in REFERENCES])
+    outcome = decided(tmp_path, [old], [translation([text[:14] for text in REFERENCES])])
+    assert outcome.cells[0].old_metrics["chrf"] > 90
+    assert outcome.verdict == "fail"
+
+
+def test_the_verdict_line_says_what_the_back_end_left_untested():
+    model = record_of(by(quiz(), **FLOAT), True).header.model
+    model = replace(model, untested=["the quantised arithmetic"])
+    outcome = gated([quiz()], [quiz()], now=FLOAT, model=model, release=True)
+    assert headline(outcome).endswith("Not tested: the quantised arithmetic")
