@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from glotgate.models.interface import Decoding
+from glotgate.models.interface import Decoding, Prompt
 
 
 class Markers(NamedTuple):
@@ -47,6 +47,8 @@ THINKING_OFF: dict[str, bool | int] = {
     "thinking": False,
     "thinking_budget": 0,
 }
+# A budget of tokens that is no larger, as every built-in one, would often end inside a thought.
+NO_ROOM_TO_THINK = 2048
 # Any other tag that names a thought, such as <seed:think> or <|begin_of_thought|>.
 _OTHER_TAG = re.compile(
     r"([<◁]\|?)(?![\w:.-]{0,40}(?<![a-z])end(?![a-z]))"
@@ -72,6 +74,12 @@ def read_answer(prompt: str, generated: str, decoding: Decoding) -> Reading:
     start = len(answer) - len(answer.lstrip()) if decoding.skip_leading_space else 0
     stops = [at for stop in decoding.stop if (at := answer.find(stop, start)) >= 0]
     return Reading(answer[: min(stops, default=len(answer))], stopped=bool(stops))
+
+
+def may_think(prompt: Prompt, decoding: Decoding) -> bool:
+    """Whether thinking is left to the template. If not, the model is asked for its answer alone."""
+    named = {name for name, _ in prompt.template_kwargs} & {*THINKING_OFF, "reasoning_effort"}
+    return bool(named) or decoding.max_new_tokens > NO_ROOM_TO_THINK
 
 
 def past_thinking(prompt: str) -> str:

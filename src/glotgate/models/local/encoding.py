@@ -105,7 +105,7 @@ class Encoder:
 
     def _encode_choices(self, requests: Sequence[ChoiceRequest]) -> list[Encoded[ScoreJob]]:
         limits = self._limits
-        prompts = [self._builder.render(each.prompt, scoring=True) for each in requests]
+        prompts = [self._builder.render(each.prompt) for each in requests]
         contexts = [prompt.rstrip() for prompt in prompts]
         endings = [
             [prompt[len(context) :] + ending for ending in layout.continuations(request)]
@@ -128,7 +128,7 @@ class Encoder:
         return encoded
 
     def _encode_texts(self, requests: Sequence[TextRequest]) -> list[Encoded[GenerateJob]]:
-        inputs = self._builder.build(requests, scoring=False)
+        inputs = self._builder.build(requests)
         encoded = []
         for request, sent, draft in zip(
             requests, inputs, self._drafts(requests, inputs), strict=True
@@ -151,7 +151,7 @@ class Encoder:
 
     def _encode_answers(self, requests: Sequence[LikelihoodRequest]) -> list[Encoded[RatedText]]:
         limits, texts = self._limits, [each.text for each in requests]
-        inputs = self._builder.build(requests, scoring=True)
+        inputs = self._builder.build(requests)
         answers = self._output.as_text(
             ["" if limits.seq2seq else sent.text for sent in inputs],
             [
@@ -179,13 +179,9 @@ class Encoder:
                 "itself. Leave this cell out."
             )
         encoded = self.vocabulary.as_text([""] * len(texts), texts)
+        start = limits.with_special_tokens(()) if texts else ()
         return [
-            RatedText(
-                text,
-                tuple(
-                    in_windows(limits.with_special_tokens(()), limits.known(tokens), limits.window)
-                ),
-            )
+            RatedText(text, tuple(in_windows(start, limits.known(tokens), limits.window)))
             for text, tokens in zip(texts, encoded, strict=True)
         ]
 

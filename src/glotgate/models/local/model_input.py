@@ -11,6 +11,7 @@ from glotgate.models.local.language_tags import LanguageTags
 from glotgate.models.local.response_template import closing_of_thought
 from glotgate.models.local.translators import Convention, Part
 from glotgate.models.local.vocabulary import Vocabulary
+from glotgate.models.stopping import may_think
 
 
 class ModelInput(NamedTuple):
@@ -39,26 +40,24 @@ class InputBuilder:
             return self._tags.convention.message is not None
         return request.prompt is not None and request.prompt.chat
 
-    def render(self, prompt: Prompt | None, *, scoring: bool) -> str:
+    def render(self, prompt: Prompt | None, *, thinking: bool = False) -> str:
         if prompt is None or not self.takes_prompts:
             raise GlotgateError(
                 "This model takes a bare sentence in place of a prompt, so it can only translate. "
                 "Use a suite of translation benchmarks."
             )
-        scoring = scoring and prompt.chat and not self._limits.seq2seq
+        scoring = not thinking and prompt.chat and not self._limits.seq2seq
         text = self._vocabulary.template.render(prompt, scoring=scoring)
         return text + closing_of_thought(self._vocabulary.tokenizer, text) if scoring else text
 
-    def build(
-        self, requests: Sequence[TextRequest | LikelihoodRequest], *, scoring: bool
-    ) -> list[ModelInput]:
+    def build(self, requests: Sequence[TextRequest | LikelihoodRequest]) -> list[ModelInput]:
         inputs = {
             at: self._to_translate(self._tags, each.translation, each.prompt or Prompt(""))
             for at, each in enumerate(requests)
             if self._tags and each.translation
         }
         texts = {
-            at: self.render(each.prompt, scoring=scoring)
+            at: self.render(each.prompt, thinking=_may_think(each))
             for at, each in enumerate(requests)
             if at not in inputs
         }
@@ -93,3 +92,7 @@ class InputBuilder:
             for side in (convention.encoder, convention.decoder)
         )
         return ModelInput(text, tokens, decoder_opening=opening, shots_dropped=len(unused.shots))
+
+
+def _may_think(request: TextRequest | LikelihoodRequest) -> bool:
+    return isinstance(request, TextRequest) and may_think(request.prompt, request.decoding)
