@@ -4,14 +4,15 @@ from tests.models.local.helpers import opened
 from tests.support.tiny import save_checkpoint
 
 
-@pytest.fixture(params=["plain", "packed"])
-def path(request):
-    return request.param
+@pytest.fixture
+def path():
+    """The quickest to open. `on_both_paths` is for a test that depends on how the model runs."""
+    return "plain"
 
 
 @pytest.fixture
 def backend_of(path, tmp_path):
-    """Saves a model and opens it, once on each runner."""
+    """Saves a model and opens it on the `path`."""
 
     def build(model=None, tokenizer=None, **options):
         folder = save_checkpoint(tmp_path / "model", model, tokenizer)

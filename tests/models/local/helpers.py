@@ -15,6 +15,7 @@ from tests.models.local.solo import solo_logprob
 from tests.support.tiny import SPECIAL_TOKENS, VOCABULARY, tiny_model, tiny_tokenizer
 
 QUESTION = ChoiceRequest(Prompt("Ṣé o wà? ሰላም:"), ("bẹ́ẹ̀ni", "no"))
+on_both_paths = pytest.mark.parametrize("path", ["plain", "packed"])
 
 
 def opened(name, devices=("cpu",), adapter=None, **options):

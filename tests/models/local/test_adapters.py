@@ -7,7 +7,13 @@ from peft import LoraConfig, PromptTuningConfig, get_peft_model
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, Prompt
-from tests.models.local.helpers import expected_logprobs, logprobs, multimodal_gemma, opened
+from tests.models.local.helpers import (
+    expected_logprobs,
+    logprobs,
+    multimodal_gemma,
+    on_both_paths,
+    opened,
+)
 from tests.support.tiny import VOCABULARY, save_checkpoint, tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -33,6 +39,7 @@ def grown(added):
 
 
 @pytest.mark.parametrize("base", [tiny_model, multimodal_gemma])
+@on_both_paths
 def test_an_adapter_takes_effect_on_a_base_with_padded_embeddings(backend_of, tmp_path, base):
     expected = expected_logprobs(trained(base(), tmp_path / "lora"))
     tiny_tokenizer().save_pretrained(tmp_path / "lora")
@@ -53,6 +60,7 @@ def test_an_adapter_takes_effect_on_a_base_with_padded_embeddings(backend_of, tm
         (2, False, {"modules_to_save": EMBEDDINGS}),
     ],
 )
+@pytest.mark.parametrize("path", ["packed"])
 def test_an_adapter_brings_its_added_tokens(backend_of, tmp_path, added, tied, options):
     tokenizer, base = grown(added), tiny_model(tie_word_embeddings=tied)
     base.resize_token_embeddings(len(tokenizer), mean_resizing=False)
@@ -64,6 +72,7 @@ def test_an_adapter_brings_its_added_tokens(backend_of, tmp_path, added, tied, o
 
 
 @pytest.mark.parametrize("variant", ["use_dora", "use_rslora"])
+@on_both_paths
 def test_variants_of_lora_take_effect(backend_of, tmp_path, variant):
     expected = expected_logprobs(trained(tiny_model(), tmp_path / "lora", **{variant: True}))
     assert logprobs(backend_of(adapter=tmp_path / "lora")) == pytest.approx(expected, abs=1e-3)

@@ -7,6 +7,7 @@ import pytest
 from glotgate.errors import GlotgateError
 from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, Prompt, Shot, Turn
+from glotgate.models.stopping import NO_ROOM_TO_THINK
 from tests.models.local.helpers import ask, assert_rated_as, encoder_of, opened, reciting, writing
 from tests.models.local.solo import solo_logprob, solo_ratings
 from tests.support.tiny import CHAT_TEMPLATE, save_checkpoint, tiny_model, tiny_tokenizer
@@ -24,6 +25,7 @@ HARMONY = (
     "{{ '</s>' if m.role == 'assistant' else '<|end|>' }}{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant{% endif %}"
 )
+THINKS = NO_ROOM_TO_THINK + 1
 HARMONY_TOKENS = ["<|start|>", "<|channel|>", "<|message|>"]
 # With markers that no table of ours holds.
 PONDERING = {
@@ -40,7 +42,9 @@ def chat_tokenizer(template, special=(), response_template=None):
 
 
 def sent(template, **parts):
-    request = replace(writing(""), prompt=Prompt("Q", **{"chat": True} | parts))
+    request = replace(
+        writing("", max_new_tokens=THINKS), prompt=Prompt("Q", **{"chat": True} | parts)
+    )
     return encoder_of(chat_tokenizer(template)).generate_jobs([request])[0].prompt
 
 
@@ -115,7 +119,9 @@ def test_nothing_is_scored_where_a_model_would_think(tmp_path, tokenizer, ending
         request,
     )
     assert scored.prompt.endswith(ending)
-    assert not written.prompt.endswith(ending)
+    assert written.prompt == scored.prompt
+    [roomy] = backend._encoder.generate_jobs([writing("Q", chat=True, max_new_tokens=THINKS)])
+    assert not roomy.prompt.endswith(ending)
     context, (a, b) = tokenizer.encode(scored.prompt), tokenizer.encode("AB")
     odds = solo_logprob(tiny_model(), context, [a]) - solo_logprob(tiny_model(), context, [b])
     assert scored.logprobs[0] - scored.logprobs[1] == pytest.approx(odds, abs=1e-3)
@@ -145,7 +151,10 @@ def test_nothing_is_scored_where_a_model_would_think(tmp_path, tokenizer, ending
     ids=["harmony", "gemma 4", "think", "parsed", "parsed and opened", "unknown to the parser"],
 )
 def test_an_output_ends_at_the_first_stop_after_its_thinking(tokenizer, generated):
-    encoder, request = encoder_of(tokenizer), writing("Q", chat=True, stop=("\n",))
+    encoder, request = (
+        encoder_of(tokenizer),
+        writing("Q", chat=True, stop=("\n",), max_new_tokens=THINKS),
+    )
     [encoded] = encoder.generate_jobs([request])
     reader = encoder.reader(request, encoded.prompt)
     tokens = tokenizer.encode(f"{generated}C\n")
@@ -161,6 +170,15 @@ def test_a_suite_that_turns_thinking_on_is_still_scored_at_the_answer(template):
     [scored] = encoder_of(chat_tokenizer(template)).score_jobs([ChoiceRequest(prompt, ("A",))])
     assert scored.prompt.rstrip().endswith("</think>")
     assert scored.prompt.count("<think>") == 1
+
+
+def test_a_suite_that_turns_thinking_on_has_it_with_any_budget(backend_of):
+    prompt = Prompt("Q", chat=True, template_kwargs=(("enable_thinking", True),))
+    backend = backend_of(tokenizer=chat_tokenizer(OPENS_THINKING))
+    request = replace(writing(""), prompt=prompt, reference="AB")
+    written, rated = ask(backend, request, LikelihoodRequest("AB", prompt))
+    assert written.prompt.endswith("<think>\n")
+    assert written.likelihood == rated
 
 
 @pytest.mark.parametrize("template", [TURNS, OPENS_ITS_OWN + "</think>", CHAT_TEMPLATE])

@@ -7,8 +7,8 @@ from transformers import AutoModelForCausalLM
 from glotgate.errors import GlotgateError
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.devices import device_label, free_bytes, placements
+from glotgate.models.local.failures import is_out_of_memory
 from glotgate.models.local.loading import load
-from glotgate.models.local.logits import is_out_of_memory
 from glotgate.models.spec import ModelSpec
 from tests.support.tiny import save_checkpoint, tiny_model
 

@@ -12,6 +12,7 @@ from tests.models.local.helpers import (
     QUESTION,
     ask,
     encoder_of,
+    on_both_paths,
     reciting,
     sentencepiece_tokenizer,
     writing,
@@ -60,6 +61,7 @@ def test_the_checkpoint_lends_its_end_tokens_and_no_other_setting(backend_of):
     assert (answer.output, answer.cut_off) == ("abc", False)
 
 
+@on_both_paths
 def test_rows_that_end_at_different_steps_equal_their_solo_runs(backend_of):
     backend = backend_of()
     requests = [
@@ -123,6 +125,7 @@ def test_tokens_that_cannot_end_a_stop_string_are_not_decoded_again(monkeypatch)
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
 @pytest.mark.parametrize("request_", [QUESTION, writing("Ṣé o wà?")])
+@on_both_paths
 def test_logits_that_are_not_numbers_are_an_error(backend_of, request_, value):
     model = tiny_model()
     model.model.embed_tokens.weight.data[tiny_tokenizer().encode("o")] = value
@@ -130,6 +133,7 @@ def test_logits_that_are_not_numbers_are_an_error(backend_of, request_, value):
         ask(backend_of(model), request_)
 
 
+@on_both_paths
 def test_running_out_of_memory_shrinks_the_batch_and_changes_no_answer(backend_of):
     backend = backend_of()
     choices = [ChoiceRequest(Prompt(text), ("A", "no")) for text in PROMPTS]

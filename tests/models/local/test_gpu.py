@@ -5,7 +5,14 @@ from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, Prompt, SimilarityRequest
 from glotgate.models.local.devices import placements
 from glotgate.models.spec import ModelSpec
-from tests.models.local.helpers import ask, expected_logprobs, logprobs, opened, writing
+from tests.models.local.helpers import (
+    ask,
+    expected_logprobs,
+    logprobs,
+    on_both_paths,
+    opened,
+    writing,
+)
 from tests.models.local.test_adapters import EMBEDDINGS, trained
 from tests.models.local.test_architectures import (
     PATHS,
@@ -38,6 +45,7 @@ def test_a_gpu_keeps_the_checkpoints_dtype(tmp_path):
     assert logprobs(backend) == pytest.approx(expected_logprobs(tiny_model()), rel=0.05)
 
 
+@on_both_paths
 def test_float32_answers_equal_the_cpus_under_another_cache_key(backend_of, tiny_checkpoint, path):
     gpu, cpu = backend_of(devices=GPU), opened(tiny_checkpoint, plain=path == "plain")
     texts = [writing(text) for text in ("a", "ሰላም ለዓለም። " * 20, "شنو سميتك؟")]
@@ -53,6 +61,7 @@ def test_each_architecture_keeps_its_path(name):
     chosen_runner(build(name).to("cuda", torch.bfloat16), PATHS[name])
 
 
+@on_both_paths
 def test_an_adapter_takes_effect(backend_of, tmp_path):
     base = tiny_model()
     base.resize_token_embeddings(280, mean_resizing=False)

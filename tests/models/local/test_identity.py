@@ -68,6 +68,14 @@ def test_files_written_over_the_old_change_that_part_and_the_key(original, tmp_p
     assert info.cache_key != original.cache_key
 
 
+def test_the_key_follows_the_response_template(original, tmp_path):
+    tokenizer = tiny_tokenizer()
+    tokenizer.response_template = {"start_anchor": "assistant:", "fields": {"content": {}}}
+    assert (
+        opened(save_checkpoint(tmp_path, tokenizer=tokenizer)).info.cache_key != original.cache_key
+    )
+
+
 def test_the_key_follows_the_path_and_the_dtype(original, tiny_checkpoint):
     plain = opened(tiny_checkpoint, plain=True).info
     rounded = opened(tiny_checkpoint, plain=True, dtype="bfloat16").info

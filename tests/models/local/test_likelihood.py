@@ -14,6 +14,7 @@ from tests.models.local.helpers import (
     assert_rated_as,
     encoder_of,
     framing,
+    on_both_paths,
     reciting,
     sentencepiece_tokenizer,
     writing,
@@ -32,6 +33,7 @@ def with_reference(prompt, reference, **decoding):
 
 
 @pytest.mark.parametrize("chat", [False, True])
+@on_both_paths
 def test_both_kinds_of_request_equal_one_forward_pass_and_change_no_output(backend_of, chat):
     backend = backend_of()
     prompts = [(Prompt(question, SHOTS, chat), text) for question, text in PAIRS]
@@ -65,6 +67,7 @@ def test_a_text_by_itself_follows_bos_or_else_eos(backend_of, has_bos, start):
     assert_rated_as(likelihood, solo_ratings(tiny_model(), [start], encode("Ẹ kú àárọ̀")))
 
 
+@on_both_paths
 def test_a_long_text_is_rated_once_in_windows_that_overlap_by_half(backend_of):
     model = tiny_model("gpt2", max_position_embeddings=64)
     text = "ሰላም ለዓለም። " * 4 + "and so on"
@@ -95,6 +98,7 @@ def test_a_reference_never_costs_a_shot_and_is_left_out_where_it_does_not_fit(ba
         ask(backend, LikelihoodRequest("x" * 64, Prompt("?")))
 
 
+@on_both_paths
 def test_an_empty_text_costs_nothing(backend_of):
     written, rated = ask(backend_of(), with_reference(Prompt("?"), ""), LikelihoodRequest(""))
     assert written.likelihood == rated == Likelihood((), (), 0.0)
@@ -162,6 +166,7 @@ def test_a_token_that_would_span_the_join_leaves_the_prompt_as_it_is_sent():
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
 @pytest.mark.parametrize("request_", [LikelihoodRequest("oa"), with_reference(Prompt("?"), "oa")])
+@on_both_paths
 def test_logits_that_are_not_numbers_are_an_error(backend_of, request_, value):
     model = reciting(encode("?a</s>"))
     model.model.embed_tokens.weight.data[encode("o")] = value

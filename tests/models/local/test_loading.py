@@ -25,6 +25,7 @@ from tests.models.local.helpers import (
     expected_logprobs,
     logprobs,
     multimodal_gemma,
+    on_both_paths,
     opened,
     writing,
 )
@@ -192,12 +193,14 @@ def test_remote_code_runs_only_on_request(folder, tmp_path, monkeypatch):
     assert edited.info.identity["code"] != backend.info.identity["code"]
 
 
+@on_both_paths
 def test_multimodal_gemma_runs_as_a_text_model(backend_of):
     expected = expected_logprobs(multimodal_gemma())
     assert logprobs(backend_of(multimodal_gemma())) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore")
+@on_both_paths
 def test_a_quantised_checkpoint_runs_quantised(backend_of, tmp_path):
     pytest.importorskip("bitsandbytes")
     whole = tiny_model(hidden_size=64)
@@ -258,6 +261,7 @@ def test_a_compressed_tensors_checkpoint_says_that_it_is_dequantised(folder):
     assert "compressed-tensors weights" in info.untested[0]
 
 
+@on_both_paths
 def test_resting_changes_nothing_on_a_cpu_and_closing_frees_the_weights(backend_of):
     backend, seen = backend_of(), []
 

@@ -38,11 +38,12 @@ def test_the_text_side_answers_as_the_whole_does_with_and_without_an_adapter(mod
     prompt = torch.tensor([tiny_tokenizer().encode("Salam")])
     written = whole.generate(prompt, max_new_tokens=3, do_sample=False)[0, prompt.shape[1] :]
     [answer] = ask(backend, writing("Salam", max_new_tokens=3))
-    assert answer.output == tiny_tokenizer().decode(written, skip_special_tokens=True)
+    assert answer.output == tiny_tokenizer().decode(written).removesuffix("</s>")
     assert encoder_of(ModelSpec(str(folder))).identity.items() <= backend.info.identity.items()
 
     adapted = expected_logprobs(trained(whole, tmp_path / "lora"))
-    assert logprobs(opened(folder, adapter=tmp_path / "lora")) == pytest.approx(adapted, abs=1e-3)
+    found = logprobs(opened(folder, adapter=tmp_path / "lora", plain=True))
+    assert found == pytest.approx(adapted, abs=1e-3)
     assert adapted != pytest.approx(expected, abs=0.01)
 
 
@@ -57,8 +58,9 @@ def test_an_adapter_may_have_been_trained_on_the_text_side_alone(model_type, tmp
     assert logprobs(opened(folder, adapter=tmp_path / "lora")) == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("auto", 1e-4), ("bfloat16", 0.02)])
-@pytest.mark.parametrize("model_type", ["gemma3", "mistral3"])
+@pytest.mark.parametrize(
+    ("model_type", "dtype", "tolerance"), [("gemma3", "auto", 1e-4), ("mistral3", "bfloat16", 0.02)]
+)
 def test_dora_runs_on_a_bfloat16_checkpoint(model_type, dtype, tolerance, tmp_path):
     folder = save_checkpoint(tmp_path / "model", tiny_multimodal(model_type).bfloat16())
     whole = tiny_multimodal(model_type)
@@ -96,11 +98,11 @@ def test_a_processors_chat_template_prints_every_message(tmp_path, template, hol
     if holder == "processor":
         (folder / "chat_template.json").write_text(json.dumps({"chat_template": template}))
     request = ChoiceRequest(Prompt("Salam", chat=True, system="Be brief."), ("a", "b"))
-    backend = opened(folder)
+    backend = opened(folder, plain=True)
     [answer] = ask(backend, request)
     assert answer.prompt == "system:\nBe brief.<|end|>\nuser:\nSalam<|end|>\nassistant:\n"
     assert encoder_of(ModelSpec(str(folder))).identity.items() <= backend.info.identity.items()
 
     processor = LlavaProcessor(CLIPImageProcessorPil(), tokenizer, chat_template=template)
-    with in_process(model, processor, EnginePlan(ModelSpec("unused"))) as models:
+    with in_process(model, processor, EnginePlan(ModelSpec("unused", plain=True))) as models:
         assert models.candidate.ask([request])[0].prompt == answer.prompt

@@ -13,6 +13,7 @@ from tests.models.local.helpers import (
     encoder_of,
     expected_logprobs,
     framing,
+    on_both_paths,
     opened,
     sentencepiece_tokenizer,
     writing,
@@ -24,6 +25,7 @@ BOS, EOS = 0, 1
 UNEVEN = ["a", "ሰላም ለዓለም። " * 20 + "?", "شنو سميتك؟", "नमस्ते दुनिया"]
 
 
+@on_both_paths
 def test_uneven_prompts_give_the_same_answers_in_any_batch_and_order(backend_of):
     backend = backend_of()
     choices = [ChoiceRequest(Prompt(text), ("A", "B", "ẹ̀kọ́")) for text in UNEVEN]

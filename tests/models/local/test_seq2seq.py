@@ -1,5 +1,4 @@
 import pytest
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import (
@@ -23,8 +22,7 @@ def test_flan_t5_translates_and_scores_as_transformers_does():
         ChoiceRequest(Prompt(question), choices),
         LikelihoodRequest("not ሰላም all", Prompt(question)),
     )
-    model = AutoModelForSeq2SeqLM.from_pretrained(FLAN)
-    tokenizer = AutoTokenizer.from_pretrained(FLAN)
+    model, tokenizer = backend._loaded.model, backend._loaded.tokenizer
     [tokens] = model.generate(**tokenizer(written.prompt, return_tensors="pt"), max_new_tokens=12)
     assert written.output == tokenizer.decode(tokens, skip_special_tokens=True)
     assert "dank" in written.output.lower()

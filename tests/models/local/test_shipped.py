@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from glotgate.errors import GlotgateError
-from tests.models.local.helpers import ask, encoder_of, opened, reciting, writing
+from tests.models.local.helpers import ask, encoder_of, on_both_paths, opened, reciting, writing
 from tests.support.tiny import save_checkpoint, tiny_model, tiny_tokenizer
 
 PROMPTS = ["a", "ሰላም ለዓለም። " * 3, "Báwo ni"]
@@ -82,6 +82,7 @@ def shipping(**settings):
     return model
 
 
+@on_both_paths
 def test_as_shipped_equals_transformers_own_generate_with_any_draft(backend_of):
     model = shipping(repetition_penalty=0.3, no_repeat_ngram_size=2, min_new_tokens=12)
     backend, tokenizer = backend_of(model), tiny_tokenizer()
@@ -98,6 +99,7 @@ def test_as_shipped_equals_transformers_own_generate_with_any_draft(backend_of):
     assert [each.output for each in ask(backend, *guided)] == [each.output for each in answers]
 
 
+@on_both_paths
 def test_shipped_samples_follow_the_seed_and_not_the_batch(backend_of):
     backend = backend_of(shipping(do_sample=True, temperature=3.0, top_p=0.9, min_p=0.01))
     requests = [writing(text, as_shipped=True, seed=seed) for text in PROMPTS for seed in (1, 2)]

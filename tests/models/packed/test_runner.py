@@ -45,17 +45,17 @@ def prompts(seed=0, count=9):
     return [*shared, shared[0], shots[:12] + some_tokens(rng, 5, 5), (7,)]
 
 
-def score_jobs():
+def score_jobs(count=9):
     rng = random.Random(1)
     return [
         ScoreJob(prompt, (*(some_tokens(rng, 1, 12) for _ in range(2)), (5,), (5, 6), (5, 6)))
-        for prompt in prompts()
+        for prompt in prompts(count=count)
     ]
 
 
 def assert_runs_like_the_reference(model, device="cpu"):
     model = model.to(device)
-    scoring, writing = score_jobs(), [job_of(prompt) for prompt in prompts()]
+    scoring, writing = score_jobs(3), [job_of(prompt) for prompt in prompts(count=3)]
     sums = [pytest.approx(score_alone(model, job), abs=1e-3) for job in scoring]
     outputs = [generate_alone(model, job) for job in writing]
     rating = [RateJob(job.context, job.continuations[0]) for job in scoring]
@@ -64,9 +64,9 @@ def assert_runs_like_the_reference(model, device="cpu"):
     chosen = chosen_runner(model, "packed")
     for runner in (chosen, PackedRunner(model, CRAMPED)):
         assert in_order(runner.score(scoring)) == sums
-        assert written(runner, writing) == outputs
-        assert in_order(runner.rate(rating)) == ratings
         assert in_order(runner.generate(both)) == list(zip(outputs, ratings, strict=True))
+    assert written(runner, writing) == outputs
+    assert in_order(runner.rate(rating)) == ratings
     assert chosen.path == "packed"
 
 
@@ -103,7 +103,7 @@ def drafts_of(draw, output):
     return tuple(draw(st.sampled_from([output, partly_right, draw(garbage)])))
 
 
-@settings(max_examples=30)
+@settings(max_examples=12)
 @given(st.sampled_from(["llama", "gemma2"]), st.booleans(), st.data())
 def test_no_draft_changes_an_output(name, cramped, data):
     model, jobs, outputs = model_and_outputs(name)

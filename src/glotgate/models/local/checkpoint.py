@@ -59,16 +59,16 @@ class Checkpoint:
         return sum(file.stat().st_size for file in files)
 
 
-def find_checkpoint(spec: ModelSpec) -> Checkpoint:
-    """Download what is missing, and check that the weights files are whole."""
-    model = _find(spec.name, spec.revision)
-    adapter = _find(spec.adapter, None) if spec.adapter else None
+def find_checkpoint(spec: ModelSpec, *, weights: bool = True) -> Checkpoint:
+    """Download what is missing, and check that the weights files, if wanted, are whole."""
+    model = _find(spec.name, spec.revision, weights)
+    adapter = _find(spec.adapter, None, weights) if spec.adapter else None
     if adapter and not adapter.is_adapter:
         raise GlotgateError(f"{spec.adapter} is not an adapter: it has no {ADAPTER_CONFIG}.")
     if model.is_adapter:
         if adapter:
             raise GlotgateError(f"{spec.name} is itself an adapter. Pass its base as --model.")
-        model, adapter = _base_of(model), model
+        model, adapter = _base_of(model, weights), model
     if not (model.folder / "config.json").is_file():
         raise GlotgateError(
             f"{model.name} is not a transformers checkpoint: it has no config.json."
@@ -76,7 +76,7 @@ def find_checkpoint(spec: ModelSpec) -> Checkpoint:
     return Checkpoint(model, adapter)
 
 
-def _base_of(adapter: ModelFiles) -> ModelFiles:
+def _base_of(adapter: ModelFiles, weights: bool) -> ModelFiles:
     advice = f"Pass the base model as --model and {adapter.name} as --adapter."
     if _weight_names(adapter, WEIGHTS):
         raise GlotgateError(
@@ -87,12 +87,12 @@ def _base_of(adapter: ModelFiles) -> ModelFiles:
     if not (name := config.get("base_model_name_or_path")):
         raise GlotgateError(f"The adapter {adapter.name} does not name its base. {advice}")
     try:
-        return _find(name, config.get("revision"))
+        return _find(name, config.get("revision"), weights)
     except GlotgateError as error:
         raise GlotgateError(f"Cannot open the adapter's base. {error} {advice}") from error
 
 
-def _find(name: str, revision: str | None) -> ModelFiles:
+def _find(name: str, revision: str | None, weights: bool) -> ModelFiles:
     path = Path(name).expanduser()
     if path.suffix.lower() == ".gguf":
         raise GlotgateError(f"{name} is a GGUF file, but a transformers checkpoint is needed here.")
@@ -103,19 +103,19 @@ def _find(name: str, revision: str | None) -> ModelFiles:
             raise GlotgateError(f"--revision is for models on the Hub, but {name} is a folder.")
         source = ModelFiles(path.resolve().name, path)
     elif HUB_ID.fullmatch(name):
-        source = _download(name, revision)
+        source = _download(name, revision, weights)
     else:
         raise GlotgateError(f"There is no model at {name}: no such folder.")
-    return replace(source, weights=_whole_weights(source))
+    return replace(source, weights=_whole_weights(source)) if weights else source
 
 
-def _download(name: str, revision: str | None) -> ModelFiles:
+def _download(name: str, revision: str | None, weights: bool) -> ModelFiles:
     """Fetch one copy of the weights, though a repository may hold them in several formats."""
-    preferred = (*SMALL_FILES, WEIGHTS[0], ADAPTER_WEIGHTS[0])
+    preferred = (*SMALL_FILES, WEIGHTS[0], ADAPTER_WEIGHTS[0]) if weights else SMALL_FILES
     source = ModelFiles(name, _snapshot(name, revision, preferred))
     kinds = ADAPTER_WEIGHTS if source.is_adapter else WEIGHTS
     needed = _weight_names(source, kinds) or [kinds[1]]
-    if not all((source.folder / file).is_file() for file in needed):
+    if weights and not all((source.folder / file).is_file() for file in needed):
         _snapshot(name, source.folder.name, needed)
     return source
 

@@ -110,14 +110,18 @@ def describe(
     runtime |= {each: version(each) for each in libraries}
     if window := architecture.window(loaded.model):
         runtime["window"] = str(window)
+    # Answers depend on these too, which are no part of the identity that goldens hold.
     generation = getattr(loaded.model, "generation_config", None)
     decoding = _telling(json.loads(generation.to_json_string())) if generation else None
+    tokenizer = loaded.tokenizer
+    reading = (getattr(tokenizer, "response_template", None), tokenizer.model_max_length)
+    settings = (decoding, encoder.stops_on, json.dumps(reading))
     widened = f"{loaded.dequantised_from} weights were dequantised to {identity['dtype']}"
     return ModelInfo(
         name,
         identity,
         runtime,
-        fingerprint(identity, runtime, decoding, encoder.stops_on, _own_code(), length=32),
+        fingerprint(identity, runtime, settings, _own_code(), length=32),
         encoder.capabilities,
         untested=(f"the quantised arithmetic ({widened})",) if loaded.dequantised_from else (),
         tuned_for_chat=encoder.tuned_for_chat,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,19 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
     if adapter and not adapts_whole:
         apply_adapter(model, adapter, len(tokenizer))
     return Loaded(model.eval().requires_grad_(False), tokenizer, dequantised_from)
+
+
+def without_weights(
+    base: ModelFiles, config: PreTrainedConfig, spec: ModelSpec, dtype: torch.dtype | None = None
+) -> PreTrainedModel:
+    # A config may name a repository on the Hub as its attention, which would be downloaded.
+    options = {"trust_remote_code": spec.trust_remote_code, "attn_implementation": None}
+    with torch.device("meta"):
+        kind = model_class(config, spec, base.name, whole=True)
+        model: PreTrainedModel = kind.from_config(config, dtype=dtype, **options)
+    with suppress(OSError):
+        model.generation_config = transformers.GenerationConfig.from_pretrained(base.folder)
+    return model
 
 
 def model_class(

@@ -1,7 +1,6 @@
 """A checkpoint as transformers would load it, but with no weights: they go to vLLM."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from glotgate.models.local.loading import (
     model_class,
     require_all_weights,
     stored_quantisation,
+    without_weights,
 )
 from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.spec import ModelSpec
@@ -43,27 +43,20 @@ def load_skeleton(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str
 
 
 def _weightless(base: ModelFiles, config: Any, spec: ModelSpec, dtype: torch.dtype | None) -> Any:
-    kind = model_class(config, spec, base.name, whole=True)
-    # A config may name a repository on the Hub as its attention, which would be downloaded.
-    options = {"trust_remote_code": spec.trust_remote_code, "attn_implementation": None}
     if method := stored_quantisation(config):
         # transformers could name these weights only with the quantiser's package installed.
-        with torch.device("meta"):
-            model = kind.from_config(
-                config, dtype=dtype or config.dtype or torch.float16, **options
-            )
-        with suppress(OSError):
-            model.generation_config = transformers.GenerationConfig.from_pretrained(base.folder)
+        model: Any = without_weights(base, config, spec, dtype or config.dtype or torch.float16)
         model.quantization_method = method
         return model
-    model, report = kind.from_pretrained(
+    model, report = model_class(config, spec, base.name, whole=True).from_pretrained(
         base.folder,
         dtype=dtype or "auto",
         device_map="meta",
         use_kernels=False,
         output_loading_info=True,
         ignore_mismatched_sizes=True,
-        **options,
+        attn_implementation=None,
+        trust_remote_code=spec.trust_remote_code,
     )
     # vLLM does not notice every missing weight, and would compute with whatever memory held.
     require_all_weights(base, model, report, spec)
