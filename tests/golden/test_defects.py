@@ -78,12 +78,13 @@ def test_each_fault_has_its_one_defect(defect):
 def test_turns_between_control_tokens_are_both():
     turns = "<|im_end|>\n<|im_start|>user\nFuthi.<|im_end|>"
     assert defects(ZULU + turns, "zul_Latn") == ["control_tokens", "runs_on"]
+    assert defects(f"{ZULU} [INST] Futhi.", "zul_Latn") == ["control_tokens", "runs_on"]
 
 
 @pytest.mark.parametrize(
     ("language", "output"),
     [
-        ("hin_Deva", HINDI.replace("नदी", "river")),
+        ("hin_Deva", HINDI.replace("नदी", "lake")),
         ("hin_Deva", HINDI.replace("नदी", "নদী")),
         ("hin_Deva", f'"{HINDI.replace("नदी", "河")}"'),
         ("fra_Latn", FRENCH.replace("marché", "市场")),
@@ -101,7 +102,7 @@ SOUND = {
         *(
             'इसे "river" कहते हैं',
             "https://example.org/खेती/river और ram@example.org",
-            "#farming $maize farm26",
+            "#farming $maize farm26 138-xxxx app",
         ),
         *(
             "`print(river)`",
@@ -126,6 +127,23 @@ def test_names_code_links_glosses_and_the_sources_language_are_no_defect(languag
     opening = {"hin_Deva": HINDI, "fra_Latn": FRENCH, "zul_Latn": ZULU}.get(language, "옥수수")
     found = {end: defects(f"{opening} {end}", language) for end in SOUND[language]}
     assert found == {end: [] for end in found}
+
+
+def test_a_reply_that_is_mostly_in_another_language_has_drifted_and_not_strayed():
+    assert symptoms(f"Bonjour !\n{ENGLISH}", "fra_Latn") == ["wrong_language"]
+    brief = "\nThey went there.\nWe saw them.\nIt was early.\nThey were happy."
+    assert symptoms(ENGLISH + brief, "fra_Latn") == ["wrong_language"]
+
+
+def test_a_word_of_the_instruction_or_in_the_cells_own_script_does_not_stray():
+    assert defects(HINDI, "hin_Deva", chat("Tell me about farming.")) == []
+    item = replace(ITEMS["hin_Deva"], prompt="Use the word Lake.")
+    assert defects(HINDI.replace("नदी", "lake"), "hin_Deva", item) == []
+
+
+@pytest.mark.parametrize("output", ["", "...", f"Assistant: {ZULU}", f"assistant\n\n{ZULU}"])
+def test_a_reply_may_open_its_own_turn(output):
+    assert defects(output, "zul_Latn") == []
 
 
 def test_a_line_that_announces_the_answer_does_not_stray():

@@ -22,6 +22,10 @@ def test_invisible_characters_move_no_count(language, random):
         assert count(hidden_in(output), [hidden_in(reference)]) == count(output, [reference]), name
 
 
+def test_an_invisible_character_does_not_part_a_letter_from_its_mark():
+    assert score("cer", "fra_Latn", "the\u200b\u0301", "thé") == 0
+
+
 def test_without_normalising_the_zero_width_space_counts_as_in_sacrebleu():
     reference = SENTENCES["khm_Khmr"][0].replace(" ", "\u200b")
     output = reference.replace("\u200b", "")
@@ -46,6 +50,7 @@ def test_without_normalising_the_zero_width_space_counts_as_in_sacrebleu():
         ("hin_Deva", "1947", "१९४७"),
         ("mal_Mlym", "അവൻ", "അവന്\u200d"),
         ("khm_Khmr", "ទៅនៅ", "ទៅ\u200cនៅ"),
+        ("fra_Latn", "thé", "the\u200b\u0301"),
         ("fra_Latn", "fin", "f\u200di\u200cn"),
     ],
 )

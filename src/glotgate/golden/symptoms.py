@@ -120,21 +120,21 @@ class SymptomFinder:
         garbled = any(found.values()) or "looping" in symptoms
         if "wrong_script" in symptoms and self._letters:
             garbled |= 3 * len("".join(self._letters.findall(output))) < len(output)
-        if STRAY_SCRIPT in self.signatures and not garbled:
-            found[STRAY_SCRIPT] = self._stray(item, output, given)
+        if self._letters and not garbled:
+            found[STRAY_SCRIPT] = self._stray(item, output, given, self._letters)
         return {name: sorted(parts) for name, parts in found.items() if parts}
 
     def _prose(self, text: str) -> str:
         """The part of a text that should be in the cell's language."""
         return prose_of(text) if self._free_replies else text
 
-    def _stray(self, item: Item, output: str, given: str) -> set[str]:
+    def _stray(self, item: Item, output: str, given: str, own: "regex.Pattern[str]") -> set[str]:
         texts = _texts_of(item)
         prose = unquoted_prose_of(without_preamble(output, item.references))
         # A free reply may gloss a word in any script. A reference shows which are called for.
-        may_gloss = self._free_replies or self._letters is _HANGUL
+        may_gloss = self._free_replies or own is _HANGUL
         searched = prose if may_gloss else prose_of(output)
-        found = set(in_other_scripts(searched, self._letters, given))
+        found = set(in_other_scripts(searched, own, given))
         if self._avoids_latin and not _LATIN.search(prose_of("\n".join(texts))):
             found.update(latin_words(prose, given))
         if self._guard:

@@ -48,5 +48,6 @@ def as_read(text: str) -> str:
     for drawn, typed in _DRAWN.items():
         text = text.replace(drawn, typed)
     text = _DIGIT.sub(lambda digit: str(int(digit[0])), text)
-    text = _SARA_AM.sub(lambda am: am[2] + am[4] + ("ำ" if am[3] == "า" else "ຳ"), text)
-    return unicodedata.normalize("NFC", text)
+    text = _SARA_AM.sub(r"\2\4\1\3", text)
+    # Whole again, it is one letter, and so one word.
+    return text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")

@@ -108,7 +108,7 @@ def later_turns(text: str, prompt: str, has_reference: bool, given: str) -> set[
     }
     first = _LETTER_OR_DIGIT.search(text)
     headers = _HEADER.finditer(text, first.end()) if first else ()
-    found |= {_folded(header[header.lastindex or 0]) for header in headers}
+    found |= {_folded(header[1] or header[2] or header[3]) for header in headers}
     given = given.casefold()
     return {label for label in found if not _mentions(given, label)}
 

@@ -49,9 +49,9 @@ def unquoted_prose_of(text: str) -> str:
     return str(_SET_APART.sub(" ", prose_of(_WHOLLY_QUOTED.sub(r"\1", text))))
 
 
-def in_other_scripts(prose: str, own: "regex.Pattern[str] | None", given: str) -> list[str]:
+def in_other_scripts(prose: str, own: "regex.Pattern[str]", given: str) -> list[str]:
     """Words in a script that is neither Latin, nor `own`, nor found in the `given` text."""
-    runs = _NOT_LATIN.findall(own.sub(" ", prose) if own else prose)
+    runs = _NOT_LATIN.findall(own.sub(" ", prose))
     if not runs:
         return []
     known = {_script_of(letter) for letter in set(given) if letter.isalpha()}
@@ -73,7 +73,8 @@ def latin_words(prose: str, given: str) -> list[str]:
         for phrase in _LATIN_PHRASE.findall(line)
         if phrase.islower()
         for word in _LATIN_WORD.findall(phrase)
-        if len(word) >= _SHORTEST_WORD and word not in known
+        # One letter over and over is a blank to fill in.
+        if len(word) >= _SHORTEST_WORD and len(set(word)) > 1 and word not in known
     ]
 
 
