@@ -6,10 +6,14 @@ import pytest
 import torch
 
 from glotgate.errors import GlotgateError
+from glotgate.models.local.encoding import Encoder
+from glotgate.models.local.loading import Loaded
+from tests.models.local import test_architectures, test_plain
 from tests.models.local.helpers import ask, encoder_of, on_both_paths, opened, reciting, writing
-from tests.support.tiny import save_checkpoint, tiny_model, tiny_tokenizer
+from tests.support.tiny import VOCABULARY, save_checkpoint, tiny_model, tiny_tokenizer
 
 PROMPTS = ["a", "ሰላም ለዓለም። " * 3, "Báwo ni"]
+UNPRINTABLE = [0, 1, 2, *range(97, VOCABULARY)]
 
 
 def turns(ending, opening="{{ m.role }}:"):
@@ -106,6 +110,22 @@ def test_shipped_samples_follow_the_seed_and_not_the_batch(backend_of):
     answers = ask(backend, *requests)
     assert answers == [ask(backend, each)[0] for each in requests]
     assert len({answer.output for answer in answers}) == len(answers)
+
+
+@pytest.mark.parametrize("name", ["lfm2", "t5"])
+def test_a_recurrent_model_and_an_encoder_decoder_decode_as_shipped_too(tmp_path, name):
+    model = test_plain.build(name) if name == "t5" else test_architectures.build(name)
+    model.generation_config.update(no_repeat_ngram_size=1, suppress_tokens=UNPRINTABLE)
+    tokenizer, backend = tiny_tokenizer(), opened(save_checkpoint(tmp_path, model))
+    shipped, greedy = ask(backend, writing("Báwo", as_shipped=True), writing("Báwo"))
+    [row] = model.generate(torch.tensor([tokenizer.encode("Báwo")]), max_new_tokens=12)
+    assert shipped.output == tokenizer.decode(row[-12:]) != greedy.output
+
+
+def test_an_encoder_decoder_may_open_with_special_tokens_but_leaks_later_ones():
+    encoder = Encoder(Loaded(test_plain.build("t5"), tiny_tokenizer()))
+    [tokens] = encoder.vocabulary.encode(["<s><|end|>a<s>b</s>"])
+    assert encoder.reader(writing("?"), "?").read(tokens).answer == "a<s>b"
 
 
 def test_shipped_settings_are_in_the_cache_key_and_not_in_the_identity(tiny_checkpoint, tmp_path):

@@ -84,7 +84,7 @@ class Encoder:
     def references(
         self, requests: Sequence[TextRequest], encoded: Sequence[Encoded[GenerateJob]]
     ) -> dict[int, RatedText]:
-        """By position, each reference that fits after the prompt that its request is sent."""
+        """By position, each reference that fits after the prompt that its request is given."""
         asked = {
             at: LikelihoodRequest(
                 request.reference,
@@ -130,45 +130,45 @@ class Encoder:
     def _encode_texts(self, requests: Sequence[TextRequest]) -> list[Encoded[GenerateJob]]:
         inputs = self._builder.build(requests)
         encoded = []
-        for request, sent, draft in zip(
+        for request, given, draft in zip(
             requests, inputs, self._drafts(requests, inputs), strict=True
         ):
             decoding = request.decoding
             job = GenerateJob(
-                sent.tokens,
+                given.tokens,
                 decoding.max_new_tokens,
-                self.reader(request, sent.text).is_finished,
+                self.reader(request, given.text).is_finished,
                 draft,
                 decoding.temperature,
                 decoding.seed,
-                sent.decoder_opening,
+                given.decoder_opening,
             )
             if decoding.as_shipped:
                 job = shipped.as_shipped(job, self._model, self._limits.decoder_start)
-            length = self._limits.length(sent.tokens, job.max_new_tokens, sent.decoder_opening)
-            encoded.append(Encoded(job, sent.text, length, sent.shots_dropped))
+            length = self._limits.length(given.tokens, job.max_new_tokens, given.decoder_opening)
+            encoded.append(Encoded(job, given.text, length, given.shots_dropped))
         return encoded
 
     def _encode_answers(self, requests: Sequence[LikelihoodRequest]) -> list[Encoded[RatedText]]:
         limits, texts = self._limits, [each.text for each in requests]
         inputs = self._builder.build(requests)
         answers = self._output.as_text(
-            ["" if limits.seq2seq else sent.text for sent in inputs],
+            ["" if limits.seq2seq else given.text for given in inputs],
             [
                 text
                 if limits.seq2seq or not text
-                else layout.as_answer(Prompt("", chat=sent.chat), text)
-                for sent, text in zip(inputs, texts, strict=True)
+                else layout.as_answer(Prompt("", chat=given.chat), text)
+                for given, text in zip(inputs, texts, strict=True)
             ],
         )
         # BART's decoder writes BOS before its answer, where others begin from it.
         writes_bos = limits.seq2seq and self.vocabulary.opening != limits.decoder_start
         usual = limits.decoder_start + self.vocabulary.opening if writes_bos else ()
         encoded = []
-        for sent, text, tokens in zip(inputs, texts, answers, strict=True):
-            job = RateJob(sent.tokens, limits.known(tokens), sent.decoder_opening or usual)
+        for given, text, tokens in zip(inputs, texts, answers, strict=True):
+            job = RateJob(given.tokens, limits.known(tokens), given.decoder_opening or usual)
             length = limits.length(job.context, len(tokens) - 1, job.decoder_opening)
-            encoded.append(Encoded(RatedText(text, (job,) if tokens else ()), sent.text, length))
+            encoded.append(Encoded(RatedText(text, (job,) if tokens else ()), given.text, length))
         return encoded
 
     def _by_themselves(self, texts: Sequence[str]) -> list[RatedText]:
