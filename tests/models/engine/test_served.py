@@ -190,18 +190,16 @@ def test_an_interrupted_client_cancels_its_work(server, served, meanwhile):
     assert len(server.write.heard) < 100
 
 
-def test_after_kill_9_the_same_run_resumes_with_only_the_rest(server, served, meanwhile):
+def test_after_kill_9_the_same_run_resumes(server, served, meanwhile):
     with running(served) as run:
         meanwhile(run.ask, texts(6, "Slow"))
         eventually(lambda: run.done() == 3)
         run.process.kill()
     server.write.released.set()
-    server.write.heard.clear()
     with running(served) as run:
         answers = run.ask(texts(6, "Slow"))
     assert outputs(answers) == list(range(6))
     assert [answer.cached for answer in answers] == [True] * 3 + [False] * 3
-    assert server.write.heard == ["Slow 3:", "Slow 4:", "Slow 5:"]
 
 
 def test_a_full_disk_stops_the_cell_and_the_same_run_resumes(server, served, meanwhile):

@@ -71,6 +71,9 @@ class AnswerCache:
         insert = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?)"
         self._use(_path(model_key), lambda database: database.executemany(insert, rows))
 
+    def drop(self, model_key: str) -> None:
+        self._use(_path(model_key), lambda database: database.execute("DELETE FROM answers"))
+
     def erase(self, requests: Sequence[Request[Any]]) -> None:
         """Wipe any model's answers to these, stored before they were declared confidential."""
         if not self._enabled:

@@ -4,7 +4,7 @@ import pickle
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -15,9 +15,10 @@ from glotgate.errors import GlotgateError, withheld
 from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.engine.children import in_background, join_parent
 from glotgate.models.engine.messages import Ask, EnginePlan, Progress, Status, portable
+from glotgate.models.engine.recheck import Finding, is_repeatable, recheck
 from glotgate.models.engine.router import Router
 from glotgate.models.engine.slices import Job
-from glotgate.models.interface import Answer, ModelInfo
+from glotgate.models.interface import Answer, ModelInfo, TokenCountRequest
 from glotgate.models.spec import ModelSpec
 
 REPORT_SECONDS = 0.2
@@ -103,6 +104,10 @@ class Service:
         self._reporter = reporter
         self._cache = AnswerCache(reporter.warn, enabled=router.plan.cache)
         self._greeting: Future[EnginePlan | GlotgateError] = Future()
+        # The keys of servers whose cached answers this run has used, and has found stale.
+        self._trusted: set[str] = set()
+        self._changed: set[str] = set()
+        self._recheck_lock = threading.Lock()
 
     def load(self) -> None:
         outcome: ModelInfo | GlotgateError
@@ -141,20 +146,67 @@ class Service:
             return portable(error)
 
     def _answer(self, ask: Ask, has_left: Callable[[], bool]) -> list[Answer]:
-        model_key = self._router.info(ask.model).cache_key
+        model_key, requests = self._router.info(ask.model).cache_key, ask.requests
         if ask.confidential:
             self._reporter.expect_confidential_text()
-            self._cache.erase(ask.requests)
+            self._cache.erase(requests)
             model_key = None
-        with self._reporter.track(ask.label, len(ask.requests)) as advance, closing(Job()) as job:
-            answers = self._cache.read(model_key, ask.requests)
+
+        def fresh(positions: Sequence[int]) -> dict[int, Answer]:
+            found: dict[int, Answer] = {}
+            self._run(ask, set(range(len(requests))) - set(positions), has_left, found.update)
+            return found
+
+        with self._reporter.track(ask.label, len(requests)) as advance:
+            answers = self._cache.read(model_key, requests)
+            if model_key and answers and ask.model.endpoint:
+                finding = recheck(answers, fresh)
+                answers = answers if self._may_use_cache(ask, model_key, finding) else {}
             advance(len(answers))
-            self._router.submit(ask.model, job.slices(ask.requests, answered=answers))
-            while len(answers) < len(ask.requests):
+
+            def keep(part: list[tuple[int, Answer]]) -> None:
+                pairs = [(requests[at], new) for at, new in part]
+                kept = [pair for pair in pairs if not ask.model.endpoint or is_repeatable(pair[0])]
+                self._cache.write(model_key, kept)
+                answers.update(part)
+                advance(len(answers))
+
+            self._run(ask, set(answers), has_left, keep)
+        return [answers[at] for at in range(len(requests))]
+
+    def _run(
+        self,
+        ask: Ask,
+        skipped: set[int],
+        has_left: Callable[[], bool],
+        take: Callable[[list[tuple[int, Answer]]], None],
+    ) -> None:
+        awaited = len(ask.requests) - len(skipped)
+        with closing(Job()) as job:
+            self._router.submit(ask.model, job.slices(ask.requests, answered=skipped))
+            while awaited:
                 if fresh := job.collect():
-                    self._cache.write(model_key, [(ask.requests[at], new) for at, new in fresh])
-                    answers.update(fresh)
-                    advance(len(answers))
+                    awaited -= len(fresh)
+                    take(fresh)
                 if has_left():
                     raise GlotgateError(f"{ask.label} was cancelled.")
-        return [answers[at] for at in range(len(ask.requests))]
+
+    def _may_use_cache(self, ask: Ask, model_key: str, finding: Finding) -> bool:
+        """Once a server has changed, no answer that was cached for it is evidence."""
+        differs = f"The server no longer gives the answers cached as {ask.model.identity!r}"
+        with self._recheck_lock:
+            if finding is Finding.CHANGED and model_key not in self._changed:
+                self._changed.add(model_key)
+                self._cache.drop(model_key)
+                if model_key in self._trusted:
+                    raise GlotgateError(
+                        f"{differs}, and this run has already used some. They are now deleted: "
+                        "run the same command again."
+                    )
+            if finding is Finding.SAME and model_key not in self._changed:
+                # New weights count tokens as the old did.
+                if not isinstance(ask.requests[0], TokenCountRequest):
+                    self._trusted.add(model_key)
+                return True
+        self._reporter.warn(f"{differs}, so it was asked again. Give new weights a new identity.")
+        return False
