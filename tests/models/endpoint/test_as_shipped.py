@@ -21,6 +21,7 @@ def test_no_sampling_setting_is_sent_but_the_seed(server, connect, owner):
     write(connect(), chat=True, as_shipped=True, seed=7, temperature=0.5)
     sent = server.calls[-1].body
     others = {"model", "messages", "max_tokens", "stream", "stream_options", "skip_special_tokens"}
+    others.add("chat_template_kwargs")
     assert {name: sent[name] for name in sent.keys() - others} == {"seed": 7}
 
 

@@ -177,6 +177,12 @@ def test_an_api_that_cannot_decode_greedily_is_refused(server, connect, budget_f
         connect()
 
 
+@pytest.mark.parametrize(("budget", "switch"), [(256, False), (4096, None)])
+def test_thinking_is_turned_off_unless_the_budget_has_room_for_it(server, connect, budget, switch):
+    write(connect(), chat=True, max_new_tokens=budget)
+    assert server.calls[-1].body.get("chat_template_kwargs", {}).get("enable_thinking") is switch
+
+
 def with_values(backend):
     history = (Turn("user", "Hi"), Turn("assistant", "Hello"))
     values = (("enable_thinking", False),)

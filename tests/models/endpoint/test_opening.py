@@ -96,11 +96,12 @@ def test_a_chat_only_api(server, connect):
         ("OK.", True),
         ("<think>" + "so " * 400 + "</think>Sawa", True),
         ("so " * 400 + "</think>Sawa", True),
+        ("<think>" + "so " * 2000, True),
         ("", False),
         ("The next day " * 100, False),
         ("on " * 2000, False),
     ],
-    ids=["brief", "thought", "opened thought", "silent", "document", "endless"],
+    ids=["brief", "thought", "opened thought", "long thought", "silent", "document", "endless"],
 )
 def test_a_model_is_tuned_for_chat_if_it_ends_a_trivial_turn(server, connect, reply, tuned):
     server.chats, server.write = True, lambda prompt: reply

@@ -65,7 +65,9 @@ def test_outputs_with_their_references_and_token_counts(pair, backend):
     assert_as_local(backend, pair.checkpoint, [TokenCountRequest(t) for t in ("", "ሰላም a he")])
 
 
-def test_a_stop_string_does_not_end_a_thought(backend):
+def test_a_stop_string_does_not_end_a_thought(backend, monkeypatch):
+    assert not ask(backend, [TextRequest(THINKING, Decoding(2))])[0].cut_off_thinking
+    monkeypatch.setattr("glotgate.models.stopping.NO_ROOM_TO_THINK", 0)
     every_letter = tuple(map(chr, range(33, 127)))
     [answer] = ask(backend, [TextRequest(THINKING, Decoding(12, every_letter))])
     assert answer.prompt.endswith("<think>\n")

@@ -10,7 +10,7 @@ from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.served import GREETING_DECODING, ServedModel
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
 from glotgate.models.layout import as_messages, as_text
-from glotgate.models.stopping import THINKING_TAGS, read_answer
+from glotgate.models.stopping import THINKING_TAGS, may_think, read_answer
 
 # OpenAI's limit. The server's stops only save time: all of them are applied here.
 MOST_SERVER_STOPS = 4
@@ -29,6 +29,8 @@ class ServedWriter:
         return await self.served.count(text)
 
     async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer:
+        if prompt.chat and not may_think(prompt, decoding):
+            prompt = await self.served.without_thinking(prompt)
         # A chat template, unseen here, may open a thinking block that a stop would cut.
         if decoding.stop and not prompt.chat:
             answer = await self._write(decoding, prompt, stop=decoding.stop[:MOST_SERVER_STOPS])
@@ -72,11 +74,13 @@ class ServedWriter:
 
 async def ends_its_turn(served: ServedModel) -> bool:
     """Whether it answers a trivial chat briefly. A base model goes on as in a document."""
-    if (reply := await served.trivial_reply()) is None or reply.cut_off:
+    if (reply := await served.trivial_reply()) is None:
         return False
     text = reply.text or ""
-    answer = read_answer(_opened_by_template(text), text, Decoding()).answer.strip()
-    return 0 < len(answer) <= LONGEST_TRIVIAL_ANSWER
+    reading = read_answer(_opened_by_template(text), text, Decoding())
+    if reply.cut_off:
+        return reply.has_thought or reading.thinking
+    return 0 < len(reading.answer.strip()) <= LONGEST_TRIVIAL_ANSWER
 
 
 def _opened_by_template(generated: str) -> str:

@@ -24,6 +24,7 @@ from glotgate.models.endpoint.replies import (
     Tokenised,
 )
 from glotgate.models.interface import Decoding, Prompt
+from glotgate.models.stopping import THINKING_OFF
 
 GREETING = Prompt("Hello")
 # Some APIs refuse a smaller budget.
@@ -54,6 +55,7 @@ class ServedModel:
         # The fields that ask for a chat's stream, and whether a stream counts its tokens.
         self._streaming: Mapping[str, object] = {}
         self._stream_counts = True
+        self._thinking_off: tuple[tuple[str, bool | int], ...] = ()
         # Both by the values for the chat template.
         self._trivial_replies: dict[object, asyncio.Task[Completion]] = {}
         self._heeded: set[object] = {()}
@@ -69,6 +71,15 @@ class ServedModel:
         reply = await self._send(prompt, dialect, decoding, **extra)
         self._require_room(reply, decoding.max_new_tokens)
         return reply
+
+    async def without_thinking(self, prompt: Prompt) -> Prompt:
+        """With the template's switches for thinking turned off, unless the server refuses them."""
+        if isinstance(dialect := await self.route(chat=True), RefusedError):
+            return prompt
+        await self._require_heeded(prompt, dialect)
+        values = prompt.template_kwargs + self._thinking_off
+        self._heeded.add(values)
+        return replace(prompt, template_kwargs=values)
 
     async def trivial_reply(self, like: Prompt = TRIVIAL) -> Completion | None:
         """A whole chat reply, which shows how replies begin and end. Asked once."""
@@ -116,6 +127,7 @@ class ServedModel:
             if chat not in self._routes:
                 route = await self._negotiate(chat)
                 if chat and isinstance(route, Dialect):
+                    await self._find_thinking_switches(route)
                     await self._find_streaming(route)
                 self._routes[chat] = route
         return self._routes[chat]
@@ -139,6 +151,12 @@ class ServedModel:
         # The last refusal that is not about a field which was only tried.
         telling = [refusal for refusal in refusals if "max_completion_tokens" not in str(refusal)]
         return (telling or refusals)[-1]
+
+    async def _find_thinking_switches(self, dialect: Dialect) -> None:
+        off = (("enable_thinking", False),) if dialect == OLLAMA else tuple(THINKING_OFF.items())
+        with suppress(RefusedError):
+            await self._send(replace(TRIVIAL, template_kwargs=off), dialect, GREETING_DECODING)
+            self._thinking_off = off
 
     async def _find_streaming(self, dialect: Dialect) -> None:
         for fields in STREAMING:

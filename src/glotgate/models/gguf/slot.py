@@ -11,7 +11,7 @@ from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
-from glotgate.models.stopping import read_answer
+from glotgate.models.stopping import may_think, read_answer
 
 # Conversion fills in a BOS token that the tokenizer lacks, and a text with no prompt follows BOS
 # or else EOS. For these tokenizers, by llama.cpp's name, it is known which of the two is right.
@@ -56,7 +56,7 @@ class GgufSlot(LlamaScorer):
         return len(await self.encode(text))
 
     async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer:
-        text = self._file.template.render(prompt)
+        text = self._file.template.render(prompt, scoring=not may_think(prompt, decoding))
         tokens = self.opened(await self.encode(text))
         self.require_room(len(tokens) + decoding.max_new_tokens)
         sampling = {} if decoding.as_shipped else NEUTRAL | {"temperature": decoding.temperature}
