@@ -309,16 +309,13 @@ def test_it_has_no_path_for_a_name_no_cache_and_no_engine(tiny_checkpoint):
         models.candidate.ask(texts(1))
 
 
-@pytest.mark.parametrize("judged", [True, False])
-def test_a_judge_and_an_encoder_share_an_engine(tiny_checkpoint, ask_directly, judged):
-    judge = ModelSpec(str(tiny_checkpoint)) if judged else None
+def test_encoders_share_an_engine_that_starts_when_one_is_needed(tiny_checkpoint):
     children = set(psutil.Process().children())
-    with borrowed(tiny_model(seed=1), judge=judge, devices=("cpu",)) as models:
+    with borrowed(tiny_model(seed=1), devices=("cpu",)) as models:
+        assert set(psutil.Process().children()) <= children
         for _ in range(2):
             encoder = models.encoder(str(tiny_checkpoint))
             assert encoder.ask([SimilarityRequest("salam", "salam", 1)])[0].f1 == pytest.approx(1)
-        if judged:
-            assert models.judge.ask(choices(2)) == ask_directly(choices(2))
         assert len(set(psutil.Process().children()) - children) == 1
     assert set(psutil.Process().children()) <= children
 

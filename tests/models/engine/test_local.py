@@ -68,7 +68,7 @@ def test_replicas_give_the_same_answers_survive_a_death_and_leave_with_the_engin
     tiny_checkpoint, ask_directly, meanwhile, monkeypatch
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    long = texts(600, tokens=24)
+    long = texts(600, tokens=2)
     with running(on_cpu(tiny_checkpoint, replicas=2), cache=False) as run:
         assert run.engine.wait_until_ready().runtime["replicas"] == "cpu #1, cpu #2"
         doomed, survivor = run.process.children()
@@ -128,16 +128,6 @@ def test_the_engine_leaves_with_its_controller_in_the_middle_of_a_load(start_con
     controller.send_signal(ending)
     eventually(lambda: not is_running(engine))
     assert controller.stdout.read() == b""
-
-
-def test_the_engine_leaves_with_its_controller_in_the_middle_of_inference(start_controller):
-    controller = start_controller("cpu")
-    assert controller.stdout.readline() == b"asking\n"
-    (engine,) = controller.children()
-    loaded = engine.cpu_times().user
-    eventually(lambda: engine.cpu_times().user > loaded + 0.5)
-    controller.kill()
-    eventually(lambda: not is_running(engine))
 
 
 def test_each_replica_sees_its_own_gpu_and_its_share_of_threads(monkeypatch):

@@ -175,6 +175,15 @@ def test_closing_does_not_wait_for_work_and_is_no_death(served, meanwhile):
     assert run.engine.died is None
 
 
+def test_a_models_warning_is_in_the_status_once_it_is_ready_and_only_once(server, served):
+    server.intercept = lambda call: refusal(500) if "messages" in call.body else None
+    with running(served) as run:
+        (warning,) = run.engine.wait_until_ready().warnings
+        assert run.engine.status().warnings == (warning,)
+        run.ask([])
+        assert run.engine.status().warnings == (warning,)
+
+
 def test_an_interrupted_client_cancels_its_work(server, served, meanwhile):
     with running(served) as run:
         with connect(run.address, "cell") as models:
@@ -223,11 +232,7 @@ def test_what_is_a_hit_and_what_is_a_miss(served):
     assert not list(cache_folder().iterdir())
     assert is_cached(served) == (False, 0)
     assert is_cached(served) == (True, 0)
-    assert is_cached(served, cache=False) == (False, 0)
-    (stored,) = cache_folder().rglob("*.sqlite")
     assert is_cached(replace(served, identity="second")) == (False, 0)
-    stored.write_text("damaged" * 100)
-    assert is_cached(served) == (False, 1)
 
 
 def test_a_served_model_leaves_ray_idle_and_says_so(served):

@@ -2,8 +2,6 @@
 
 import random
 import shutil
-import subprocess
-import sys
 from contextlib import closing
 
 import gguf
@@ -17,6 +15,7 @@ from glotgate.models.gguf.file import read_gguf
 from glotgate.models.gguf.program import find_program
 from glotgate.models.spec import ModelSpec
 from tests.models.endpoint.asking import write
+from tests.models.engine.helpers import eventually, is_running, running
 from tests.support.tiny_gguf import needs_llama_server, tiny_pair
 
 pytestmark = pytest.mark.xdist_group("gguf")
@@ -186,18 +185,12 @@ class TestTheServer:
             with pytest.raises(GlotgateError, match=r"killed by SIGKILL.* while running.*Memory"):
                 write(backend)
 
-    def test_it_does_not_outlive_a_killed_parent(self, pair):
-        script = (
-            "import sys; from glotgate.models.endpoint.backend import *;"
-            "backend = open_endpoint(ModelSpec(sys.argv[1])); print(flush=True); input()"
-        )
-        command = [sys.executable, "-c", script, pair.gguf]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-            parent.stdout.readline()
-            server, watcher = servers_under(parent.pid)
-            parent.kill()
-        for each in (server, watcher):
-            assert any(has_ended(each) for _ in range(10 * PATIENCE_SECONDS))
+    def test_it_does_not_outlive_the_engine_which_is_killed(self, pair):
+        with running(ModelSpec(str(pair.gguf), concurrency=1)) as run:
+            run.engine.wait_until_ready()
+            started = servers_under(run.process.pid)
+        assert len(started) == 2
+        eventually(lambda: not any(map(is_running, started)))
 
     def test_a_port_that_is_taken_first(self, pair, tmp_path, monkeypatch):
         marker = tmp_path / "tried"
