@@ -133,6 +133,7 @@ def test_the_plain_path_is_not_said_to_agree_with_itself(doctor, tmp_path):
         (["--model", "model.gguf"], "not GGUF files"),
         (["--model", "/no/such/folder"], "no such folder"),
         (["--cells", "fertility"], "only count tokens"),
+        (["--suite", "preflight", "--cells", "preflight_chat"], "nor preflight's"),
     ],
 )
 def test_a_mistake_is_one_line(doctor, options, message):

@@ -31,6 +31,7 @@ from glotgate.models.interface import (
 )
 from glotgate.tasks.base import Cell, Item, Question, Response, Responses, Settings
 from glotgate.tasks.fitted import Options, UnaskableError, require_likelihood
+from glotgate.tasks.likelihood import require_finite
 
 CODE_RECALL = "code_recall"
 TOKENS, SENTENCES = "tokens", "sentences"
@@ -46,7 +47,6 @@ _KEYS = (regex.compile(r"\b(?:\p{L}\p{M}*){3,7}\b"), regex.compile(r"(?:\p{L}\p{
 
 class LongRecall(PreflightBenchmark):
     id = "long_recall"
-    title = "Recall from a long text"
     defaults = Settings(options={SOURCE: AUTO, TOKENS: 2048})
 
     def require(self, model: ModelInfo, *, approved: bool) -> None:
@@ -102,12 +102,8 @@ def _tokens(cell: Cell) -> int:
 
 
 def _recall(cell: Cell, likelihood: Likelihood) -> Counts:
+    require_finite(cell, likelihood.bits)
     bits = math.fsum(likelihood.bits)
-    if not math.isfinite(bits):
-        raise GlotgateError(
-            f"{cell.id}: the model gave log-probabilities that are NaN or infinite after a long "
-            "text. Check its weights, or try --dtype float32."
-        )
     return round(max(0.0, 1 - bits / math.log2(len(_CODES))), 2), 1
 
 

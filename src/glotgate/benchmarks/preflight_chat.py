@@ -49,7 +49,6 @@ _PHRASE = regex.compile(r"\X{12,24}?(?=\s|$)|\X{1,16}")
 
 class PreflightChat(PreflightBenchmark):
     id = "preflight_chat"
-    title = "Preflight: chats"
     defaults = Settings(chat=True, options={SOURCE: AUTO})
     writes_text = True
     output_resembles_source = True

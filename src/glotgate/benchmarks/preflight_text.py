@@ -30,7 +30,6 @@ OPENING = "-"
 
 class PreflightText(PreflightBenchmark):
     id = "preflight_text"
-    title = "Preflight: plain text"
     defaults = Settings(limit=USUAL_SENTENCES, options={SOURCE: AUTO})
 
     def require(self, model: ModelInfo, *, approved: bool) -> None:

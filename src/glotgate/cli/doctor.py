@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         on_cpu = spec.devices[0] == "cpu"
         works = work_of(plan, backend, TIMED_ON_A_CPU if on_cpu else TIMED_ON_A_GPU)
         if not works:
-            raise GlotgateError("These cells only count tokens, and never run the model.")
+            raise GlotgateError("doctor times no cells that only count tokens, nor preflight's.")
         _say(*_description(backend.info, encoder, plan, len(places)))
         # Before the timing, which should not pay for the device's first passes.
         trial = _trial(works, encoder, backend._ready_runner())
@@ -147,7 +147,7 @@ def _speed(backend: Backend, works: Sequence[Work], plan: Plan) -> Iterator[str]
     yield from _table(rows, "Work", "Items timed", "Items a second", "Items in all", "Estimate")
     yield (
         f"Time: roughly {_duration(total)} for the {plan.suite.name} suite on one replica, with no "
-        "golden, judge or BERTScore"
+        "golden, judge, BERTScore or preflight"
     )
 
 

@@ -26,6 +26,7 @@ from glotgate.settings import Project
 from glotgate.suites.chat_mode import settled
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell, Question
+from glotgate.tasks.fitted import FittedBenchmark, with_options
 from glotgate.tasks.running import questions_of
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     old = golden_of(arguments, project, suite).read(cell.id)
     model = ModelInfo("none", {}, tuned_for_chat=bool(encoder and encoder.tuned_for_chat))
     cell = settled(cell, old.header.settings["chat"] if old else None, model)
+    if old and isinstance(cell.benchmark, FittedBenchmark):
+        cell = with_options(cell, {**old.header.settings["options"], **cell.settings.options})
     recorded = [item["id"] for item in old.items] if old else []
     question = _question(cell, files_of(arguments, project, suite), arguments.item, recorded)
     request = _first_request(cell, question)

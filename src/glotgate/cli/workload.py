@@ -22,6 +22,7 @@ from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
 from glotgate.report.phrasing import count
 from glotgate.tasks.base import Cell
+from glotgate.tasks.fitted import FittedBenchmark
 from glotgate.tasks.running import evaluate
 
 # A cell's size is judged from this many of its requests.
@@ -60,10 +61,12 @@ class Work:
 
 
 def work_of(plan: Plan, backend: Backend, sample_size: int) -> list[Work]:
-    """Reads all the suite's data. Cells that only count tokens are left out."""
+    """Reads all the suite's data. Preflight, and cells that only count tokens, are left out."""
     files = files_for(plan.suite, plan.golden)
     loads: defaultdict[str, list[CellLoad]] = defaultdict(list)
     for cell in plan.cells:
+        if isinstance(cell.benchmark, FittedBenchmark):
+            continue
         requests = _requests_of(cell, files, backend.info, plan.options.limit)
         if not isinstance(requests[0], TokenCountRequest):
             shots, own = zip(*map(_texts_of, _spread(requests, REQUESTS_SIZED)), strict=True)

@@ -176,7 +176,6 @@ class Recounter:
 
 class Benchmark(ABC):
     id: str
-    title: str = ""
     dataset: Dataset = Dataset("own", None, "your own", "you")
     languages: Collection[str] = ()
     defaults: Settings = Settings()

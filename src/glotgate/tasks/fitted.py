@@ -95,7 +95,7 @@ class _NotAsked(Benchmark):
     advisory = True
 
     def __init__(self, original: Benchmark, why: str) -> None:
-        self.id, self.title = original.id, original.title
+        self.id = original.id
         self.warning = f"{original.id} guards nothing here, since the approved model {why}."
 
     def needs(self, settings: Settings) -> set[Capability]:
