@@ -9,7 +9,6 @@ from jinja2 import Environment, TemplateError, meta
 
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models import layout
-from glotgate.models.chat_tuning import tuned_for_chat
 from glotgate.models.clock import with_stopped_clock
 from glotgate.models.interface import Prompt
 from glotgate.models.stopping import THINKING_OFF, empty_thought_for, past_thinking
@@ -24,6 +23,18 @@ _RESERVED = re.compile(
     "add_generation_prompt|chat_template|continue_final_message|conversations?|documents|"
     "max_length|messages|padding|raise_exception|return_.+|strftime_now|tokenize|tools|truncation"
 )
+# Gemma 1 and 2 write this and then the end token that they declare. Their bases have no template.
+_ALWAYS_TUNED = "<end_of_turn>"
+
+
+def tuned_for_chat(template: str, end_tokens: Collection[str], eos_token: str | None) -> bool:
+    """Whether the template writes a token on which the model declares that it stops.
+
+    `template` is its source, in which the variable `eos_token` stands for the tokenizer's.
+    """
+    if eos_token in end_tokens and re.search(r"\beos_token\b", template):
+        return True
+    return any(token and token in template for token in (*end_tokens, _ALWAYS_TUNED))
 
 
 class ChatTemplate:

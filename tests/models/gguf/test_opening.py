@@ -1,11 +1,10 @@
 """What goes wrong with a file, with llama-server, and with the options."""
 
 import random
-import shutil
 from contextlib import closing
+from pathlib import Path
 
 import gguf
-import httpx
 import psutil
 import pytest
 
@@ -19,7 +18,6 @@ from tests.models.engine.helpers import eventually, is_running, running
 from tests.support.tiny_gguf import needs_llama_server, tiny_pair
 
 pytestmark = pytest.mark.xdist_group("gguf")
-PATIENCE_SECONDS = 60
 
 
 def servers_under(pid=None):
@@ -36,11 +34,6 @@ def refused(path, message, **settings):
     with pytest.raises(GlotgateError, match=message):
         open_endpoint(ModelSpec(str(path), **settings))
     assert servers_under() == before
-
-
-def has_ended(process):
-    _, alive = psutil.wait_procs([process], timeout=0.1)
-    return not alive or process.status() == psutil.STATUS_ZOMBIE
 
 
 def stand_in(monkeypatch, folder, script):
@@ -167,16 +160,14 @@ class TestTheServer:
         monkeypatch.setenv("LLAMA_ARG_API_PREFIX", "/elsewhere")
         monkeypatch.setenv("HTTP_PROXY", "unusable://127.0.0.1")
         before = servers_under()
-        with opened(pair.gguf) as backend:
+        with opened(pair.gguf):
             server, watcher = (each for each in servers_under() if each not in before)
-            [listening] = [c.laddr for c in server.net_connections() if c.status == "LISTEN"]
-            assert listening.ip == "127.0.0.1"
-            url = f"http://127.0.0.1:{listening.port}/completion"
-            assert httpx.post(url, json={"prompt": "a"}, trust_env=False).status_code == 401
-            key = server.environ()["LLAMA_API_KEY"]
-            assert key not in repr((server.cmdline(), backend.info))
+            assert not server.net_connections("inet")
+            folder = Path(server.cmdline()[-1]).parent
+            assert folder.stat().st_mode & 0o777 == 0o700
         assert not server.is_running()
-        assert any(has_ended(watcher) for _ in range(10 * PATIENCE_SECONDS))
+        eventually(lambda: not is_running(watcher))
+        assert not folder.exists()
 
     def test_it_dies(self, pair):
         before = servers_under()
@@ -191,13 +182,3 @@ class TestTheServer:
             started = servers_under(run.process.pid)
         assert len(started) == 2
         eventually(lambda: not any(map(is_running, started)))
-
-    def test_a_port_that_is_taken_first(self, pair, tmp_path, monkeypatch):
-        marker = tmp_path / "tried"
-        script = f"""case "$*" in *--port*) if [ ! -e {marker} ]; then
-            : > {marker}; echo "couldn't bind HTTP server socket"; exit 1; fi;; esac
-            exec {shutil.which("llama-server")} "$@" """
-        stand_in(monkeypatch, tmp_path, script)
-        with opened(pair.gguf) as backend:
-            assert write(backend, max_new_tokens=2).cut_off
-        assert marker.exists()

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+from contextlib import suppress
 from urllib.parse import SplitResult, parse_qs, quote, unquote, urlsplit
 
 from glotgate.errors import GlotgateError
@@ -17,14 +18,13 @@ ROUTE = re.compile(r"/(chat/completions|completions|models)$")
 class Address:
     """A server's URLs and credentials. Only `origin` may be shown."""
 
-    def __init__(self, url: str, key_variable: str, *, key: str | None = None) -> None:
-        """The key is read from the variable, unless it is given."""
+    def __init__(self, url: str, key_variable: str) -> None:
         parts = _split(url.strip())
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self.key_variable = key_variable
         self._base = self.origin + (ROUTE.sub("", parts.path.rstrip("/")) or "/v1")
         self._query = f"?{parts.query}" if parts.query else ""
-        authorization, secrets = _credentials(parts, key_variable, key)
+        authorization, secrets = _credentials(parts, key_variable)
         self.headers = {"Authorization": authorization} if authorization else {}
         spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
         self._secrets = sorted(spellings, key=len, reverse=True)
@@ -49,8 +49,12 @@ class Address:
 
 def _split(url: str) -> SplitResult:
     """The URL's parts. The errors do not quote it, since it may hold a password."""
-    parts = _parts_of_web_address(url)
-    if parts is None:
+    is_complete: object = False
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    # An @ after the host is what is left of a password with a slash in it.
+    if not is_complete or "@" in parts.path + parts.query + parts.fragment:
         raise GlotgateError(
             "The endpoint is not a URL such as http://localhost:8000/v1. "
             "Special characters in a password must be percent-encoded."
@@ -63,21 +67,9 @@ def _split(url: str) -> SplitResult:
     return parts
 
 
-def _parts_of_web_address(url: str) -> SplitResult | None:
-    try:
-        parts = urlsplit(url)
-        is_complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        return None
-    has_stray_password = "@" in parts.path + parts.query + parts.fragment
-    return parts if is_complete and not has_stray_password else None
-
-
-def _credentials(
-    parts: SplitResult, key_variable: str, given: str | None
-) -> tuple[str | None, list[str]]:
+def _credentials(parts: SplitResult, key_variable: str) -> tuple[str | None, list[str]]:
     """The Authorization header, and the secrets that it is made of."""
-    key = given or os.environ.get(key_variable, "").strip()
+    key = os.environ.get(key_variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise GlotgateError(f"{key_variable} holds characters that no key has. Set it again.")
     if not (parts.username or parts.password):

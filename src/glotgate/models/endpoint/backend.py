@@ -5,17 +5,16 @@ from contextlib import suppress
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
-from glotgate.models.chat_tuning import tuned_for_chat
+from glotgate.models.chat_template import tuned_for_chat
 from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.client import Client
 from glotgate.models.endpoint.dialects import Dialect
 from glotgate.models.endpoint.echo import probe_echo
 from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.generating import ServedWriter, ends_its_turn
+from glotgate.models.endpoint.generating import ServedResponder, ends_its_turn
 from glotgate.models.endpoint.llama import LlamaScorer
 from glotgate.models.endpoint.replies import LlamaProperties
-from glotgate.models.endpoint.responder import Responder
 from glotgate.models.endpoint.scoring import Scorer, UnscorableError
 from glotgate.models.endpoint.served import ServedModel, connect
 from glotgate.models.endpoint.vllm import VllmScorer
@@ -45,8 +44,8 @@ def open_endpoint(spec: ModelSpec) -> Backend:
 async def _open(spec: ModelSpec, client: Client) -> Opened:
     served = await connect(client, spec.name)
     scorer = await _best_scorer(served)
-    responder = Responder(ServedWriter(served), scorer)
-    return await _describe(spec, served, scorer), [responder] * spec.concurrency
+    info = await _describe(spec, served, scorer)
+    return info, [ServedResponder(served, scorer)] * spec.concurrency
 
 
 async def _best_scorer(served: ServedModel) -> Scorer:

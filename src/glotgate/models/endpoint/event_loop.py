@@ -75,7 +75,7 @@ class ServedBackend:
 
         if prompts := [each.prompt for each in requests if isinstance(each, TextRequest)]:
             async with self._vacancies:
-                await self._free[0].writer.check(prompts)
+                await self._free[0].check(prompts)
         try:
             async with asyncio.TaskGroup() as group:
                 for position in range(len(requests)):

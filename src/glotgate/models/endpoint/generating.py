@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from glotgate.errors import GlotgateError
 from glotgate.models.endpoint.failures import RefusedError
+from glotgate.models.endpoint.responder import Responder
+from glotgate.models.endpoint.scoring import Scorer
 from glotgate.models.endpoint.served import GREETING_DECODING, ServedModel
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
 from glotgate.models.layout import as_messages, as_text
@@ -21,9 +23,10 @@ PADDING = "one two three four "
 LONGEST_TRIVIAL_ANSWER = 500
 
 
-@dataclass(frozen=True)
-class ServedWriter:
+@dataclass
+class ServedResponder(Responder):
     served: ServedModel
+    scorer: Scorer
 
     async def count(self, text: str) -> int:
         return await self.served.count(text)

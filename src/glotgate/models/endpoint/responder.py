@@ -1,10 +1,11 @@
 """Answering one request of any kind. Shots are dropped and counted here, never cut by a server."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from glotgate.errors import GlotgateError
 from glotgate.models.endpoint.failures import TooLongError
@@ -25,21 +26,19 @@ from glotgate.models.interface import (
 ResultT = TypeVar("ResultT")
 
 
-class Writer(Protocol):
-    async def check(self, prompts: Sequence[Prompt]) -> None:
-        """Raise if these prompts would not reach the model whole, with nothing to show it."""
-
-    async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer: ...
-
-    async def count(self, text: str) -> int: ...
-
-
-@dataclass(frozen=True)
-class Responder:
+class Responder(ABC):
     """Answers one request at a time."""
 
-    writer: Writer
     scorer: Scorer
+
+    async def check(self, prompts: Sequence[Prompt]) -> None:  # noqa: B027
+        """Raise if these prompts would not reach the model whole, with nothing to show it."""
+
+    @abstractmethod
+    async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer: ...
+
+    @abstractmethod
+    async def count(self, text: str) -> int: ...
 
     async def answer(self, request: Request[Any]) -> Answer:
         asked: Prompt | None = getattr(request, "prompt", None)
@@ -50,7 +49,7 @@ class Responder:
             )
         match request:
             case TextRequest():
-                return await self._write(request)
+                return await self._with_reference(request)
             case ChoiceRequest(prompt, choices):
                 answer, dropped = await _fitted(prompt, partial(self.scorer.choose, choices))
                 return replace(answer, shots_dropped=dropped)
@@ -59,12 +58,12 @@ class Responder:
             case LikelihoodRequest(text, Prompt() as prompt):
                 return (await _fitted(prompt, partial(self.scorer.likelihood, text)))[0]
             case TokenCountRequest(text):
-                return TokenCount(await self.writer.count(text))
+                return TokenCount(await self.count(text))
         raise GlotgateError("A server cannot be a BERTScore encoder. Name a checkpoint for it.")
 
-    async def _write(self, request: TextRequest) -> TextAnswer:
+    async def _with_reference(self, request: TextRequest) -> TextAnswer:
         prompt, likelihood = request.prompt, None
-        answer, dropped = await _fitted(prompt, partial(self.writer.write, request.decoding))
+        answer, dropped = await _fitted(prompt, partial(self.write, request.decoding))
         if request.reference is not None and self.scorer.scores_after(prompt):
             with suppress(TooLongError):
                 as_asked = replace(prompt, shots=prompt.shots[dropped:])

@@ -92,23 +92,20 @@ class AnswerCache:
     def _use(self, path: Path, action: Callable[[sqlite3.Connection], T]) -> T:
         try:
             with self._lock:
-                return self._use_or_renew(path, action)
+                try:
+                    return _transact(path, action)
+                except sqlite3.DatabaseError as error:
+                    if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                        raise
+                    self._warn(f"The cache file {path.name} was damaged, and was begun anew.")
+                path.unlink(missing_ok=True)
+                return _transact(path, action)
         except (OSError, sqlite3.Error) as error:
             raise GlotgateError(
                 f"Cannot use the cache in {path.parent}: {error}. Make room there, or set "
                 "GLOTGATE_CACHE to another folder, or pass --no-cache. "
                 "The same command resumes from the answers already stored."
             ) from error
-
-    def _use_or_renew(self, path: Path, action: Callable[[sqlite3.Connection], T]) -> T:
-        try:
-            return _transact(path, action)
-        except sqlite3.DatabaseError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise
-            path.unlink(missing_ok=True)
-            self._warn(f"The cache file {path.name} was damaged ({error}) and was begun anew.")
-            return _transact(path, action)
 
 
 def _path(model_key: str) -> Path:

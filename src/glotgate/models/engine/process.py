@@ -29,7 +29,7 @@ class EngineProcess:
         self._changed = threading.Condition()
         self._status = Status()
         self._loaded: ModelInfo | GlotgateError | None = None
-        self._load_seconds: float | None = None
+        self._loaded_at: float | None = None
         self._ending: str | None = None
         self._closed = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -69,7 +69,8 @@ class EngineProcess:
     def status(self) -> Status:
         with self._changed:
             self._read_reports()
-            return replace(self._status, load_seconds=self._load_seconds or self._age())
+            seconds = (self._loaded_at or time.monotonic()) - self._started
+            return replace(self._status, load_seconds=seconds)
 
     @property
     def died(self) -> str | None:
@@ -110,7 +111,7 @@ class EngineProcess:
         if isinstance(report, Status):
             self._status = report
         else:
-            self._loaded, self._load_seconds = report, self._age()
+            self._loaded, self._loaded_at = report, time.monotonic()
             self._changed.notify_all()
 
     def _end(self) -> None:
@@ -123,11 +124,8 @@ class EngineProcess:
             self._last_output = "[withheld, since the engine was given confidential text]"
         self._log.close()
         self._status = replace(self._status, progress=[])
-        self._load_seconds = self._load_seconds or self._age()
+        self._loaded_at = self._loaded_at or time.monotonic()
         self._changed.notify_all()
-
-    def _age(self) -> float:
-        return time.monotonic() - self._started
 
 
 def _listen(path: Path) -> socket.socket:

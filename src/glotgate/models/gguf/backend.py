@@ -7,7 +7,6 @@ from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.responder import Responder
 from glotgate.models.endpoint.scoring import UnscorableError
 from glotgate.models.gguf.file import GgufFile, read_gguf
 from glotgate.models.gguf.process import OwnServer
@@ -63,7 +62,7 @@ async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count:
         control_tokens=file.control_tokens,
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
-    return info, [Responder(slot, slot) for slot in slots]
+    return info, slots
 
 
 def _own_code() -> list[str]:

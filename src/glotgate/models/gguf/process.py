@@ -1,9 +1,7 @@
-"""The llama-server that is started for a file: on loopback, with its own key, never left behind."""
+"""The llama-server that is started for a file: on a private socket, and never left behind."""
 
 import asyncio
 import os
-import secrets
-import socket
 import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
@@ -16,15 +14,14 @@ from glotgate.models.engine.children import how_it_ended, log_tail
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.program import LlamaProgram, environment
 
-# Becomes the command, and leaves a child that kills their process group when standard input
-# closes, as it does however the parent ends.
-LIFELINE = ("/bin/sh", "-c", 'exec 3<&0; (read line <&3; kill -9 0) & exec "$@"', "sh")
+# Takes a folder and a command. It becomes the command, and leaves a child that removes the folder
+# and kills their process group when standard input closes, as it does however the parent ends.
+LIFELINE = ("/bin/sh", "-c", 'exec 3<&0; (read line <&3; rm -r "$0"; kill -9 0) & exec "$@"')
 # In tokens a slot. llama.cpp takes the memory for all of them at once, and a model's whole window
 # may need more than its weights. So the server starts small, and again when a prompt needs more.
 FIRST_ROOM = 2048
 LOAD_SECONDS = 1800
 POLL_SECONDS = 0.05
-PORTS_TO_TRY = 3
 # llama.cpp follows the line that names the cause with several that do not.
 LOG_LINES, LONGEST_LOG = 8, 4096
 
@@ -65,16 +62,9 @@ class OwnServer:
         async with AsyncExitStack() as held:
             for _ in range(self._slots):
                 await held.enter_async_context(self._permits)
-            for tries_left in reversed(range(PORTS_TO_TRY)):
-                await self.close()
-                self._process = _Process(self._file, self._timeout)
-                try:
-                    await self._process.start(command)
-                    break
-                except GlotgateError as error:
-                    # Another program may take a free port before the server does.
-                    if not (tries_left and "couldn't bind" in str(error)):
-                        raise
+            await self.close()
+            self._process = _Process(self._file, self._timeout)
+            await self._process.start(command)
             self._room = max(room, tokens)
 
 
@@ -85,32 +75,27 @@ class _Process:
         self._doing = "loading"
 
     async def start(self, command: Sequence[str]) -> None:
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
-        key, alias = secrets.token_hex(16), f"glotgate-{secrets.token_hex(4)}"
-        address = Address(f"http://127.0.0.1:{port}", "glotgate itself", key=key)
-        self._client = Client(address, self._timeout, direct=True)
+        folder = tempfile.mkdtemp(prefix="glotgate-")
+        socket = f"{folder}/s.sock"
+        self._client = Client(Address("http://localhost", ""), self._timeout, socket=socket)
         self._resources.push_async_callback(self._client.close)
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         theirs, ours = os.pipe()
         self._resources.callback(os.close, ours)
         try:
             process = await asyncio.create_subprocess_exec(
-                *(*LIFELINE, *command),
-                *("--host", "127.0.0.1", "--port", str(port), "--alias", alias),
+                *(*LIFELINE, folder, *command, "--host", socket),
                 start_new_session=True,
                 stdin=theirs,
                 stdout=self._log,
                 stderr=self._log,
-                # Other users can read a command line, but not an environment.
-                env=environment() | {"LLAMA_API_KEY": key},
+                env=environment(),
             )
         finally:
             os.close(theirs)
         self._resources.push_async_callback(_kill, process)
         self._ended = asyncio.create_task(process.wait())
-        await self._wait_until_ready(alias)
+        await self._wait_until_ready()
         self._doing = "running"
 
     async def ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:
@@ -128,11 +113,12 @@ class _Process:
     async def end(self) -> None:
         await self._resources.aclose()
 
-    async def _wait_until_ready(self, alias: str) -> None:
+    async def _wait_until_ready(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(LOAD_SECONDS):
                 while not self._ended.done():
-                    if await self._serves(alias):
+                    with suppress(GlotgateError):
+                        await self._client.ask_once("models", None, Listings)
                         return
                     await asyncio.sleep(POLL_SECONDS)
                 raise self._last_words()
@@ -140,17 +126,9 @@ class _Process:
             f"llama-server did not load {self._file.name} in {LOAD_SECONDS} seconds."
         )
 
-    async def _serves(self, alias: str) -> bool:
-        """The alias shows that what answers on this port is the server that was started."""
-        with suppress(GlotgateError):
-            listings = await self._client.ask_once("models", None, Listings)
-            return any(each.id == alias for each in listings.data)
-        return False
-
     def _last_words(self) -> GlotgateError:
         how, log = how_it_ended(self._ended.result()), " | ".join(log_tail(self._log, LOG_LINES))
-        log = log.replace(f"{self._file.parts[0].parent}{os.sep}", "")
-        said = self._client.address.hide_in_message(log)
+        said = log.replace(f"{self._file.parts[0].parent}{os.sep}", "")
         advice = "Run again, and if it recurs, try a newer llama.cpp."
         if self._doing == "loading":
             advice = "The file may be cut short or corrupt, or newer than this llama.cpp."

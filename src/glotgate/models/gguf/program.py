@@ -23,7 +23,7 @@ ARGUMENTS = (
     # Templates are applied by glotgate, and one that llama.cpp cannot parse would stop it.
     *("--no-jinja", "--chat-template", "chatml"),
     *("--no-context-shift", "--no-warmup", "--no-webui", "--no-slots", "--offline"),
-    # Errors alone, since other messages hold prompts and part of the key.
+    # Errors alone, since other messages hold prompts.
     *("--verbosity", "1"),
 )
 DEVICE_LINE = re.compile(r"^ +(\w+): (.*?) \(\d+ MiB", re.MULTILINE)

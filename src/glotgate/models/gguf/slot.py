@@ -7,6 +7,7 @@ from gguf.constants import TokenType
 
 from glotgate.models.endpoint.llama import NEUTRAL, LlamaCompletion, LlamaScorer
 from glotgate.models.endpoint.replies import Detokenised
+from glotgate.models.endpoint.responder import Responder
 from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
@@ -18,11 +19,11 @@ from glotgate.models.stopping import may_think, read_answer
 START_BY_TOKENIZER = {"smollm": "bos", "qwen2": "eos", "qwen35": "eos"}
 
 
-class GgufSlot(LlamaScorer):
+class GgufSlot(LlamaScorer, Responder):
     def __init__(self, server: OwnServer, file: GgufFile, number: int) -> None:
         super().__init__(server, file.name, file.window)
         self.fields["id_slot"] = number
-        self._own_server, self._file = server, file
+        self._own_server, self._file, self.scorer = server, file, self
         self._control = file.control_tokens
         # Padded embeddings have rows that no token stands for.
         self._padding = file.tokens_of_type(TokenType.UNUSED)
@@ -48,9 +49,6 @@ class GgufSlot(LlamaScorer):
             return tuple(eos)
         known = START_BY_TOKENIZER.get(self._file.metadata.get("tokenizer.ggml.pre", ""))
         return tuple(self._file.named_token(known)) if known else ()
-
-    async def check(self, prompts: Sequence[Prompt]) -> None:
-        """Prompts are measured before they are sent, so none is ever cut."""
 
     async def count(self, text: str) -> int:
         return len(await self.encode(text))
