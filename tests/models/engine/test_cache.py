@@ -104,9 +104,9 @@ def test_a_draft_is_no_part_of_the_key(stored):
     assert new_run().read("model", [replace(REQUEST, draft="a guess")])[0].output == ANSWER.output
 
 
-def test_another_model_or_cache_version_is_a_miss(stored, monkeypatch):
+def test_another_model_or_other_code_is_a_miss(stored, monkeypatch):
     assert new_run().read("another", [REQUEST]) == {}
-    monkeypatch.setattr(cache_module, "VERSION", cache_module.VERSION + 1)
+    monkeypatch.setattr(cache_module, "_own_code", lambda: "other")
     assert new_run().read("model", [REQUEST]) == {}
 
 

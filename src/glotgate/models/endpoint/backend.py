@@ -21,8 +21,6 @@ from glotgate.models.endpoint.vllm import VllmScorer
 from glotgate.models.interface import Backend, Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
 
-# Raised whenever the same request could get another answer than before.
-CACHE_VERSION = 3
 # Where a file has no BOS token, llama.cpp names an ordinary one, such as a comma.
 NAME_OF_TOKEN = re.compile(r"[<\[].+[>\]]")
 
@@ -87,9 +85,7 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
     if spec.identity:
         identity["weights"] = spec.identity
         can = sorted(each.name for each in capabilities)
-        cache_key = fingerprint(
-            CACHE_VERSION, spec.name, identity, dialect.name, served.window, can
-        )
+        cache_key = fingerprint(spec.name, identity, dialect.name, served.window, can)
     told = scorer.properties if isinstance(scorer, LlamaScorer) else LlamaProperties()
     return ModelInfo(
         name,

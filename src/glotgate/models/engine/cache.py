@@ -21,10 +21,8 @@ from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Answer, Request
 
-# Raise it when the same request to the same model would be answered or stored differently.
-VERSION = 4
 SUFFIX = ".answers.sqlite"
-# Files of versions 1 and 2, with their journals. They also stored confidential answers.
+# The files of older releases, with their journals. They also stored confidential answers.
 UNSAFE_FILES = "[0-9a-f]" * 32 + ".sqlite*"
 LOCK_WAIT_SECONDS = 60
 
@@ -108,8 +106,15 @@ class AnswerCache:
             ) from error
 
 
+@cache
+def _own_code() -> str:
+    """Answers depend on how we ask, read and store them, so a change to that is a miss."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return fingerprint([each.read_text(encoding="utf-8") for each in files])
+
+
 def _path(model_key: str) -> Path:
-    return cache_folder() / "answers" / (fingerprint(VERSION, model_key, length=32) + SUFFIX)
+    return cache_folder() / "answers" / (fingerprint(_own_code(), model_key, length=32) + SUFFIX)
 
 
 def _transact(path: Path, action: Callable[[sqlite3.Connection], T]) -> T:

@@ -1,7 +1,6 @@
 """Opening a GGUF file."""
 
 import asyncio
-from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
@@ -56,16 +55,10 @@ async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count:
         file.name,
         identity,
         runtime | {"window": str(file.window or "unknown")},
-        fingerprint(identity, runtime, _own_code(), length=32),
+        fingerprint(identity, runtime, length=32),
         slots[0].capabilities | {Capability.PLAIN_PROMPTS},
         tuned_for_chat=file.tuned_for_chat,
         control_tokens=file.control_tokens,
         size_bytes=sum(part.stat().st_size for part in file.parts),
     )
     return info, slots
-
-
-def _own_code() -> list[str]:
-    """Answers depend on how we lay out, tokenise and stop, so a change to that is a cache miss."""
-    files = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return [each.read_text(encoding="utf-8") for each in files]
