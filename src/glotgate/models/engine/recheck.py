@@ -16,10 +16,12 @@ from glotgate.models.interface import (
 
 SAMPLE = 16
 # Gaps at which two answers count as wholly different. Batching alone moves a 4-bit model on
-# llama-server about half as far.
+# llama-server up to half as far.
 CHOICE_NATS, LIKELIHOOD_BITS, LIKELIHOOD_SHARE = 1.0, 2.0, 0.02
 # All three are mean distances, from 0 to 1.
 NEGLIGIBLE, NOISIEST_TRUSTED, CERTAIN_CHANGE = 0.02, 0.5, 0.75
+# Drift may be this many times the noise, since both are estimated from a few items.
+NOISE_ALLOWED = 3
 # A few near ties prove no change.
 FEWEST_FOR_CERTAINTY = 4
 
@@ -48,11 +50,14 @@ def recheck(cached: Answers, ask: Callable[[Sequence[int]], Answers]) -> Finding
     drift = fmean(_distance(cached[at], fresh[at]) for at in sample)
     if drift <= NEGLIGIBLE:
         return Finding.SAME
-    again = ask(sample)
+    # In other batches, since those are where most noise comes from.
+    again = {**ask(sample[::2]), **ask(sample[1::2])}
     noise = fmean(_distance(again[at], fresh[at]) for at in sample)
     if drift - noise >= CERTAIN_CHANGE and count >= FEWEST_FOR_CERTAINTY:
         return Finding.CHANGED
-    return Finding.SAME if drift <= min(2 * noise, NOISIEST_TRUSTED) else Finding.DOUBTFUL
+    return (
+        Finding.SAME if drift <= min(NOISE_ALLOWED * noise, NOISIEST_TRUSTED) else Finding.DOUBTFUL
+    )
 
 
 def _distance(old: Answer | None, new: Answer | None) -> float:

@@ -208,5 +208,5 @@ class Service:
                 if not isinstance(ask.requests[0], TokenCountRequest):
                     self._trusted.add(model_key)
                 return True
-        self._reporter.warn(f"{differs}, so it was asked again. Give new weights a new identity.")
+        self._reporter.warn(f"{differs}, so it was asked again. It has changed, or is noisy.")
         return False
