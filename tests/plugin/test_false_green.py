@@ -10,7 +10,7 @@ from tests.support.fake_server import refusal
 
 
 def test_a_missing_golden_prints_the_scores_and_the_command_that_records_one(new_project):
-    run = new_project.run().ends("incomplete", "accuracy 100", "--snapshot-update", "INCOMPLETE")
+    run = new_project.run().ends("incomplete", "100.00", "--snapshot-update", "INCOMPLETE")
     assert run.verdicts == dict.fromkeys(CELLS, "incomplete")
     assert set(run.junit.values()) == {"error"}
     assert not new_project.golden.exists()

@@ -17,6 +17,7 @@ from glotgate.pipeline.selection import ADD_TESTS
 from glotgate.plugin import reports
 from glotgate.plugin.claim import claim, results_named
 from glotgate.plugin.options import alert_targets
+from glotgate.plugin.printing import ClosingSection
 from glotgate.plugin.record_command import accept_command, record_command
 from glotgate.plugin.shared_folder import SharedFolder
 from glotgate.report import alerts, results, terminal
@@ -54,7 +55,6 @@ class Controller:
         self._troubles: list[str] = []
         self._running = ExitStack()
         self._outcome: RunOutcome | None = None
-        self._closing_lines: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -178,10 +178,9 @@ class Controller:
                 decision = decision.troubled(str(error))
         outcome = self._outcome = decision.outcome
         notes += alerts.notify(outcome, alert_targets(self._config))
-        self._closing_lines = terminal.closing_lines(outcome, command, notes)
-        reports.emit_release_gate(
-            session, outcome, terminal.explain_run(outcome, run.stopped_early)
-        )
+        lines = terminal.closing_lines(outcome, command, notes)
+        self._config.pluginmanager.register(ClosingSection(outcome.verdict, lines))
+        reports.emit_release_gate(session, outcome, lines)
 
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
         ours = reports.has_ending(report) or report.nodeid == reports.RELEASE_GATE
@@ -196,15 +195,3 @@ class Controller:
         passed = self._outcome is not None and self._outcome.verdict == "pass"
         if self._run and not passed and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
-        """After pytest's own summary, so that the verdict comes last."""
-        yield
-        if self._outcome:
-            terminalreporter.section("glotgate")
-            *body, verdict = self._closing_lines
-            for line in body:
-                terminalreporter.line(line)
-            passed = self._outcome.verdict == "pass"
-            terminalreporter.line(verdict, bold=True, green=passed, red=not passed)

@@ -42,12 +42,21 @@ def mark_failed(report: pytest.TestReport, verdict: Verdict, lines: Sequence[str
     report.outcome = "failed"
     if lines is not None:
         report.longrepr = "\n".join(lines)
+        vars(report)["glotgate_explained"] = True
     if verdict == "incomplete" and report.when == "call":
         report.when = "setup"
 
 
+def is_explained(report: pytest.TestReport) -> bool:
+    """Whether the gate wrote its text, which the closing section then covers."""
+    return "glotgate_explained" in vars(report)
+
+
 def emit_release_gate(session: pytest.Session, outcome: RunOutcome, lines: Sequence[str]) -> None:
-    """Report a last test that has the run's verdict, and so sets the exit status."""
+    """Report a last test that has the run's verdict, and so sets the exit status.
+
+    `lines` are the closing ones. JUnit viewers show a first line, so the verdict moves there.
+    """
     hook = session.config.hook
     location = ("glotgate", None, "release_gate")
     properties = [("verdict", outcome.verdict), ("partial", str(outcome.partial).lower())]
@@ -62,6 +71,6 @@ def emit_release_gate(session: pytest.Session, outcome: RunOutcome, lines: Seque
             RELEASE_GATE, location, {}, "passed", None, when, user_properties=properties
         )
         if when == "call" and outcome.verdict != "pass":
-            mark_failed(report, outcome.verdict, lines)
+            mark_failed(report, outcome.verdict, [lines[-1], *lines[:-1]])
         hook.pytest_runtest_logreport(report=report)
     hook.pytest_runtest_logfinish(nodeid=RELEASE_GATE, location=location)

@@ -6,7 +6,6 @@ written is only staged.
 """
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,7 +15,6 @@ from syrupy.extensions.base import AbstractSyrupyExtension
 from glotgate.golden.record_file import record_path
 from glotgate.pipeline.plan import Plan
 from glotgate.plugin.evaluation import Result
-from glotgate.report.terminal import explain
 
 
 class GoldenExtension(AbstractSyrupyExtension):
@@ -47,9 +45,6 @@ class GoldenExtension(AbstractSyrupyExtension):
         if self.plan.options.recording:
             return bool(serialized_data == snapshot_data)
         return self._outcome.verdict == "pass"
-
-    def diff_lines(self, serialized_data: Any, snapshot_data: Any) -> Iterator[str]:
-        return iter(explain(self._outcome))
 
     @classmethod
     def get_location(cls, **_: Any) -> str:

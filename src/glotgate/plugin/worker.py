@@ -1,6 +1,6 @@
 """Collecting and running cells, in each xdist worker or in a plain pytest process."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
@@ -74,10 +74,13 @@ class Worker:
         return model
 
     @pytest.fixture
-    def golden(self, cell: Cell, snapshot: SnapshotAssertion) -> SnapshotAssertion:
+    def golden(self, cell: Cell, snapshot: SnapshotAssertion) -> Iterator[SnapshotAssertion]:
         """The approved model's recorded run of this cell."""
         extension = GoldenExtension.for_cell(cell.id, self._plan, self._shared.staged)
-        return snapshot.use_extension(extension)
+        golden = snapshot.use_extension(extension)
+        yield golden
+        # syrupy's summary would count these, and call a golden updated that is only staged.
+        golden.executions.clear()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -98,12 +101,9 @@ class Worker:
         if self._plan.suite.notice:
             item.user_properties.append(("notice", self._plan.suite.notice))
         if outcome.verdict != "pass" and not report.skipped:
-            # Any other exception is a fault in a test or in glotgate, and keeps its traceback.
-            expected = not call.excinfo or call.excinfo.errisinstance(
-                (AssertionError, GlotgateError)
-            )
-            lines = explain(outcome)
-            reports.mark_failed(report, outcome.verdict, lines if expected else None)
+            # An exception that the gate's findings do not account for keeps its traceback.
+            explained = not (error and call.excinfo) or call.excinfo.errisinstance(GlotgateError)
+            reports.mark_failed(report, outcome.verdict, explain(outcome) if explained else None)
         return report
 
 
@@ -121,9 +121,10 @@ def _error_of(
         return None if outcome else CellError("The test never called `model.evaluate(cell)`.")
     if outcome is None or not raised.errisinstance(AssertionError):
         return CellError(_describe(raised))
-    return (
-        CellError(f"The test failed: {raised.value}", "fail") if outcome.verdict == "pass" else None
-    )
+    if outcome.verdict != "pass":
+        return None
+    said = str(raised.value).partition("\n")[0]
+    return CellError(f"The test failed: {said}", "fail")
 
 
 def _describe(raised: pytest.ExceptionInfo[Any]) -> str:
