@@ -4,7 +4,7 @@ from glotgate.data.languages import published_in
 from glotgate.report.advice import Commands
 from glotgate.verdict.outcomes import CellOutcome, Check, Loss, ModelSummary, RunOutcome, worst
 
-NOTICE = "A smoke check that approves nothing. For real data: `pytest evals --suite african`."
+NOTICE = "A smoke check that approves nothing. For real data, name a suite."
 RECORD = Commands("pytest evals --model new --snapshot-update", "glotgate accept")
 DARIJA = Loss(
     id="17",

@@ -70,8 +70,9 @@ def test_an_alert_names_the_worst_few_of_many_cells():
     outcome = run(*thousand_cells(), failing("last/yor_Latn", 2.0))
     lines = alerts.body(outcome, {"CI_JOB_URL": "https://gitlab.com/lab/-/jobs/9"}).splitlines()
 
-    assert lines[2].startswith("- last/yor_Latn")
-    assert lines[-2:] == ["- and 996 more", "CI run: https://gitlab.com/lab/-/jobs/9"]
+    assert "(last/yor_Latn)" in lines[0]
+    assert "- and 996 more" in lines
+    assert lines[-1] == "CI run: https://gitlab.com/lab/-/jobs/9"
 
 
 def test_mail_arrives():

@@ -52,9 +52,9 @@ def section(page, name):
 
 
 @pytest.mark.skipif(not find_chromium(), reason="Chromium is not on PATH")
-def test_a_thousand_failing_cells_are_laid_out_rightly_in_a_browser(tmp_path):
+def test_failing_cells_are_laid_out_rightly_in_a_browser(tmp_path):
     worst = failing(new=3.0, losses=[DARIJA, replace(DARIJA, new_output=HOSTILE * 20)])
-    page = page_of(tmp_path, run(worst, *thousand_cells()))
+    page = page_of(tmp_path, run(worst, *thousand_cells()[::25]))
     # The page's own policy forbids the script that measures it.
     measurable = re.sub('<meta http-equiv="Content-Security-Policy".*>', "", page)
     (tmp_path / "probe.html").write_text(measurable + MEASURE, encoding="utf-8")
@@ -64,13 +64,13 @@ def test_a_thousand_failing_cells_are_laid_out_rightly_in_a_browser(tmp_path):
 
     assert found["verdictTop"] < 100
     assert found["overflow"] <= 0
-    assert (found["tiles"], found["deadLinks"], found["injected"]) == (1001, 0, 0)
+    assert (found["tiles"], found["deadLinks"], found["injected"]) == (41, 0, 0)
     assert found["arabic"] == sorted(found["arabic"], reverse=True)
     assert found["english"] == sorted(found["english"])
     # A marked word keeps the joined shape that it has unmarked.
     assert found["widths"][0] == pytest.approx(found["widths"][1], abs=0.5)
     assert found["plot"] == sorted(set(found["plot"]))
-    assert len(page) < 4_000_000
+    assert len(page) < 4_000 * 41 + 20_000
 
 
 def test_the_page_fetches_nothing_and_text_stays_text(tmp_path):

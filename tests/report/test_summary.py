@@ -11,10 +11,11 @@ MARKUP = [*"`|\\*_~[]()<>!#@&:$ \n-.1a", "www.", "http://", "<b>", "``", "&amp;"
 parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
-def test_the_summary_opens_with_the_verdict_and_names_the_cell():
+def test_the_summary_opens_with_the_verdict_and_its_cause():
     lines = summary.render(run(failing()), Drift(), RECORD).splitlines()
 
     assert lines[1].startswith("## glotgate FAIL")
+    assert lines[3].startswith("**Cause:** In Moroccan Arabic, chrf fell from 40.00 to 31.50")
     assert "- flores200/eng_Latn-ary_Arab: chrf 40.00 -> 31.50 (-8.50)" in lines
 
 
@@ -25,6 +26,10 @@ def test_the_worst_run_fits_in_a_pull_request_comment():
 
     assert len(text) < 65_536
     assert "And 985 more." in text
+
+
+def test_a_setting_can_be_copied_from_the_summary():
+    assert markdown('put exclude = ["a", "b"] there') == 'put exclude `= ["a", "b"]` there'
 
 
 @given(st.lists(st.sampled_from(MARKUP), max_size=12).map("".join))

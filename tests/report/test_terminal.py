@@ -1,7 +1,7 @@
 import unicodedata
 from dataclasses import replace
 
-from glotgate.report.terminal import closing_lines, explain, explain_run
+from glotgate.report.terminal import closing_lines, explain
 from glotgate.verdict.outcomes import Check
 from tests.report.outcomes import DARIJA, RECORD, cell, check, failing, run, thousand_cells
 
@@ -73,17 +73,19 @@ def test_joiners_that_spelling_needs_are_kept():
     assert "می\u200cخواهم" in text_of(explain(odd))
 
 
-def test_only_blocking_pooled_checks_are_explained():
+def test_only_blocking_pooled_checks_are_causes():
     checks = [
         check("sib200", 40, 38, "fail", kind="benchmark"),
         check("yor_Latn", 40, 40, kind="language"),
         check("zul_Latn", 40, 30, "advisory", kind="language"),
     ]
-    text = text_of(explain_run(run(cell(), checks=checks, reasons=["2 cells did not run."])))
+    outcome = run(cell(), checks=checks, reasons=["2 cells did not run."], verdict="fail")
 
-    assert "FAIL: pooled over benchmark sib200" in text
-    assert "2 cells did not run." in text
-    assert "_Latn" not in text
+    assert closing_lines(outcome, RECORD)[:3] == [
+        "Cause: When pooled over benchmark sib200, chrf fell from 40.00 to 38.00.",
+        "Also: 2 cells did not run.",
+        "",
+    ]
 
 
 def test_the_closing_lines_end_in_the_verdict_and_say_a_warning_once():
@@ -105,18 +107,17 @@ def test_a_thousand_cells_fit_on_a_screen_or_two():
     pooled = [check(each.language, 40, 40, kind="language") for each in cells[:200]]
     lines = closing_lines(run(*cells, checks=pooled), RECORD)
 
-    assert len(lines) < 80
+    assert len(lines) < 90
     assert any(line.startswith("benchmark9/yor_Latn") for line in lines)
 
 
 def test_a_run_with_no_cells_still_has_a_verdict():
     lines = closing_lines(run(verdict="incomplete", model=None, reasons=["No cell ran."]), RECORD)
-    assert (lines[0], lines[-1].split(":")[0]) == ("No cell ran.", "INCOMPLETE")
+    assert (lines[0], lines[-1].split(":")[0]) == ("Cause: No cell ran.", "INCOMPLETE")
 
 
 def test_an_interval_that_spans_zero_beside_a_failure_is_explained():
     pooled = check("yor_Latn", 40, 28, "fail", kind="language", interval=(-27.0, 3.0), p=7.5e-09)
     for interval, explained in ((pooled.interval, True), ((-20.0, -4.0), False)):
         outcome = run(cell(), checks=[replace(pooled, interval=interval)], verdict="fail")
-        for lines in (explain_run(outcome), closing_lines(outcome, RECORD)):
-            assert ("follows the exact p-value" in text_of(lines)) == explained
+        assert ("follows the exact p-value" in text_of(closing_lines(outcome, RECORD))) == explained

@@ -25,6 +25,7 @@ from glotgate.report.phrasing import count
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
 from glotgate.verdict.decision import CellError, RunFacts
+from glotgate.verdict.description import NO_DATA
 from glotgate.verdict.outcomes import worst
 from glotgate.verdict.weak_golden import output_warnings
 
@@ -80,7 +81,7 @@ class Run:
         if self.data.trouble and (all_data or options.recording or not self.data.items):
             raise GlotgateError(self.data.trouble)
         self.troubles += filter(None, [self.data.trouble])
-        self._errors |= dict.fromkeys(self.data.lacking, CellError("Its data is missing."))
+        self._errors |= dict.fromkeys(self.data.lacking, CellError(NO_DATA))
         if say:
             say(self.data.size)
         if options.baseline and not plan.golden_folder.exists():

@@ -4,10 +4,28 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from glotgate.metrics.symptom_names import DEFECTS
 from glotgate.report import phrasing
-from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
+from glotgate.verdict.cell import RECORD_AGAIN
+from glotgate.verdict.outcomes import Check, RunOutcome
 
-_BROKEN = ("empty", "looping", "copied", "wrong_script", "cut_off")
+_BROKEN = (
+    "The model looks broken, not merely worse. Check that its weights are whole and not quantised "
+    "too far, and that it has the right tokenizer and chat template. "
+    "`glotgate show CELL --model PATH` prints what it is sent."
+)
+# Where to look, by the symptoms and metrics that point there.
+_LEADS = {
+    ("ends_turn", "runs_on", "control_tokens"): "Check the model's end tokens and its chat "
+    "template, and that its tokenizer still marks its control tokens as special.",
+    ("broken_characters",): "Check the tokenizer's decoder and, for a server, that it holds back "
+    "the bytes of a character until it is whole.",
+    ("empty", "looping", "copied", "wrong_script", "cut_off", "same_answer"): _BROKEN,
+    ("wrong_language", "stray_script"): "Outputs have drifted into another language. Check the "
+    "system prompt, and that language's share of the training or calibration data.",
+    ("code_recall",): "Long inputs have suffered. Check the window, any sliding window and the "
+    "rotary settings, and how far the weights and the key-value cache are quantised.",
+}
 # A cell that has lost this share of its score is taken to be broken, not merely worse.
 _COLLAPSE = 0.5
 _SUSPECTS = {
@@ -33,11 +51,11 @@ class Step(NamedTuple):
 
 
 def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
-    """`commands` is None for a run that Python made."""
+    """Without `commands`, as for a run that Python made, the steps name none."""
     blocking = phrasing.blocking(phrasing.all_checks(outcome))
     failed = [check for check in blocking if check.verdict == "fail"]
     worse = [check for check in failed if check.kind != "floor"]
-    steps = list(_causes(outcome, worse)) if worse else []
+    steps = list(_leads(outcome, worse)) if worse else []
     if len(worse) < len(failed):
         steps.append(
             Step("Mend the model, or change the limit in glotgate.toml. It holds in recording too.")
@@ -52,36 +70,27 @@ def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
             )
         )
     record = commands.record if commands else None
-    how = ":" if commands else ", with `record` on its evaluation."
+    how = ":" if commands else "."
     if worse and len(worse) == len(failed):
         steps += _waiving(outcome, worse, commands.accept) if commands else ()
         steps.append(Step(f"Only if the change is meant, accept it as the golden{how}", record))
-    elif not failed and not outcome.recording and any(map(_lacks_golden, outcome.cells)):
+    elif _needs_golden(outcome):
         steps.append(Step(f"If this is the approved model, record its golden{how}", record))
     return steps
 
 
-def _causes(outcome: RunOutcome, worse: Sequence[Check]) -> Iterator[Step]:
-    symptoms = {check.metric for check in worse if check.kind == "health"}
-    if broken := [name.replace("_", " ") for name in _BROKEN if name in symptoms] or (
-        ["most of the score is lost"] if any(map(_collapsed, worse)) else []
-    ):
-        yield Step(
-            f"The model looks broken, not merely worse ({', '.join(broken)}). Check that its "
-            "weights are whole and not quantised too far, and that it has the right tokenizer and "
-            "chat template. `glotgate show CELL --model PATH` prints what it is sent."
-        )
-    elif "wrong_language" in symptoms:
-        yield Step(
-            "Outputs have drifted into another language. Check that language's share of the "
-            "training data, and the system prompt."
-        )
-    elif outcome.change == "conversion":
-        yield Step("Convert again with more bits, or calibrate on text in the languages that fell.")
+def _leads(outcome: RunOutcome, worse: Sequence[Check]) -> Iterator[Step]:
+    failed = {check.metric for check in worse}
+    leads = [lead for names, lead in _LEADS.items() if failed.intersection(names)]
+    if not leads and any(map(_collapsed, worse)):
+        leads = [_BROKEN]
+    elif not leads and outcome.change == "conversion" and not outcome.causes:
+        leads = ["Convert again with more bits, or calibrate on text in the languages that fell."]
+    # Garbage shows many symptoms by chance.
+    yield from map(Step, leads[: leads.index(_BROKEN) + 1] if _BROKEN in leads else leads)
     for key in dict.fromkeys(line.partition(":")[0] for line in phrasing.differences(outcome)):
         if key in _SUSPECTS:
             yield Step(_SUSPECTS[key])
-    yield Step("Read the items that lost most, in report.html in the results folder.")
 
 
 def _waiving(outcome: RunOutcome, worse: Sequence[Check], accept: str) -> Iterator[Step]:
@@ -89,7 +98,8 @@ def _waiving(outcome: RunOutcome, worse: Sequence[Check], accept: str) -> Iterat
     languages = {cell.language for cell in outcome.cells if cell.verdict == "fail"}
     languages |= {check.subject for check in worse if check.kind == "language"}
     known = outcome.model and "weights" in outcome.model.identity
-    if known and len(languages) == 1 and not any(map(_collapsed, worse)):
+    broken = any(check.metric in DEFECTS or _collapsed(check) for check in worse)
+    if known and len(languages) == 1 and not broken:
         command = f"{accept} --lang {shlex.quote(min(languages))} --reason WHY"
         yield Step("To release this one model with this drop, waive it:", command)
 
@@ -99,5 +109,11 @@ def _collapsed(check: Check) -> bool:
     return check.kind in ("cell", "likelihood", "max_drop") and lost >= _COLLAPSE
 
 
-def _lacks_golden(cell: CellOutcome) -> bool:
-    return cell.verdict == "incomplete" and bool(cell.metrics) and cell.compared < cell.n
+def _needs_golden(outcome: RunOutcome) -> bool:
+    """And could be recorded as it is."""
+    if outcome.verdict == "fail" or outcome.recording or outcome.troubles:
+        return False
+    return any(
+        (cell.metrics and cell.compared < cell.n) or RECORD_AGAIN in " ".join(cell.reasons)
+        for cell in phrasing.troubled(outcome)
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 import warnings
 from collections.abc import Iterable, Mapping
@@ -9,7 +10,7 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
-from glotgate.report import phrasing
+from glotgate.report import advice, causes, phrasing
 from glotgate.verdict.outcomes import RunOutcome
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 DEADLINE_SECONDS = 30.0
 WORST_ROWS = 5
-LINE_WIDTH = 240
+LINE_WIDTH = 400
 
 
 def check_targets(urls: Iterable[str]) -> None:
@@ -59,23 +60,28 @@ def title(outcome: RunOutcome) -> str:
 
 
 def body(outcome: RunOutcome, environment: Mapping[str, str] = os.environ) -> str:
-    """Scores and causes. It holds no item's text, since a channel has many readers."""
-    cells = [f"{cell.id}: {phrasing.cause(cell)}" for cell in phrasing.troubled(outcome)]
-    checks = phrasing.blocking(outcome.checks)
-    pooled = [f"{check.subject}, pooled: {phrasing.describe(check)}" for check in checks]
+    """Causes and scores. It holds no item's text, since a channel has many readers."""
+    said = causes.of(outcome)
     lines = [
+        *_rows(said[:1], ""),
+        *_rows(said[1:]),
         f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}.",
         f"{phrasing.tally(outcome)}.",
+        *_rows(phrasing.findings(outcome)),
+        *_rows(phrasing.waivers(outcome)),
+        *(f"Next: {step.text}" for step in advice.next_steps(outcome, None)[:1]),
+        *(outcome.notice or "").splitlines(),
     ]
-    for rows in (cells, pooled, outcome.reasons, phrasing.waivers(outcome)):
-        shown = [" ".join(row.split()) for row in rows[:WORST_ROWS]]
-        lines += [f"- {phrasing.shorten(row, LINE_WIDTH)}" for row in shown]
-        if len(rows) > WORST_ROWS:
-            lines.append(f"- and {len(rows) - WORST_ROWS:,} more")
-    lines += (outcome.notice or "").splitlines()
     if link := ci_link(environment):
         lines.append(f"CI run: {link}")
-    return "\n".join(map(phrasing.printable, lines))
+    # It is sent as plain text.
+    return re.sub(phrasing.CODE, r"“\1”", "\n".join(map(phrasing.printable, lines)))
+
+
+def _rows(texts: list[str], mark: str = "- ") -> list[str]:
+    shown = [phrasing.shorten(" ".join(text.split()), LINE_WIDTH) for text in texts[:WORST_ROWS]]
+    shown += [f"and {len(texts) - WORST_ROWS:,} more"] if texts[WORST_ROWS:] else []
+    return [mark + text for text in shown]
 
 
 def ci_link(environment: Mapping[str, str]) -> str | None:

@@ -1,51 +1,68 @@
 """report.html: one file, with no script and nothing to fetch."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from glotgate.report import advice, charts, phrasing, signals, tables, text_diff
+from glotgate.report import advice, causes, charts, phrasing, signals, tables, text_diff
 from glotgate.report.advice import Commands
 from glotgate.report.comparison import changes_table
 from glotgate.report.folder import MARK
 from glotgate.report.history import Drift
 from glotgate.report.sweep import Sweep
-from glotgate.verdict.outcomes import CellOutcome, Loss, RunOutcome
+from glotgate.verdict.outcomes import CellOutcome, Loss, RunOutcome, ShownItem
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment
 
 
 def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
     cells = sorted(outcome.cells, key=phrasing.worst_first)
-    return _template("report.html").render(
-        mark=Markup(MARK),
-        run=outcome,
-        drift=drift,
-        steps=advice.next_steps(outcome, commands),
-        cells=cells,
-        explained=[cell for cell in cells if _needs_explaining(cell)],
-        cell_checks=[
-            check for check in map(phrasing.main_check, cells) if check and check.interval
-        ],
-        pooled=sorted(outcome.checks, key=phrasing.worst_first),
-        unwell=sorted(filter(_has_symptoms, cells), key=_health_change, reverse=True),
-        symptoms=list(dict.fromkeys(name for cell in cells for name in cell.health)),
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            mark=Markup(MARK),
+            run=outcome,
+            drift=drift,
+            steps=advice.next_steps(outcome, commands),
+            cells=cells,
+            explained=_to_explain(outcome),
+            cell_checks=[
+                check for check in map(phrasing.main_check, cells) if check and check.interval
+            ],
+            pooled=sorted(outcome.checks, key=phrasing.worst_first),
+            unwell=sorted(filter(_has_symptoms, cells), key=_health_change, reverse=True),
+            symptoms=list(dict.fromkeys(name for cell in cells for name in cell.health)),
+        )
     )
 
 
 def render_for_notebook(outcome: RunOutcome) -> str:
     """The verdict and its tables, with no styles that could leak into the notebook's own."""
-    return _template("notebook.html").render(
-        run=outcome, cells=sorted(outcome.cells, key=phrasing.worst_first)
+    return (
+        _environment()
+        .get_template("notebook.html")
+        .render(run=outcome, cells=sorted(outcome.cells, key=phrasing.worst_first))
     )
 
 
 def render_sweep(sweep: Sweep) -> str:
-    return _template("sweep.html").render(mark=Markup(MARK), sweep=sweep)
+    return _environment().get_template("sweep.html").render(mark=Markup(MARK), sweep=sweep)
 
 
-def _template(name: str) -> "Template":
+def shows_items(outcome: RunOutcome) -> bool:
+    """Whether the page holds the text of any item."""
+    return any(
+        item.new_output is not None or item.reference is not None
+        for cell in _to_explain(outcome)
+        for item in (*cell.symptom_examples, *cell.losses, *cell.likelihood_losses)
+    )
+
+
+@cache
+def _environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -58,6 +75,7 @@ def _template(name: str) -> "Template":
     )
     environment.globals |= {
         "phrasing": phrasing,
+        "causes": causes,
         "charts": charts,
         "signals": signals,
         "tables": tables,
@@ -66,7 +84,16 @@ def _template(name: str) -> "Template":
         "passages": _passages,
         "worst_pieces": text_diff.worst_pieces,
     }
-    return environment.get_template(name)
+    environment.filters["prose"] = _prose
+    return environment
+
+
+def _prose(text: str) -> Markup:
+    """A message of ours, with its commands and keys set as code."""
+    parts = phrasing.CODE.split(str(_harmless(text)))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
+    )
 
 
 def _harmless(value: object) -> object:
@@ -75,8 +102,16 @@ def _harmless(value: object) -> object:
     return value
 
 
-def _needs_explaining(cell: CellOutcome) -> bool:
-    return cell.verdict != "pass" or any(c.verdict == "fail" or c.undecided for c in cell.checks)
+def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:
+    """Those with a check that did not pass, or with a drop in a pool that did not."""
+    pools = {check.subject for check in outcome.checks if check.verdict != "pass"}
+    return [
+        cell
+        for cell in sorted(outcome.cells, key=phrasing.worst_first)
+        if cell.verdict != "pass"
+        or any(check.verdict != "pass" for check in cell.checks)
+        or (pools & {cell.benchmark, cell.language} and phrasing.gain(cell) < 0)
+    ]
 
 
 def _has_symptoms(cell: CellOutcome) -> bool:
@@ -88,16 +123,16 @@ def _health_change(cell: CellOutcome) -> tuple[float, float]:
     return max(rises, default=0.0), max(cell.health.values(), default=0.0)
 
 
-def _passages(loss: Loss) -> list[tuple[str, text_diff.Passage]]:
+def _passages(item: ShownItem) -> list[tuple[str, text_diff.Passage]]:
     texts = {
-        "source": loss.source,
-        "reference": loss.reference,
-        "golden": loss.old_output,
-        "new": loss.new_output,
+        "source": item.source,
+        "reference": item.reference,
+        "golden": item.old_output,
+        "new": item.new_output,
     }
     shown = {name: text_diff.plain(text) for name, text in texts.items() if text is not None}
-    if loss.old_output is not None and loss.new_output is not None:
-        shown["golden"], shown["new"] = text_diff.compared(loss.old_output, loss.new_output)
-    if loss.pieces:
-        shown["reference"] = text_diff.with_worst_pieces(loss)
+    if item.old_output is not None and item.new_output is not None:
+        shown["golden"], shown["new"] = text_diff.compared(item.old_output, item.new_output)
+    if isinstance(item, Loss) and item.pieces:
+        shown["reference"] = text_diff.with_worst_pieces(item)
     return list(shown.items())

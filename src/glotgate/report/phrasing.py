@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from glotgate.data.languages import is_code, language
 from glotgate.errors import some as some
+from glotgate.metrics.symptom_names import SYMPTOMS
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
 
 # Control characters, line separators, bidirectional overrides and lone surrogates. The joiners
@@ -14,7 +16,9 @@ WIDE_INTERVAL = (
     "The verdict follows the exact p-value. The interval is an approximation that is widened for "
     "safety, so it can include zero when a few items changed by a great deal."
 )
-UNPROVEN = "but the strict policy needs a drop beyond the margin ruled out: add items"
+# How messages mark a command or a key.
+CODE = re.compile(r"`([^`\n]+)`")
+LIKELIHOODS = ("bits_per_byte", "log_rank")
 
 
 def printable(text: str) -> str:
@@ -65,7 +69,7 @@ def language_name(code: str) -> str:
 def status(subject: Check | CellOutcome) -> str:
     """The verdict, with what qualifies it."""
     checks = [subject] if isinstance(subject, Check) else subject.checks
-    if not blocks_nothing(subject):
+    if blocks(subject):
         return subject.verdict
     if any(check.accepted for check in checks):
         return "accepts a regression"
@@ -86,8 +90,13 @@ def all_checks(outcome: RunOutcome) -> list[Check]:
     return [*(check for cell in outcome.cells for check in cell.checks), *outcome.checks]
 
 
-def blocks_nothing(subject: Check | CellOutcome) -> bool:
-    return not subject.blocks if isinstance(subject, Check) else subject.verdict == "pass"
+def blocks(subject: Check | CellOutcome) -> bool:
+    return subject.blocks if isinstance(subject, Check) else subject.verdict != "pass"
+
+
+def is_symptom(check: Check) -> bool:
+    """The policy's `max_symptoms` makes a check of the kind `floor`."""
+    return check.metric in SYMPTOMS
 
 
 def main_check(cell: CellOutcome) -> Check | None:
@@ -119,12 +128,12 @@ def gain(subject: Check | CellOutcome) -> float:
 
 
 def worst_first(subject: Check | CellOutcome) -> tuple[bool, bool, float]:
-    return blocks_nothing(subject), subject.verdict != "fail", gain(subject)
+    return not blocks(subject), subject.verdict != "fail", gain(subject)
 
 
 def blocking(checks: list[Check]) -> list[Check]:
     """Those that keep the run from passing, worst first."""
-    return sorted((check for check in checks if not blocks_nothing(check)), key=worst_first)
+    return sorted((check for check in checks if check.blocks), key=worst_first)
 
 
 def troubled(outcome: RunOutcome) -> list[CellOutcome]:
@@ -133,34 +142,57 @@ def troubled(outcome: RunOutcome) -> list[CellOutcome]:
 
 def describe(check: Check) -> str:
     """What a check found, in a phrase."""
+    name = f"{check.metric} outputs (%)" if is_symptom(check) else check.metric
     if check.kind == "floor":
-        limit = "floor" if check.higher_is_better else "ceiling"
-        return f"{check.metric} {score(check.new)}, against a {limit} of {score(check.bound)}"
-    name = f"{check.metric} outputs (%)" if check.kind == "health" else check.metric
-    parts = [f"{name} {score(check.old)} -> {score(check.new)} ({signed(check.change)})"]
+        limit = "a floor" if check.higher_is_better else "a ceiling"
+        limit = "a max_symptoms" if is_symptom(check) else limit
+        return f"{name} {score(check.new)}, against {limit} of {score(check.bound)}"
+    said = f"{name} {score(check.old)} -> {score(check.new)} ({signed(check.change)})"
     if check.metric == "bits_per_byte":
-        parts = [f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"]
-    if not check.higher_is_better and check.kind != "health":
-        parts.append("lower is better")
+        said = f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"
+    if not check.higher_is_better and not is_symptom(check):
+        said += ", lower is better"
     if check.p is None:
-        parts.append(f"against a hard limit of {score(check.bound)}")
-    if check.undecided:
-        parts.append(
-            "a large drop that is not proved: "
-            f"about {count(check.items_needed or 0, 'item')} would settle it"
-        )
-    elif check.status == "unproven":
-        parts.append(UNPROVEN)
-    return ", ".join(parts)
+        said += f", against a hard limit of {score(check.bound)} on the {_worsening(check)}"
+    return said
+
+
+def doubt(check: Check) -> str:
+    """Why a check is neither passed nor failed, as the end of a sentence."""
+    if check.items_needed is not None:
+        items = count(check.items_needed, "item")
+        return f", a large {_worsening(check)} that is not proved: about {items} would settle it"
+    strict = ", but the strict policy needs a drop beyond the margin ruled out: add items"
+    return strict if check.status == "unproven" else ""
+
+
+def _worsening(check: Check) -> str:
+    return "drop" if check.higher_is_better else "rise"
+
+
+def drifted_into(cell: CellOutcome, check: Check) -> str | None:
+    """For a check of `wrong_language`, the commonest language that has a name."""
+    named = (code for code in cell.drifted_to if code != "other")
+    return next(named, None) if check.metric == "wrong_language" else None
 
 
 def finding(cell: CellOutcome, check: Check) -> str:
-    """`describe`, and for a drift the language that it is into."""
-    named = [code for code in cell.drifted_to if code != "other"]
-    if check.metric != "wrong_language" or not named:
-        return describe(check)
-    times = cell.drifted_to[named[0]]
-    return f"{describe(check)}, {times:,} of them in {language_name(named[0])} ({named[0]})"
+    """`describe`, with the language of a drift and with any doubt."""
+    said = describe(check)
+    if into := drifted_into(cell, check):
+        said += f", {cell.drifted_to[into]:,} of them in {language_name(into)} ({into})"
+    return said + doubt(check)
+
+
+def findings(outcome: RunOutcome) -> list[str]:
+    """A line of figures for each cell with a check that blocks, and for each such pool."""
+    lines = [
+        f"{cell.id}: {'; '.join(finding(cell, check) for check in checks)}"
+        for cell in troubled(outcome)
+        if (checks := [check for check in cell.checks if check.blocks])
+    ]
+    pooled = blocking(outcome.checks)
+    return lines + [f"{each.subject}, pooled: {describe(each)}{doubt(each)}" for each in pooled]
 
 
 def evidence(check: Check) -> list[str]:
@@ -188,21 +220,29 @@ def evidence(check: Check) -> list[str]:
 
 def cause(cell: CellOutcome) -> str:
     """Why a cell did not pass, in one line."""
-    found = [finding(cell, check) for check in cell.checks if not blocks_nothing(check)]
+    found = [finding(cell, check) for check in cell.checks if check.blocks]
     return " ".join("; ".join([*found, *cell.reasons]).split()) or cell.verdict
 
 
 def why(outcome: RunOutcome) -> str:
     """The chief reason that a run did not pass."""
     cells = [f"{cell.id}: {cause(cell)}" for cell in troubled(outcome)]
-    pooled = [f"{check.subject}: {describe(check)}" for check in blocking(outcome.checks)]
-    return " ".join(next(iter([*cells, *pooled, *outcome.reasons]), "").split())
+    said = [*outcome.causes, *cells, *findings(outcome), *outcome.reasons]
+    return " ".join(next(iter(said), "").split())
 
 
 def headline(outcome: RunOutcome) -> str:
-    """What the verdict means."""
+    """What the verdict means, and what it does not cover."""
+    return ". ".join(filter(None, [meaning(outcome), not_tested(outcome)]))
+
+
+def not_tested(outcome: RunOutcome) -> str:
+    return f"Not tested: {'; '.join(outcome.untested)}" if outcome.untested else ""
+
+
+def meaning(outcome: RunOutcome) -> str:
     if outcome.verdict == "incomplete":
-        return "the evidence is missing or void, so nothing is approved"
+        return "the evidence is missing or undecided, so nothing is approved"
     if outcome.verdict == "fail":
         return "the model is worse than the golden or the policy allows"
     checks = all_checks(outcome)
@@ -218,8 +258,7 @@ def headline(outcome: RunOutcome) -> str:
     doubts += [f"{count(advisory, 'advisory check')} did not pass"] if advisory else []
     found = "no blocking check failed" if doubts else "no regression was found"
     found += " in this partial run, which does not cover the suite" if outcome.partial else ""
-    found += f", but {' and '.join(doubts)}" if doubts else ""
-    return f"{found}. Not tested: {'; '.join(outcome.untested)}" if outcome.untested else found
+    return found + (f", but {' and '.join(doubts)}" if doubts else "")
 
 
 def how_gated(outcome: RunOutcome) -> list[str]:
@@ -260,13 +299,18 @@ def differences(outcome: RunOutcome) -> list[str]:
 
 
 def warnings(outcome: RunOutcome) -> list[str]:
-    """Each warning once. Those that differ only in their figures count as one."""
+    raised = [(cell.id, text) for cell in outcome.cells for text in cell.warnings]
+    of_cells = {text for _, text in raised}
+    own = [text for text in dict.fromkeys(outcome.warnings) if text not in of_cells]
+    return own + said_once(raised)
+
+
+def said_once(texts_by_cell: Iterable[tuple[str, str]]) -> list[str]:
+    """Each with its cells. Texts that differ only in their figures or cell count as one."""
     alike: dict[str, dict[str, str]] = defaultdict(dict)
-    for cell in outcome.cells:
-        for warning in cell.warnings:
-            alike[re.sub(r"\d+", "", warning)].setdefault(cell.id, warning)
-    raised = {text for texts in alike.values() for text in texts.values()}
-    said = [text for text in dict.fromkeys(outcome.warnings) if text not in raised]
+    for id_, text in texts_by_cell:
+        alike[re.sub(r"\d+", "", text.replace(id_, ""))].setdefault(id_, text)
+    said = []
     for texts in alike.values():
         first, *others = sorted(texts)
         said.append(f"{texts[first]} ({first}{'; likewise ' if others else ''}{some(others, 2)})")

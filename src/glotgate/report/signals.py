@@ -31,8 +31,7 @@ class Signal:
     @property
     def severity(self) -> tuple[bool, bool, bool, float]:
         check = self.check
-        failed, blocks = check.verdict == "fail", not phrasing.blocks_nothing(check)
-        return failed and blocks, blocks, failed, self.margins
+        return check.status == "fail", check.blocks, check.verdict == "fail", self.margins
 
     @property
     def width(self) -> float:
@@ -51,9 +50,10 @@ class Signal:
             return f"{self.check.metric}, over all its cells"
         if self.check.kind == "health" and not self.check.change:
             return "no symptom changed"
-        named = [code for code in self.cell.drifted_to if code != "other"]
-        into = named and self.check.metric == "wrong_language"
-        name = f"into {phrasing.language_name(named[0])}" if into else self.check.metric
+        if self.check.status == "underpowered":
+            return f"could not have failed, {self.cell.benchmark}"
+        into = phrasing.drifted_into(self.cell, self.check)
+        name = f"into {phrasing.language_name(into)}" if into else self.check.metric
         return f"{name.replace('_', ' ')}, {self.cell.benchmark}"
 
 
@@ -83,6 +83,6 @@ def by_language(outcome: RunOutcome) -> dict[str, dict[str, Signal]]:
 
 
 def _kind_of(check: Check) -> str:
-    if check.kind == "health":
+    if phrasing.is_symptom(check):
         return "symptoms"
-    return "likelihood" if check.metric in ("bits_per_byte", "log_rank") else "score"
+    return "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"

@@ -2,13 +2,13 @@
 
 import os
 
-from glotgate.report import advice, phrasing, tables
+from glotgate.report import advice, causes, page, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.alerts import ci_link
 from glotgate.report.folder import MARK
 from glotgate.report.history import Drift
 from glotgate.report.tables import markdown
-from glotgate.verdict.outcomes import Check, RunOutcome
+from glotgate.verdict.outcomes import RunOutcome
 
 # A GitHub comment holds 65,536 characters.
 MOST_CHARACTERS = 60_000
@@ -17,14 +17,9 @@ MOST_BENCHMARKS = 40
 
 
 def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
-    cells = phrasing.troubled(outcome)
-    pooled = phrasing.blocking(outcome.checks)
-    causes = [f"{cell.id}: {phrasing.cause(cell)}" for cell in cells]
     sections = {
-        "Why": _bullets(outcome.reasons),
         "Waivers": _bullets(phrasing.waivers(outcome)),
-        "Cells that did not pass": _bullets(causes),
-        "Pooled checks that did not pass": _pooled(pooled),
+        "Checks that did not pass": _bullets(phrasing.findings(outcome)),
         "What to do next": _steps(advice.next_steps(outcome, commands)),
         "Scores": _scores(outcome),
         "Differs from the golden's run": _bullets(phrasing.differences(outcome)),
@@ -38,22 +33,24 @@ def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
             text += section
     link = ci_link(os.environ)
     where = f", among the artifacts of <{link}>" if link else ""
-    return f"{text}\n`report.html` has every cell and the items that lost most{where}.\n"
+    items = " and the items behind each failure" if page.shows_items(outcome) else ""
+    return f"{text}\n`report.html` has every cell{items}{where}.\n" if outcome.cells else text
 
 
 def _opening(outcome: RunOutcome) -> list[str]:
-    lines = [MARK, f"## glotgate {outcome.verdict.upper()}: {phrasing.headline(outcome)}", ""]
-    if outcome.notice:
-        lines += [f"> {markdown(outcome.notice)}", ""]
+    lines = [MARK, f"## glotgate {outcome.verdict.upper()}: {markdown(phrasing.headline(outcome))}"]
+    said = [line.removeprefix("- ") for text in causes.of(outcome) for line in text.splitlines()]
     model = f"Model {outcome.model.name}, suite" if outcome.model else "Suite"
     against = outcome.golden_model and not outcome.recording and outcome.golden_model.name
     golden = f", against the golden of {against}" if against else ""
-    return [*lines, f"{markdown(f'{model} {outcome.suite}{golden}')}. {phrasing.tally(outcome)}."]
-
-
-def _pooled(checks: list[Check]) -> list[str]:
-    note = ["", phrasing.WIDE_INTERVAL] if any(map(phrasing.has_wide_interval, checks)) else []
-    return _table(tables.of_checks(checks), MOST_ROWS) + note
+    facts = [f"{model} {outcome.suite}{golden}.", f"{phrasing.tally(outcome)}."]
+    paragraphs = [
+        [f"**Cause:** {markdown(text)}" for text in said[:1]],
+        _bullets(said[1:]),
+        [f"> {markdown(outcome.notice)}"] if outcome.notice else [],
+        [" ".join(map(markdown, [*facts, *phrasing.how_gated(outcome)]))],
+    ]
+    return lines + [line for each in paragraphs if each for line in ["", *each]]
 
 
 def _steps(steps: list[advice.Step]) -> list[str]:

@@ -11,7 +11,7 @@ from statistics import fmean, median
 from glotgate.report import phrasing
 from glotgate.verdict.outcomes import CellOutcome, Check
 
-MARKDOWN_WIDTH = 400
+MARKDOWN_WIDTH = 600
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+|%)?( to [-+]?[\d.]+)?|none|")
 
 
@@ -70,7 +70,9 @@ def markdown(text: str) -> str:
     """Text that stays text on GitHub and GitLab: no markup, link, mention or reference."""
     text = phrasing.shorten(phrasing.printable(" ".join(text.split())), MARKDOWN_WIDTH)
     # A bar ends a table's cell even inside a code span.
-    return re.sub(r"`[^`]+`|\S+", _inert, text.replace("|", "¦"))
+    text = re.sub(r"`[^`]+`|\S+", _inert, text.replace("|", "¦"))
+    # Neighbours share one span, so that a command or a setting can be copied.
+    return re.sub(r"`[^`]+`(?: `[^`]+`)*", lambda run: f"`{run[0].replace('`', '')}`", text)
 
 
 def _inert(match: re.Match[str]) -> str:

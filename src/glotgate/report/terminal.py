@@ -1,110 +1,126 @@
-"""What a run prints: why a test failed, and the closing tables."""
+"""What a run prints at its end, and the text of a test that did not pass."""
 
 from collections.abc import Sequence
 
-from glotgate.report import advice, phrasing, tables
+from glotgate.report import advice, causes, phrasing, tables
 from glotgate.report.advice import Commands
-from glotgate.report.text_diff import worst_pieces
-from glotgate.verdict.outcomes import CellOutcome, Check, Loss, RunOutcome
+from glotgate.report.text_diff import excerpt, worst_pieces
+from glotgate.verdict.outcomes import (
+    CellOutcome,
+    Check,
+    Loss,
+    RunOutcome,
+    ShownItem,
+    SymptomExample,
+)
 
 # Past these, a table gives way to averages and the worst rows.
 MOST_CELLS = 120
 MOST_CHECKS = 30
 WORST_ROWS = 20
 MOST_WARNINGS = 12
-WORST_ITEMS = 3
-WORST_CAUSES = 5
+MOST_CAUSES = 12
+MOST_EXPLAINED = 5
+WORST_ITEMS = 2
 TEXT_WIDTH = 200
 
 
 def explain(cell: CellOutcome) -> list[str]:
-    """Why a cell did not pass."""
-    lines = [f"{cell.verdict.upper()}: {cell.id}, {phrasing.count(cell.n, 'item')}"]
-    for check in cell.checks:
-        if check.kind == "cell" or check.verdict != "pass":
-            lines += _finding(check, phrasing.finding(cell, check))
-    lines += _indented(cell.reasons)
+    """Why a cell did not pass. It stands alone, as JUnit shows it."""
+    lines = _evidence(cell) + _indented(cell.reasons)
     if cell.metrics and not cell.old_metrics:
         scores = (f"{name} {phrasing.score(value)}" for name, value in cell.metrics.items())
         lines.append(f"  scores: {', '.join(scores)}")
-    if cell.agreed is not None:
-        lines.append(f"  {cell.agreed:,} of {cell.n:,} answers are the same as the golden's")
     if cell.differences:
         lines += ["Differs from the golden's run:", *_indented(cell.differences)]
-    elif cell.old_metrics:
-        lines.append("The model and its settings are recorded as the same as the golden's.")
-    if cell.losses and cell.verdict == "fail":
-        lines.append("Items that lost most:")
-        lines += [line for loss in cell.losses[:WORST_ITEMS] for line in _loss(loss)]
-    if cell.likelihood_losses and cell.verdict == "fail":
-        lines.append("References that became hardest to predict, in bits per byte:")
-        lines += [line for loss in cell.likelihood_losses[:WORST_ITEMS] for line in _loss(loss)]
-    return safe_lines(lines)
-
-
-def explain_run(outcome: RunOutcome, with_cells: bool = False) -> list[str]:
-    """What `release_gate` found: pooled checks that did not pass, and the run's own reasons.
-
-    `with_cells` is for a run that ended early, whose failed cell may have had no test of its own.
-    """
-    blocking = phrasing.blocking(outcome.checks)
-    lines = [f"{outcome.verdict.upper()}: {phrasing.tally(outcome)}"]
-    lines += explain(phrasing.troubled(outcome)[0]) if with_cells else []
-    for check in blocking[:WORST_ROWS]:
-        lines += [f"{check.verdict.upper()}: pooled over {check.kind} {check.subject}"]
-        lines += _finding(check, phrasing.describe(check))
-    if len(blocking) > WORST_ROWS:
-        lines.append(f"... and {len(blocking) - WORST_ROWS:,} more pooled checks, in report.html")
-    lines += _indented(outcome.reasons, "")
-    changed = phrasing.differences(outcome)
-    if changed and any(check.verdict == "fail" for check in blocking):
-        lines += ["Differs from the golden's run:", *_indented(changed[:WORST_ROWS])]
     return safe_lines(lines)
 
 
 def closing_lines(
     outcome: RunOutcome, commands: Commands | None, notes: Sequence[str] = ()
 ) -> list[str]:
-    """The scores, the pooled checks, the warnings and, last, the verdict."""
+    """The cause first and the verdict last, with the evidence between."""
     sections = [
+        _causes(outcome),
+        *map(_evidence, _to_explain(outcome)),
         _scores(outcome.cells),
         _pooled(outcome.checks),
         _warnings(outcome),
         _models(outcome),
-        _causes(outcome),
         _steps(outcome, commands),
         _verdict(outcome, notes),
     ]
     return safe_lines([line for section in sections if section for line in ["", *section]][1:])
 
 
-def _finding(check: Check, found: str) -> list[str]:
+def _causes(outcome: RunOutcome) -> list[str]:
+    said = causes.of(outcome)
+    labelled = [f"{'Also' if at else 'Cause'}: {text}" for at, text in enumerate(said)]
+    return _first(labelled, MOST_CAUSES, "cause")
+
+
+def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:
+    """The worst few cells that have a blocking check, and one for each other symptom."""
+    chosen: list[CellOutcome] = []
+    seen: set[str] = set()
+    for cell in phrasing.troubled(outcome):
+        blocking = phrasing.blocking(cell.checks)
+        symptoms = {check.metric for check in blocking if phrasing.is_symptom(check)}
+        if blocking and (len(chosen) < MOST_EXPLAINED or symptoms - seen):
+            chosen.append(cell)
+            seen |= symptoms
+    return chosen
+
+
+def _evidence(cell: CellOutcome) -> list[str]:
+    """Each check that did not pass, with the items that show it."""
+    items = f", {phrasing.count(cell.n, 'item')}" if cell.n else ""
+    same = "" if cell.agreed is None else f", {cell.agreed:,} answered as in the golden"
+    lines = [f"{cell.verdict.upper()}: {cell.id}{items}{same}"]
+    examples = list(cell.symptom_examples)
+    for check in cell.checks:
+        if check.kind == "cell" or check.verdict != "pass":
+            lines += _finding(cell, check)
+            lines += _items([each for each in examples if each.symptom == check.metric])
+            examples = [each for each in examples if each.symptom != check.metric]
+    # Outputs that have a symptom have shown why the score fell.
+    fell = any(check.blocks and check.metric == cell.primary for check in cell.checks)
+    if cell.losses and fell and not cell.symptom_examples:
+        lines += ["  Items that lost most:", *_items(cell.losses)]
+    if cell.likelihood_losses:
+        lines.append("  References that became hardest to predict, in bits per byte:")
+        lines += _items(cell.likelihood_losses)
+    return lines
+
+
+def _finding(cell: CellOutcome, check: Check) -> list[str]:
     facts = phrasing.evidence(check)
-    note = " [waived]" if check.waived else " [advisory]" if check.advisory else ""
+    note = "" if check.blocks else f" [{phrasing.status(check)}]"
     rows = [", ".join(facts[at : at + 3]) for at in range(0, len(facts), 3)]
     rows += [phrasing.WIDE_INTERVAL] if phrasing.has_wide_interval(check) else []
-    return [f"  {found}{note}", *_indented(rows, "    ")]
+    return [f"  {phrasing.finding(cell, check)}{note}", *_indented(rows, "    ")]
 
 
-def _loss(loss: Loss) -> list[str]:
-    texts = {
-        "source": loss.source,
-        "reference": loss.reference,
-        "old": loss.old_output,
-        "new": loss.new_output,
-        "lost bits": ", ".join(
-            f"“{piece.text.strip()}” {piece.new_bits - piece.old_bits:+g}"
-            for piece in worst_pieces(loss)
-        )
-        or None,
-    }
-    return [
-        f"  {loss.id}: {phrasing.score(loss.old_score)} -> {phrasing.score(loss.new_score)}"
-    ] + [
-        f"    {name:<10} {phrasing.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
-        for name, text in texts.items()
-        if text is not None
-    ]
+def _items(items: Sequence[ShownItem]) -> list[str]:
+    lines = []
+    for item in items[:WORST_ITEMS]:
+        texts = {"source": item.source, "reference": item.reference}
+        texts |= {"old": item.old_output, "new": item.new_output}
+        title = f"    item {item.id}"
+        if isinstance(item, SymptomExample):
+            del texts["reference"]
+            texts["new"] = excerpt(item.new_output or "", item.parts, TEXT_WIDTH)
+            texts["found"] = ", ".join(f"“{part}”" for part in item.parts) or None
+        elif isinstance(item, Loss):
+            title += f": {phrasing.score(item.old_score)} -> {phrasing.score(item.new_score)}"
+            lost = (f"“{p.text.strip()}” {p.new_bits - p.old_bits:+g}" for p in worst_pieces(item))
+            texts["lost bits"] = ", ".join(lost) or None
+        lines += [title] + [
+            f"      {name:<10} {phrasing.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
+            for name, text in texts.items()
+            if text is not None
+        ]
+    return lines
 
 
 def _scores(cells: list[CellOutcome]) -> list[str]:
@@ -115,7 +131,7 @@ def _scores(cells: list[CellOutcome]) -> list[str]:
     if worst := sorted(worse, key=phrasing.worst_first)[:WORST_ROWS]:
         lines += ["", f"The worst {len(worst)} of {len(cells):,} cells:"]
         lines += tables.of_cells(worst).as_text()
-    return [*lines, "report.html and results.json have every cell."]
+    return lines
 
 
 def _pooled(checks: list[Check]) -> list[str]:
@@ -128,11 +144,13 @@ def _pooled(checks: list[Check]) -> list[str]:
 
 
 def _warnings(outcome: RunOutcome) -> list[str]:
-    warnings = phrasing.warnings(outcome)
-    lines = _indented([f"Warning: {text}" for text in warnings[:MOST_WARNINGS]], "")
-    if len(warnings) > MOST_WARNINGS:
-        lines.append(f"... and {len(warnings) - MOST_WARNINGS:,} more warnings, in report.html")
-    return lines
+    warnings = [f"Warning: {text}" for text in phrasing.warnings(outcome)]
+    return _first(warnings, MOST_WARNINGS, "warning")
+
+
+def _first(texts: list[str], most: int, noun: str) -> list[str]:
+    more = [f"... and {phrasing.count(len(texts) - most, f'more {noun}')}"] if texts[most:] else []
+    return _indented(texts[:most], "") + more
 
 
 def _models(outcome: RunOutcome) -> list[str]:
@@ -141,22 +159,15 @@ def _models(outcome: RunOutcome) -> list[str]:
     runtime = ", ".join(f"{name} {value}" for name, value in outcome.model.runtime.items())
     lines = [f"Model: {outcome.model.name}" + (f" ({runtime})" if runtime else "")]
     if outcome.golden_model and not outcome.recording:
-        changed = "; ".join(phrasing.differences(outcome)[:WORST_ROWS])
-        lines.append(f"Golden: {outcome.golden_model.name}" + (f" ({changed})" if changed else ""))
-    items = phrasing.count(sum(cell.n for cell in outcome.cells), "item")
-    cached = sum(cell.cached for cell in outcome.cells)
-    times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in outcome.seconds.items())
-    return [
-        *lines,
-        *phrasing.how_gated(outcome),
-        f"Work: {items}, {cached:,} from the cache; {times}",
-    ]
-
-
-def _causes(outcome: RunOutcome) -> list[str]:
-    failed = [cell for cell in phrasing.troubled(outcome) if cell.verdict == "fail"]
-    causes = [f"{cell.id}: {phrasing.cause(cell)}" for cell in failed[:WORST_CAUSES]]
-    return [phrasing.shorten(cause, 2 * TEXT_WIDTH) for cause in causes]
+        lines.append(f"Golden: {outcome.golden_model.name}")
+        if changed := "; ".join(phrasing.differences(outcome)[:WORST_ROWS]):
+            lines.append(f"Differs from the golden's run: {changed}")
+    lines += phrasing.how_gated(outcome)
+    if items := sum(cell.n for cell in outcome.cells):
+        cached = sum(cell.cached for cell in outcome.cells)
+        times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in outcome.seconds.items())
+        lines.append(f"Work: {phrasing.count(items, 'item')}, {cached:,} from the cache; {times}")
+    return lines
 
 
 def _steps(outcome: RunOutcome, commands: Commands | None) -> list[str]:
@@ -167,8 +178,7 @@ def _steps(outcome: RunOutcome, commands: Commands | None) -> list[str]:
 
 
 def _verdict(outcome: RunOutcome, notes: Sequence[str]) -> list[str]:
-    lines = _indented([*phrasing.waivers(outcome), *outcome.reasons, *notes], "")
-    lines += _indented([outcome.notice or ""], "")
+    lines = _indented([*phrasing.waivers(outcome), *notes, outcome.notice or ""], "")
     lines.append(f"Suite {outcome.suite}, {phrasing.tally(outcome)}")
     return [*lines, f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"]
 

@@ -1,5 +1,6 @@
 """Marking where two outputs differ, in units that no script is broken by."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -35,6 +36,13 @@ class Passage(NamedTuple):
 def plain(text: str) -> Passage:
     text = _shown(text)
     return Passage([Stretch(text)] if text else [], direction(text))
+
+
+def excerpt(text: str, parts: Sequence[str], width: int) -> str:
+    """From its start or, if that would leave out the first of the parts, from just before it."""
+    found = (regex.search(regex.escape(part), text, regex.IGNORECASE) for part in parts)
+    at = min((match.start() for match in found if match), default=0)
+    return text if len(text) <= width or at < 3 * width // 4 else f"…{text[at - width // 2 :]}"
 
 
 def worst_pieces(loss: Loss) -> list[PieceChange]:

@@ -14,8 +14,9 @@ from glotgate.tasks.base import CellRun
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
 from glotgate.verdict import score_checks, symptom_checks, weak_golden
 from glotgate.verdict.change import change_between
-from glotgate.verdict.description import beside_golden, described, shown_items, with_losses
+from glotgate.verdict.description import beside_golden, described, with_losses
 from glotgate.verdict.findings import Finding
+from glotgate.verdict.losses import shown_items, symptom_examples
 from glotgate.verdict.outcomes import BLOCKING, CellOutcome, ChangeKind, Excuse, verdict_of
 from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
@@ -89,6 +90,9 @@ class Gate:
             compared.outcome,
             verdict=verdict_of(checks, reasons),
             checks=checks,
+            symptom_examples=symptom_examples(
+                checks, old if compared.outcome.compared else None, new, run
+            ),
             waiver=waiver.reason if waiver else None,
             reasons=reasons,
             warnings=warnings,

@@ -15,6 +15,8 @@ from glotgate.verdict.findings import Finding
 from glotgate.verdict.losses import worst_losses
 from glotgate.verdict.outcomes import CellOutcome
 
+NO_DATA = "Its data is missing."
+
 
 def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutcome:
     """All that needs no golden. It is incomplete until it has been judged."""
@@ -38,7 +40,8 @@ def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutco
         return outcome
     groups: dict[str, list[ItemRecord]] = defaultdict(list)
     for question, item in zip(run.questions, record.items, strict=True):
-        if question.item.group is not None:
+        # A group is a value from the data, as confidential as the rest.
+        if question.item.group is not None and cell.store_outputs:
             groups[question.item.group].append(item)
     return replace(
         outcome,
@@ -72,13 +75,6 @@ def beside_golden(
         compared=len(pairing.new),
         agreed=pairing.agreed(),
     )
-
-
-def shown_items(record: CellRecord, run: CellRun | None) -> Mapping[str, Item] | None:
-    """The items whose texts a report may show. None where outputs are not stored."""
-    if not record.header.store_outputs:
-        return None
-    return {question.item.id: question.item for question in run.questions} if run else {}
 
 
 def with_losses(

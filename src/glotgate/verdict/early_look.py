@@ -15,8 +15,9 @@ from glotgate.tasks.base import CellRun
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
 from glotgate.verdict.cell import Gate, Judgement
 from glotgate.verdict.change import change_between
-from glotgate.verdict.description import beside_golden, described, shown_items, with_losses
+from glotgate.verdict.description import beside_golden, described, with_losses
 from glotgate.verdict.findings import weighed
+from glotgate.verdict.losses import shown_items
 from glotgate.verdict.score_checks import likelihood_finding, score_findings
 from glotgate.verdict.waivers import waivers_of
 

@@ -83,16 +83,29 @@ class PieceChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loss:
-    """An item that got worse. Its texts are None where outputs are not stored."""
+class ShownItem:
+    """Its texts are None where outputs are not stored."""
 
     id: str
-    old_score: float
-    new_score: float
     source: str | None = None
     reference: str | None = None
     old_output: str | None = None
     new_output: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SymptomExample(ShownItem):
+    symptom: str
+    # The parts of the new output that show it, where they can be named.
+    parts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(ShownItem):
+    """An item that got worse."""
+
+    old_score: float
+    new_score: float
     # For a loss of likelihood, the reference piece by piece.
     pieces: list[PieceChange] = field(default_factory=list)
 
@@ -128,6 +141,8 @@ class CellOutcome:
     # The items that lost most, worst first.
     losses: list[Loss] = field(default_factory=list)
     likelihood_losses: list[Loss] = field(default_factory=list)
+    # A few outputs for each symptom that did not pass. None of a confidential cell.
+    symptom_examples: list[SymptomExample] = field(default_factory=list)
     # What voids the comparison with the golden, such as "other data: ...".
     mismatches: list[str] = field(default_factory=list)
     # How the model differs from the golden's, such as "dtype: float32 -> bfloat16".

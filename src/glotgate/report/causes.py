@@ -1,0 +1,120 @@
+"""Why a run did not pass, in sentences. Every report opens with them, so none quotes an item."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from glotgate.errors import some
+from glotgate.report import phrasing
+from glotgate.verdict.description import NO_DATA
+from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
+
+# What the outputs do. Of two that rose as much, the earlier says more about the fault.
+_SYMPTOMS = {
+    "control_tokens": "leak a control token",
+    "runs_on": "run on past the model's turn",
+    "broken_characters": "have broken characters",
+    "empty": "are empty",
+    "looping": "repeat themselves",
+    "copied": "copy their source",
+    "wrong_language": "are in another language",
+    "wrong_script": "are in another script",
+    "stray_script": "have stray words in another script or language",
+    "cut_off": "are cut off by the token limit",
+}
+# Metrics that say what broke, where a score says only that something did.
+_TELLING = {
+    "ends_turn": "the model ends its turn in {new:.3g}% of its replies, against {old:.3g}% in the "
+    "golden",
+    "code_recall": "the model has lost recall of long inputs: it scores {new:.3g} on facts from "
+    "far back in a text, against {old:.3g} in the golden",
+}
+_MOST_TELLING_FIRST = ("ends_turn", "symptom", "same_answer", "code_recall", "likelihood", "score")
+
+
+class _Found(NamedTuple):
+    check: Check
+    # None for a pooled check.
+    cell: CellOutcome | None
+
+
+def of(outcome: RunOutcome) -> list[str]:
+    """The most telling first: what is known to be wrong, what failed, and what is missing."""
+    if outcome.verdict == "pass":
+        return []
+    failed, unsettled = (_of_checks(outcome, verdict) for verdict in ("fail", "incomplete"))
+    # The run's own reason has said which data is missing.
+    reasons = [
+        (cell.id, reason)
+        for cell in phrasing.troubled(outcome)
+        for reason in cell.reasons
+        if reason != NO_DATA or not outcome.troubles
+    ]
+    missing = [*outcome.reasons, *phrasing.said_once(reasons)]
+    return list(dict.fromkeys([*outcome.causes, *failed, *missing, *unsettled]))
+
+
+def _of_checks(outcome: RunOutcome, verdict: str) -> list[str]:
+    """One sentence for each thing that went wrong, about the cell where it is worst."""
+    found = [_Found(check, cell) for cell in outcome.cells for check in cell.checks]
+    # A pool adds nothing to a cell of its own that has failed.
+    failed = [cell for cell in outcome.cells if cell.verdict == "fail"]
+    told = {name for cell in failed for name in (cell.benchmark, cell.language)}
+    found += [_Found(check, None) for check in outcome.checks if check.subject not in told]
+    alike = defaultdict(list)
+    for each in sorted(found, key=_rank):
+        if each.check.blocks and each.check.verdict == verdict:
+            alike[each.check.metric, each.check.kind == "floor", each.cell is None].append(each)
+    return [_sentence(*each) for each in alike.values()]
+
+
+def _rank(found: _Found) -> tuple[bool, int, float, int]:
+    check = found.check
+    kind = "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"
+    kind = "symptom" if check.metric in _SYMPTOMS else kind
+    kind = check.metric if check.metric in _MOST_TELLING_FIRST else kind
+    size = check.drop / check.old if kind == "likelihood" and check.old else check.drop
+    place = [*_SYMPTOMS].index(check.metric) if kind == "symptom" else 0
+    return found.cell is None, _MOST_TELLING_FIRST.index(kind), -size, place
+
+
+def _sentence(worst: _Found, *others: _Found) -> str:
+    check, cell = worst
+    said = _what_changed(check, cell) + phrasing.doubt(check)
+    if cell is None:
+        rest = some([each.check.subject for each in others])
+        likewise = f" Likewise over {rest}." if rest else ""
+        return f"When pooled over {check.kind} {check.subject}, {said}.{likewise}"
+    languages = dict.fromkeys(each.cell.language for each in others if each.cell)
+    rest = some([phrasing.language_name(code) for code in languages if code != cell.language], 6)
+    where = f"{check.metric} in {cell.id}" if phrasing.is_symptom(check) else cell.id
+    likewise = f" Likewise in {rest}." if rest else ""
+    return f"In {phrasing.language_name(cell.language)}, {said} ({where}).{likewise}"
+
+
+def _what_changed(check: Check, cell: CellOutcome | None) -> str:
+    old, new = check.old or 0.0, check.new
+    if phrasing.is_symptom(check):
+        return _symptom(check, cell)
+    if check.kind == "floor":
+        limit = "below its floor" if check.higher_is_better else "above its ceiling"
+        return f"{check.metric} is {phrasing.score(new)}, {limit} of {check.bound:g}"
+    if check.status == "unproven":
+        return f"{check.metric} went from {phrasing.score(old)} to {phrasing.score(new)}"
+    if check.metric in _TELLING:
+        return _TELLING[check.metric].format(old=old, new=new)
+    if check.metric == "bits_per_byte" and old:
+        return f"the model predicts text worse: it needs {check.drop / old:.1%} more bits"
+    moved = "fell" if new < old else "rose"
+    return f"{check.metric} {moved} from {phrasing.score(old)} to {phrasing.score(new)}"
+
+
+def _symptom(check: Check, cell: CellOutcome | None) -> str:
+    share = f"{check.new:.3g}% of the outputs"
+    said = f"the answers have collapsed: {share} are one and the same"
+    if check.metric in _SYMPTOMS:
+        said = f"{share} {_SYMPTOMS[check.metric]}"
+    if cell and (into := phrasing.drifted_into(cell, check)):
+        said += f", such as {phrasing.language_name(into)}"
+    if check.kind == "floor":
+        return f"{said}, and `max_symptoms` allows {check.bound:g}%"
+    return f"{said}, against {f'{check.old:.3g}%' if check.old else 'none'} in the golden"
