@@ -141,7 +141,7 @@ def test_the_shots_of_many_small_groups_take_memory_in_step_with_the_rows():
     ("items", "said"),
     [
         ([], "no items"),
-        ([item("a"), item("a")], "2 items with the id 'a'"),
+        ([item("a"), item("a")], "2 items with the id “a”"),
         ([item("s")], "only 0"),
     ],
 )

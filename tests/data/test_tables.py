@@ -90,7 +90,7 @@ def test_tab_separated_text_may_be_unquoted(tmp_path):
         ("a.csv", "record_id,text\n1,a,b\n", "line 2: 3 values under 2 columns"),
         ("a.csv", 'record_id,text\n1,"a\n2,b\n', "line 2: a quotation mark is never closed"),
         ("a.csv", "record_id,txet\n1,a\n", "no field 'text'. Is it “txet”"),
-        ("a.csv", "record_id,text,Text\n1,a,b\n", "two columns named 'text'"),
+        ("a.csv", "record_id,text,Text\n1,a,b\n", "two columns named “text”"),
         ("a.csv", "record_id,text\n", "has no rows"),
         ("a.csv", "", "has no rows"),
         ("a.csv", "record_id,text\n1,a\0", "line 2: holds a null character"),

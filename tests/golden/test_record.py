@@ -37,7 +37,7 @@ def test_format_1_is_still_read_and_its_fingerprints_still_match():
     assert stored.items == today.items
     assert stored.header.health.items() <= today.header.health.items()
     assert stored.header == replace(
-        today.header, health=stored.header.health, symptom_signatures={}
+        today.header, health=stored.header.health, symptom_signatures={}, same_answer=None
     )
 
 
@@ -52,7 +52,10 @@ def test_any_output_survives_on_one_line(output):
 
 
 def test_half_a_surrogate_pair_can_be_written():
-    assert b"a?" in dumps(record_of(translation(["a\ud83d"], metrics=["cer"]), True)).encode()
+    assert (
+        "a\ufffd".encode()
+        in dumps(record_of(translation(["a\ud83d"], metrics=["cer"]), True)).encode()
+    )
 
 
 def test_bytes_ignore_how_the_model_ran():
@@ -79,14 +82,22 @@ def test_a_record_holds_no_benchmark_text_and_no_path(tmp_path):
 @pytest.mark.parametrize("run", [translation(["Habari"]), quiz(1, 1)])
 def test_outputs_can_be_kept_out(run):
     record = record_of(run, store_outputs=False)
-    assert set(record.items[0]) == {"id", "cluster", "data", "prompt", "counts", "output_hash"}
+    assert set(record.items[0]) == {
+        "id",
+        "cluster",
+        "data",
+        "prompt",
+        "counts",
+        "output_hash",
+        "number",
+    }
     assert "Habari" not in dumps(record)
     assert record.drafts == {}
 
 
 def test_a_choice_is_stored_as_its_position_and_is_no_draft():
-    record = record_of(quiz(2, 1), True)
-    assert [item["output"] for item in record.items] == [1, 0]
+    record = record_of(quiz(2, 2), True)
+    assert [item["output"] for item in record.items] == [0, 1]
     assert record.drafts == {}
 
 
@@ -114,7 +125,7 @@ def test_a_checkout_may_change_line_ends(tmp_path, resave):
         (lambda t: t.replace('"accuracy":60.0', '"accuracy":NaN'), "cut short|edited"),
         (lambda t: f"<<<<<<< HEAD\n{t}=======\n{t}>>>>>>> theirs\n", "merge conflict"),
         (lambda t: t.replace('{"id":"q2"', '<<<<<<< HEAD\n{"id":"q2"'), "merge conflict"),
-        (lambda t: t.replace('"format":1', '"format":2'), "format 2.*Upgrade"),
+        (lambda t: t.replace('"format":1', '"format":3'), "format 3.*Upgrade"),
         (lambda t: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda t: '{"id": "q0", "prompt": "an items file"}\n', "no glotgate record"),
     ],

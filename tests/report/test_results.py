@@ -19,8 +19,8 @@ def strict(text):
     return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
 
 
-def items_of(folder, cell_run, store_outputs=True):
-    results.write_cell(folder, record_of(cell_run, store_outputs), cell_run)
+def items_of(folder, cell_run):
+    results.write_cell(folder, record_of(cell_run, True), cell_run)
     text = (folder / "items" / f"{cell_run.cell.id}.jsonl").read_text(encoding="utf-8")
     return [strict(line) for line in text.splitlines()]
 
@@ -61,13 +61,6 @@ def test_an_item_has_its_output_or_its_choices(tmp_path):
     assert (written["output"], "choices" in written) == ("wrong", False)
     assert (chosen["choices"], chosen["logprobs"]) == ([" no", " yes"], [-9.0, -1.0])
     assert "output" not in chosen
-
-
-def test_items_keep_only_hashes_where_outputs_are_not_stored(tmp_path):
-    lines = items_of(tmp_path, echoed("yor_Latn", 5), False) + items_of(tmp_path, picked(), False)
-
-    assert not any(text in json.dumps(lines) for text in ("secret", "wrong", "yes"))
-    assert lines[0]["output_hash"] == lines[0]["reference_hash"] != lines[1]["output_hash"]
 
 
 def test_awkward_characters_keep_an_item_on_one_line(tmp_path):

@@ -21,7 +21,7 @@ from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_length, req
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import SUFFIXES, DataRow, read_own_rows
 from glotgate.data.typed_rows import label_of, one_line, unique_ids, within_stops
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
 from glotgate.tasks.base import Benchmark, Cell, Item, Settings
 from glotgate.tasks.choice import ChoiceBenchmark
@@ -96,7 +96,9 @@ class Appraisal(Archival, ChoiceBenchmark):
         typed = str(cell.settings.options["positive"])
         spellings = {text.casefold(): letter for text, letter in self._spellings(cell).items()}
         if typed.casefold() not in spellings:
-            raise GlotgateError(f"{cell.id}: the option `positive` is {typed!r}. Make it A or B.")
+            raise GlotgateError(
+                f"{cell.id}: the option `positive` is {quoted(typed)}. Make it A or B."
+            )
         return spellings[typed.casefold()]
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:

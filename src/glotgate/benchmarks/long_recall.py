@@ -16,7 +16,7 @@ from itertools import chain, count, islice
 
 import regex
 
-from glotgate.benchmarks.preflight_sources import AUTO, SOURCE, PreflightBenchmark
+from glotgate.benchmarks.preflight_sources import AUTO, PreflightBenchmark
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
@@ -30,7 +30,7 @@ from glotgate.models.interface import (
     TokenCountRequest,
 )
 from glotgate.tasks.base import Cell, Item, Question, Response, Responses, Settings
-from glotgate.tasks.fitted import Options, UnaskableError, require_likelihood
+from glotgate.tasks.fitted import SOURCE, Options, UnaskableError, require_likelihood
 from glotgate.tasks.likelihood import require_finite
 
 CODE_RECALL = "code_recall"

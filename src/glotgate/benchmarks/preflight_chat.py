@@ -15,7 +15,6 @@ import regex
 from glotgate.benchmarks.preflight_sources import (
     AUTO,
     BUILT_IN,
-    SOURCE,
     PreflightBenchmark,
     Texts,
     built_in_texts,
@@ -35,7 +34,7 @@ from glotgate.models.interface import (
     Turn,
 )
 from glotgate.tasks.base import Cell, Item, Question, Responses, Settings
-from glotgate.tasks.fitted import Options, UnaskableError
+from glotgate.tasks.fitted import SOURCE, Options, UnaskableError
 from glotgate.tasks.text import text_response
 
 ENDS_TURN = "ends_turn"

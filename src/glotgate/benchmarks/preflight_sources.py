@@ -16,10 +16,10 @@ from glotgate.data.tables import read_line_rows
 from glotgate.data.typed_rows import tidy
 from glotgate.errors import GlotgateError, unknown
 from glotgate.tasks.base import Cell, Settings
-from glotgate.tasks.fitted import FittedBenchmark, with_options
+from glotgate.tasks.fitted import SOURCE, FittedBenchmark, with_options
 from glotgate.tasks.item_ids import text_id
 
-SOURCE, AUTO, OWN, BUILT_IN = "source", "auto", "own", "built-in"
+AUTO, OWN, BUILT_IN = "auto", "own", "built-in"
 # With fewer, no loss of likelihood could be proved.
 FEWEST_SENTENCES = 12
 USUAL_SENTENCES = 24

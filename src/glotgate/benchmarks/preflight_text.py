@@ -13,7 +13,6 @@ from glotgate.benchmarks.preflight_sources import (
     AUTO,
     BUILT_IN,
     OWN,
-    SOURCE,
     USUAL_SENTENCES,
     PreflightBenchmark,
     built_in_languages,
@@ -22,7 +21,7 @@ from glotgate.benchmarks.preflight_sources import (
 from glotgate.data.sources import DataFiles
 from glotgate.models.interface import LikelihoodRequest, ModelInfo, Models, Prompt
 from glotgate.tasks.base import Cell, Item, Question, Responses, Settings
-from glotgate.tasks.fitted import require_likelihood, with_warning
+from glotgate.tasks.fitted import SOURCE, require_likelihood, with_warning
 from glotgate.tasks.likelihood import likelihoods_alone, scored_text
 
 OPENING = "-"

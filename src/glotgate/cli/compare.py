@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.new[1:]:
         return _several(arguments)
     project = project_of(arguments)
-    old, new = open_stored(arguments.old), open_stored(arguments.new[0])
+    old = open_stored(arguments.old)
+    new = open_stored(arguments.new[0]).opened_in(project, arguments.data)
     policy = project.policy.for_suite(new.suite)
     comparison = compare(old, new, policy, _metric(arguments.metric))
     decision = _gated(arguments.new[0], arguments)
@@ -49,7 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _gated(path: Path, arguments: argparse.Namespace) -> Decision:
     release, change, settings = arguments.release, arguments.change, arguments.settings
-    return gate(path, arguments.old, release=release, change=change, settings=settings)
+    return gate(
+        path, arguments.old, release=release, change=change, settings=settings, data=arguments.data
+    )
 
 
 def _several(arguments: argparse.Namespace) -> int:

@@ -81,7 +81,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add("new", type=Path, nargs="+", metavar="NEW", help="likewise; each is gated against OLD")
     add("--format", type=str.lower, choices=_FORMATS, default="table")
     add("--metric", metavar="NAME", help="to show for one NEW; default: each cell's gated metric")
-    add_options(add, "change", "release", "settings", results="where the pages go")
+    add_options(add, "change", "release", "settings", "data", results="where the pages go")
 
 
 def _sweep(parser: argparse.ArgumentParser) -> None:

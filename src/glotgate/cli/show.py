@@ -103,9 +103,11 @@ def _encoder(name: str, arguments: argparse.Namespace) -> "Encoder":
 
 def _question(cell: Cell, files: DataFiles, item_id: str | None, recorded: list[str]) -> Question:
     questions = questions_of(cell, files, None if item_id else 1, recorded=recorded)
-    by_id = {question.item.id: question for question in questions}
+    # Reports name a confidential cell's items by number.
+    by_id = {f"no.{number}": each for number, each in enumerate(questions, start=1)}
+    by_id |= {question.item.id: question for question in questions}
     if item_id and item_id not in by_id:
-        raise unknown("item", item_id, by_id)
+        raise unknown("item", item_id, [question.item.id for question in questions])
     return by_id[item_id] if item_id else questions[0]
 
 

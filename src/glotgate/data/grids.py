@@ -101,7 +101,9 @@ def rows_under(
 ) -> list[DataRow]:
     keys = {at: field_key(name) for at, name in names.items() if not _blank(name)}
     if twice := [key for key, count in Counter(keys.values()).items() if count > 1]:
-        raise GlotgateError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+        raise GlotgateError(
+            f"{path} has two columns named {quoted(twice[0])}. Rename or remove one."
+        )
     empty, last, rows = dict.fromkeys(map(field_key, required)), max(keys, default=0), []
     usual_width = max([len(names), min((len(cells) for _, cells in records if cells), default=0)])
     for line, cells in records:

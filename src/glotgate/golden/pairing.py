@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from glotgate.golden.model import ModelSummary
-from glotgate.golden.record import CellRecord, Header, ItemRecord, hash_output
+from glotgate.golden.record import WITHHELD, CellRecord, Header, ItemRecord, hash_output, name_of
 from glotgate.metrics.signatures import canonical
 
 _SETTING_NAMES = {
@@ -20,6 +20,11 @@ _SETTING_NAMES = {
     "normalize": "metric",
 }
 _MAY_BE_ADDED = ("quantization", "adapter")
+_NO_KEY = (
+    "confidential data that is not at hand: its records are sealed, and open only with the data "
+    "that they were made from. Compare within its project, and name any data folder with --data"
+)
+_OTHER_KEY = "other data: its items are not those with which the confidential golden was sealed"
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,16 @@ class Pairing:
 
 def pair_up(old: CellRecord, new: CellRecord, metrics: Sequence[str]) -> Pairing:
     """`metrics` are those that will be compared."""
+    if old.sealed or new.sealed:
+        return Pairing([], [], [_OTHER_KEY if new.key else _NO_KEY])
+    # What is confidential now is not told of an older golden either.
+    was = replace(old.header, store_outputs=old.header.store_outputs and new.header.store_outputs)
     by_id = {item["id"]: item for item in new.items}
     old_items = [item for item in old.items if item["id"] in by_id]
     new_items = [by_id[item["id"]] for item in old_items]
     changes = [
-        *_setting_changes(old.header, new.header),
-        *_metric_changes(old.header, new.header, metrics),
+        *_setting_changes(was, new.header),
+        *_metric_changes(was, new.header, metrics),
         *_item_changes(old_items, new_items),
     ]
     # The first release kept no count. A row that is newly left out shows in the items.
@@ -63,10 +72,11 @@ def pair_up(old: CellRecord, new: CellRecord, metrics: Sequence[str]) -> Pairing
     limited = new.header.n < new.header.total_items
     if not old_items or (len(old_items) < len(old.items) and not limited):
         absent = [item["id"] for item in old.items if item["id"] not in by_id]
-        changes.append(f"other data: {_some(absent)} of the golden did not run")
+        some = _some(absent) if was.store_outputs else f"{len(absent)} of the items"
+        changes.append(f"other data: {some} of the golden did not run")
     elif limited and new.header.total_items < old.header.total_items:
-        was, now = old.header.total_items, new.header.total_items
-        changes.append(f"other data: the cell had {was} items and now has {now}")
+        had, has = old.header.total_items, new.header.total_items
+        changes.append(f"other data: the cell had {had} items and now has {has}")
     return Pairing(old_items, new_items, changes)
 
 
@@ -83,10 +93,14 @@ def model_differences(old: ModelSummary, new: ModelSummary) -> list[str]:
 
 
 def _setting_changes(old: Header, new: Header) -> Iterator[str]:
-    before, after = _flat(old.settings), _flat(new.settings)
-    for key in _differing(before, after):
-        was, now = (json.dumps(side.get(key), ensure_ascii=False) for side in (before, after))
-        yield f"other {_SETTING_NAMES.get(key, 'settings')}: {key} was {was} and is now {now}"
+    shown = [_flat(side.public.settings) for side in (old, new)]
+    for key in _differing(_flat(old.settings), _flat(new.settings)):
+        was, now = (json.dumps(side.get(key), ensure_ascii=False) for side in shown)
+        yield f"other {_SETTING_NAMES.get(key, 'settings')}: {_change(key, was, now)}"
+
+
+def _change(name: str, was: str, now: str) -> str:
+    return f"{name} has changed" if WITHHELD in was + now else f"{name} was {was} and is now {now}"
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,18 +111,18 @@ def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _metric_changes(old: Header, new: Header, metrics: Sequence[str]) -> Iterator[str]:
     for name in dict.fromkeys(metrics):
-        was, now = old.signatures.get(name, "not recorded"), new.signatures[name]
-        if canonical(was) != canonical(now):
-            yield f"another metric: {name} was {was} and is now {now}"
+        if canonical(old.signatures.get(name, "")) != canonical(new.signatures[name]):
+            was, now = (side.public.signatures.get(name, "not recorded") for side in (old, new))
+            yield f"another metric: {_change(name, was, now)}"
 
 
 def _item_changes(old: Sequence[ItemRecord], new: Sequence[ItemRecord]) -> Iterator[str]:
     data, prompts = [], []
     for was, now in zip(old, new, strict=True):
         if was["data"] != now["data"] or was["cluster"] != now["cluster"]:
-            data.append(now["id"])
+            data.append(name_of(now))
         elif was["prompt"] != now["prompt"]:
-            prompts.append(now["id"])
+            prompts.append(name_of(now))
     if data:
         yield f"other data: the text or answer changed in {_some(data)}"
     if prompts:

@@ -1,5 +1,6 @@
 """A cell's run as a golden keeps it."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,8 +15,10 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.model import ModelSummary
 from glotgate.hashing import fingerprint
 from glotgate.metrics.registry import METRICS
+from glotgate.tasks.fitted import NOT_ASKED, SOURCE
 
 DECIMALS = 9
+WITHHELD = "[withheld]"
 UNKNOWN_METRIC = "Upgrade glotgate or, if it is your own, list its file under `modules`."
 
 
@@ -56,6 +59,28 @@ class Header:
     # The fingerprint of each published row that could not be used.
     left_out: list[str] = field(default_factory=list)
 
+    @property
+    def public(self) -> "Header":
+        """Without the user's own words, or any hash of them, where outputs are not stored."""
+        if self.store_outputs:
+            return self
+        settings = dict(self.settings)
+        for table in settings.keys() & {"options", "template_kwargs"}:
+            settings[table] = {key: _public(key, each) for key, each in settings[table].items()}
+        if "system" in settings:
+            settings["system"] = WITHHELD
+        signatures = {
+            name: re.sub(r"(?s)\|positive:.*", f"|positive:{WITHHELD}", signature)
+            for name, signature in self.signatures.items()
+        }
+        return replace(self, settings=settings, signatures=signatures, left_out=[])
+
+
+def _public(key: str, value: object) -> object:
+    """A candidate's cell is fitted by two of the golden's options before the seal is opened."""
+    is_text = isinstance(value, str) and value and key not in (NOT_ASKED, SOURCE)
+    return WITHHELD if is_text else value
+
 
 class ItemRecord(TypedDict):
     """One line of a record. A plain dict, since a large golden has a million of them."""
@@ -75,12 +100,18 @@ class ItemRecord(TypedDict):
     sentence: NotRequired[str]
     # The reference's pieces, as "characters:bits" with spaces between.
     pieces: NotRequired[str]
+    # Its position in the cell from 1, which names it in reports where outputs are not stored.
+    number: NotRequired[int]
 
 
 @dataclass(frozen=True)
 class CellRecord:
     header: Header
     items: Sequence[ItemRecord]
+    # Where outputs are not stored: the key with which it is sealed on disk.
+    key: bytes | None = field(default=None, repr=False)
+    # Of one that has not been opened, which has no items and only its public header.
+    sealed: str | None = None
 
     @cached_property
     def drafts(self) -> dict[str, str]:
@@ -93,7 +124,13 @@ class CellRecord:
         header = self.header
         scores = {name: score_of(header.id, items, name) for name in signatures}
         signed = {**header.signatures, **signatures}
-        return CellRecord(replace(header, scores=header.scores | scores, signatures=signed), items)
+        header = replace(header, scores=header.scores | scores, signatures=signed)
+        return replace(self, header=header, items=items)
+
+
+def name_of(item: ItemRecord) -> str:
+    """For reports. An id may be confidential, or be the hash of a text that can be guessed."""
+    return f"no.{item['number']}" if "number" in item else item["id"]
 
 
 def counts_of(items: Sequence[ItemRecord], metric: str) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""A record on disk. Format 1 must stay readable: see docs/reference.md."""
+"""A record on disk. Formats 1 and 2 (sealed) must stay readable: see docs/reference.md."""
 
 import gc
 import hashlib
@@ -16,8 +16,9 @@ from pydantic_core import from_json
 
 from glotgate.errors import GlotgateError
 from glotgate.golden.record import CellRecord, Header, ItemRecord
+from glotgate.golden.sealing import seal, unseal
 
-FORMAT = 1
+PLAIN, SEALED = 1, 2
 SUFFIX = ".jsonl"
 _REMEDY = "Restore it from version control, or remove it and record that cell again."
 
@@ -30,11 +31,21 @@ def record_path(folder: Path, cell_id: str) -> Path:
 
 
 def dumps(record: CellRecord) -> str:
-    fields = {"format": FORMAT, **asdict(record.header)}
+    """Where there is a key, the whole of the plain file is sealed behind a public header."""
+    sealed = record.sealed
+    if sealed is None:
+        plain = _file(PLAIN, record.header, "".join(map(_line, record.items)))
+        if record.key is None:
+            return plain
+        sealed = seal(plain, record.key)
+    return _file(SEALED, record.header.public, _line({"sealed": sealed}))
+
+
+def _file(format_: int, header: Header, body: str) -> str:
+    fields = {"format": format_, **asdict(header)}
     del fields["model"]["runtime"], fields["model"]["untested"]
     if not fields["left_out"]:
         del fields["left_out"]
-    body = "".join(_line(item) for item in record.items)
     return _line({**fields, "checksum": _checksum(fields, body)}) + body
 
 
@@ -44,9 +55,18 @@ def loads(text: str, origin: str | Path) -> CellRecord:
     fields = _header_fields(first, origin)
     header = _header_of(fields, origin)
     body = body.rstrip()
+    is_sealed = fields["format"] == SEALED
     if fields.pop("checksum", None) != _checksum(fields, body + "\n"):
-        raise GlotgateError(f"{origin} {_damage(body, header.n)}. {_REMEDY}")
+        raise GlotgateError(f"{origin} {_damage(body, header.n, is_sealed)}. {_REMEDY}")
+    if is_sealed:
+        return CellRecord(header, [], sealed=from_json(body)["sealed"])
     return CellRecord(header, _items_of(body))
+
+
+def opened(record: CellRecord, key: bytes | None) -> CellRecord:
+    """With its items, if it is sealed and the key fits. Otherwise as it is."""
+    plain = unseal(record.sealed, key) if record.sealed and key else None
+    return replace(loads(plain, record.header.id), key=key) if plain else record
 
 
 def _items_of(body: str) -> list[ItemRecord]:
@@ -84,13 +104,13 @@ def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
         raise GlotgateError(f"{origin} is a Git LFS pointer. Run `git lfs pull`.")
     try:
         fields: dict[str, Any] = from_json(line, allow_inf_nan=False)
-        newer = fields["format"] > FORMAT
+        newer = fields["format"] > SEALED
     except (ValueError, KeyError, TypeError):
         raise GlotgateError(f"{origin} is cut short, or is no glotgate record. {_REMEDY}") from None
     if newer:
         raise GlotgateError(
             f"{origin} is in format {fields['format']}, and this glotgate reads up to format "
-            f"{FORMAT}. Upgrade glotgate."
+            f"{SEALED}. Upgrade glotgate."
         )
     return fields
 
@@ -118,10 +138,10 @@ def _migrated(header: Header) -> Header:
     return replace(header, settings=settings)
 
 
-def _damage(body: str, items: int) -> str:
+def _damage(body: str, items: int, is_sealed: bool) -> str:
     lines = body.split("\n")
     if any(line.startswith("<<<<<<<") for line in lines):
         return "has an unresolved merge conflict"
-    if len(lines) < items or not body.endswith("}"):
+    if (len(lines) < items and not is_sealed) or not body.endswith("}"):
         return f"is cut short: it should hold {items} items"
     return "was edited after it was recorded"

@@ -1,7 +1,7 @@
 """The records of a golden or of a run, in a folder or in memory."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 from glotgate.errors import GlotgateError
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord, Header
-from glotgate.golden.record_file import SUFFIX, load_header, loads, record_path
+from glotgate.golden.record_file import SUFFIX, load_header, loads, opened, record_path
 from glotgate.hashing import fingerprint
 
 
@@ -18,6 +18,8 @@ class RecordSet:
     cells: Mapping[str, Header] = field(default_factory=dict)
     folder: Path | None = None
     _held: Mapping[str, CellRecord] = field(default_factory=dict)
+    # Finds the key of a sealed record, where its data is at hand.
+    key_of: Callable[[Header], bytes | None] | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -53,7 +55,10 @@ class RecordSet:
         if self.folder is None:
             return self._held[cell_id]
         path = record_path(self.folder, cell_id)
-        return loads(_text_of(path), path)
+        record = loads(_text_of(path), path)
+        if record.sealed and self.key_of:
+            return opened(record, self.key_of(record.header))
+        return record
 
     def require_one_model(self) -> None:
         models = self._models()

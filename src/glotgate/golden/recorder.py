@@ -18,6 +18,8 @@ from glotgate.golden.record import (
     score_of,
     share_of_commonest,
 )
+from glotgate.golden.record_file import opened
+from glotgate.golden.sealing import key_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.hashing import fingerprint
 from glotgate.metrics.base import Counts
@@ -39,8 +41,13 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
     ]
     if not items or len({item["id"] for item in items}) < len(items):
         raise GlotgateError(f"{cell.id} has no items, or two with the same id. Check its data.")
+    key = None if store_outputs else key_of(run.items)
+    if key:
+        numbers = {item.id: number for number, item in enumerate(run.items, start=1)}
+        for item in items:
+            item["number"] = numbers[item["id"]]
     if old and old.header.model.identity == run.model.identity:
-        _keep_rounding(items, run.responses.each, old)
+        _keep_rounding(items, run.responses.each, opened(old, key))
     finder = None
     if all(reply.output is not None and not asked.item.choices for asked, reply in pairs):
         finder = SymptomFinder(run)
@@ -72,7 +79,7 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
         likelihood=_likelihood_state(run),
         left_out=list(run.left_out),
     )
-    return CellRecord(header, items)
+    return CellRecord(header, items, key)
 
 
 def record_of_counts(cell_id: str, metric: str, counts: Sequence[Counts]) -> CellRecord:

@@ -4,7 +4,9 @@ from copy import deepcopy
 from dataclasses import replace
 
 from glotgate.golden.record import CellRecord, ItemRecord, rate_of_symptom
+from glotgate.golden.record_file import opened
 from glotgate.golden.recorder import rounded
+from glotgate.golden.sealing import key_of
 from glotgate.golden.symptoms import CUT_OFF, SymptomFinder
 from glotgate.metrics.signatures import canonical
 from glotgate.models.interface import Decoding
@@ -13,7 +15,9 @@ from glotgate.tasks.base import CellRun
 
 
 def rescored(old: CellRecord, new: CellRecord, run: CellRun | None) -> CellRecord:
-    """`old` on the terms of `new`, if it stores its outputs and `run` has their items."""
+    """`old` on the terms of `new`: opened if it is sealed, or with its outputs counted again."""
+    if old.sealed:
+        return opened(old, new.key or (key_of(run.items) if run else None))
     items = {item.id: item for item in run.items} if run else {}
     if run is None or len(old.drafts) < len(old.items) or not old.drafts.keys() <= items.keys():
         return old

@@ -93,12 +93,16 @@ def gate(
     release: bool = False,
     change: ChangeKind | None = None,
     settings: Folder | None = None,
+    data: Folder | None = None,
 ) -> Decision:
     """Decide whether `new` is worse than `against`, which is the suite's golden by default.
 
-    Each is an evaluation, or the folder of a golden or of a run's results.
+    Each is an evaluation, or the folder of a golden or of a run's results. Stored
+    confidential cells open only with their data: `data` is its folder, if the suite names none.
     """
-    options = RunOptions.of({"release": release, "change": change, "settings": settings})
+    options = RunOptions.of(
+        {"release": release, "change": change, "settings": settings, "data": data}
+    )
     if isinstance(new, Evaluation):
         records, facts, plan = new._records, new._facts, new._plan
         policy, golden = plan.policy, plan.golden_folder
@@ -106,7 +110,7 @@ def gate(
             policy = load_project(options.settings).policy.for_suite(facts.suite)
     else:
         project = load_project(options.settings or find_settings(Path.cwd()))
-        stored = open_stored(folder_of(new, "new"))
+        stored = open_stored(folder_of(new, "new")).opened_in(project, options.data)
         records, facts = stored.records, stored.facts
         policy, golden = stored.policy_in(project), project.root / "golden" / facts.suite
     if against is None:

@@ -1,8 +1,10 @@
 """Running a plan's cells on a model, whole or for an early look."""
 
+import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
+from pathlib import PurePath
 from typing import NamedTuple
 
 from glotgate.data.sources import DataFiles
@@ -88,7 +90,7 @@ class Evaluator:
         ids = [item["id"] for item in approved.items] if approved else []
         settings = approved.header.settings if approved else None
         store_outputs = self._plan.suite.store_outputs(cell)
-        try:
+        with nullcontext() if store_outputs else _telling_no_text():
             cell = fitted(cell, self._files, models.candidate, settings)
             run = evaluate(
                 cell,
@@ -99,6 +101,19 @@ class Evaluator:
                 recorded=ids,
                 only_likelihood=only_likelihood,
             )
-        except GlotgateError as error:
-            raise (error if store_outputs else withheld(error)) from None
-        return Evaluated(record_of(run, store_outputs, old), run)
+            return Evaluated(record_of(run, store_outputs, old), run)
+
+
+@contextmanager
+def _telling_no_text() -> Iterator[None]:
+    """Any other error's message may quote an item, and pytest prints each frame's arguments."""
+    try:
+        yield
+    except GlotgateError as error:
+        raise withheld(error) from None
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise GlotgateError(
+            f"{type(error).__name__} at {PurePath(place.filename).name}, line {place.lineno}. "
+            "Its message is withheld, since the cell is confidential."
+        ) from None

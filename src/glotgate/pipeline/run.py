@@ -18,6 +18,7 @@ from glotgate.models.interface import ModelInfo, Models
 from glotgate.pipeline.data_check import DataCheck, check_data, files_for
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
+from glotgate.pipeline.keys import with_keys
 from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.selection import awaiting_judge, check_selection
@@ -146,7 +147,9 @@ class Run:
         if self._evaluated or not self._judgements:
             return RecordSet.of(each.record for each in self._evaluated.values())
         # pytest's workers write theirs, and those that were stopped may still be writing others.
-        written = RecordSet.open(self.plan.records)
+        written = with_keys(
+            RecordSet.open(self.plan.records), self.plan.suite, self.plan.project.benchmarks
+        )
         return written.without(written.cells.keys() - self._judgements.keys())
 
     @property

@@ -7,6 +7,7 @@ from glotgate.errors import GlotgateError
 from glotgate.files import bundled
 from glotgate.golden.record import Header
 from glotgate.golden.record_set import RecordSet
+from glotgate.pipeline.keys import with_keys
 from glotgate.report import phrasing
 from glotgate.report.comparison import CellChange, Comparison
 from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
@@ -35,6 +36,14 @@ class StoredRun:
         if self.outcome:
             return self.outcome.notice
         return SAMPLE_NOTICE if _is_of_sample_data(self.records) else None
+
+    def opened_in(self, project: Project, data: Path | None) -> "StoredRun":
+        """Able to read its confidential cells, with the project's data or that of `--data`."""
+        if all(cell.store_outputs for cell in self.records.cells.values()):
+            return self
+        suite = project.suite(self.suite if self.suite in project.suite_names else None)
+        records = with_keys(self.records, suite.with_data(data, False), project.benchmarks)
+        return replace(self, records=records)
 
     def policy_in(self, project: Project) -> Policy:
         """A run keeps the `change` that it was told."""
@@ -99,7 +108,7 @@ def _is_of_sample_data(golden: RecordSet) -> bool:
     for cell in sorted(golden.cells.keys() & sample.cells.keys())[:1]:
         records = filter(None, (golden.read(cell), sample.read(cell)))
         own, bundled_items = ({item["data"] for item in record.items} for record in records)
-        return own <= bundled_items
+        return bool(own) and own <= bundled_items
     return False
 
 

@@ -12,14 +12,11 @@ from glotgate.errors import GlotgateError
 from glotgate.files import write_whole
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_file import dumps, record_path
-from glotgate.hashing import fingerprint
 from glotgate.report import folder as ours
 from glotgate.report.advice import Commands
 from glotgate.report.history import Drift
 from glotgate.tasks.base import CellRun, Item, Response
 from glotgate.verdict.outcomes import RunOutcome, as_json
-
-TEXT_FIELDS = ("prompt", "reference", "references", "choices", "output")
 
 
 def begin(folder: Path, outcome: RunOutcome) -> None:
@@ -34,12 +31,10 @@ def begin(folder: Path, outcome: RunOutcome) -> None:
 
 
 def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
-    """Its record and, where the run is at hand, its items."""
-    if run:
+    """Its record and, where the run is at hand and its outputs are stored, its items."""
+    if run and record.header.store_outputs:
         answered = zip(run.questions, run.responses.each, strict=True)
         lines = [_item(question.item, response) for question, response in answered]
-        if not record.header.store_outputs:
-            lines = [_hashed(line) for line in lines]
         _write(folder / ours.ITEMS / f"{run.cell.id}.jsonl", "".join(map(_json, lines)))
     _write(record_path(folder / ours.RECORDS, record.header.id), dumps(record))
 
@@ -73,13 +68,6 @@ def _item(item: Item, response: Response) -> dict[str, Any]:
     if item.choices:
         line["choice"] = response.choice
     return line | {"shots_dropped": response.shots_dropped, "counts": dict(response.counts)}
-
-
-def _hashed(line: dict[str, Any]) -> dict[str, Any]:
-    return dict(
-        (f"{name}_hash", fingerprint(value)) if name in TEXT_FIELDS else (name, value)
-        for name, value in line.items()
-    )
 
 
 def _json(value: object, indent: int | None = None) -> str:

@@ -25,6 +25,8 @@ from glotgate.tasks.base import (
 
 Options = Mapping[str, str | int | float | bool]
 NOT_ASKED = "not_asked"
+# The option that says where a fitted cell's text is from.
+SOURCE = "source"
 
 
 class UnaskableError(Exception):

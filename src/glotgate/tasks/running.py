@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.models.interface import Decoding, Models, Prompt, Shot
 from glotgate.models.stopping import read_answer
 from glotgate.tasks.base import Cell, CellRun, Item, Question, Responses, Settings
@@ -62,6 +62,11 @@ def questions_of(
     return _questions(cell, material, limited(material.items, limit, recorded), {})
 
 
+def items_of(cell: Cell, files: DataFiles) -> list[Item]:
+    """All the cell's items, as a run of it has them."""
+    return _material(replace(cell, settings=replace(cell.settings, shots=0)), files, ()).items
+
+
 def _material(cell: Cell, files: DataFiles, recorded: Collection[str]) -> _Material:
     def read(own: DataFiles) -> _Material:
         items, examples = read_each(lambda part: part(cell, own), (_items, _examples))
@@ -93,7 +98,7 @@ def _items(cell: Cell, files: DataFiles) -> list[Item]:
     commonest, count = Counter(item.id for item in items).most_common(1)[0]
     if count > 1:
         raise GlotgateError(
-            f"{cell.id} has {count} items with the id {commonest!r}. "
+            f"{cell.id} has {count} items with the id {quoted(commonest, 80)}. "
             "Remove the repeated rows, or give each its own id."
         )
     return items

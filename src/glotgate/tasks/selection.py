@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import NamedTuple
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Shot
 from glotgate.tasks.base import Item
@@ -73,8 +73,8 @@ class ShotPool:
         shots = tuple(each.shot for each in islice(chain(first, others), self._count))
         if len(shots) < self._count:
             raise GlotgateError(
-                f"{self._count} shots were asked for, but item {item.id} has only {len(shots)} "
-                "examples that would not give its answer away. Ask for fewer shots."
+                f"{self._count} shots were asked for, but item {quoted(item.id, 80)} has only "
+                f"{len(shots)} examples that would not give its answer away. Ask for fewer shots."
             )
         return shots
 

@@ -25,6 +25,10 @@ from glotgate.verdict.waivers import waiver_in_force
 
 NO_GOLDEN = "There is no golden for this cell."
 RECORD_AGAIN = "Record the golden again from the approved model, with --snapshot-update."
+LEAKS = (
+    "The golden of this confidential cell is not sealed, so its labels and outputs can be worked "
+    f"out from it. {RECORD_AGAIN} Version control will still hold the old file."
+)
 # The share of the golden's scored references that may fall out of the window, as when the
 # tokenizer has changed.
 _MOST_UNSCORED = 0.05
@@ -63,6 +67,8 @@ class Gate:
             compared.gaps.append(NO_GOLDEN)
         else:
             change = change_between(old.header.model, cell.model, self.policy).kind
+            if new.key and self.golden.folder and not (old.sealed or old.key):
+                compared.warnings.append(LEAKS)
             compared.make(rescored(old, new, run), new, run, change)
 
         reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]

@@ -9,13 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from glotgate.golden.pairing import Pairing
-from glotgate.golden.record import CellRecord, ItemRecord
+from glotgate.golden.record import CellRecord, ItemRecord, name_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.metrics.base import Metric
 from glotgate.metrics.symptom_names import DEFECTS, SYMPTOMS
 from glotgate.stats.figures import NEGLIGIBLE
 from glotgate.stats.paired import drop_of
 from glotgate.tasks.base import CellRun, Item
+from glotgate.tasks.choice import BINARY_METRICS
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS, scored_text
 from glotgate.verdict.findings import weighed
 from glotgate.verdict.outcomes import Check, Loss, PieceChange, ShownItem, SymptomExample
@@ -37,6 +38,9 @@ def worst_losses(metric: Metric, pairing: Pairing, items: Mapping[str, Item] | N
 
     `items` is None where no text may be shown, and empty where only records are at hand.
     """
+    # One item's score would tell its label.
+    if items is None and metric.name in BINARY_METRICS:
+        return []
     _, effects = weighed(pairing, metric)
     losses = []
     for at in np.argsort(effects, kind="stable")[: int((effects < -NEGLIGIBLE).sum())].tolist():
@@ -44,7 +48,7 @@ def worst_losses(metric: Metric, pairing: Pairing, items: Mapping[str, Item] | N
         was, now = (float(metric.score(side["counts"][metric.name])) for side in (old, new))
         if drop_of(metric, was, now) < 0:
             continue
-        loss = Loss(id=new["id"], old_score=was, new_score=now)
+        loss = Loss(id=name_of(new), old_score=was, new_score=now)
         if items is not None:
             item = items.get(loss.id)
             if metric.name in LIKELIHOOD_METRICS:
