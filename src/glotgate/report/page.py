@@ -44,7 +44,11 @@ def render_for_notebook(outcome: RunOutcome) -> str:
     return (
         _environment()
         .get_template("notebook.html")
-        .render(run=outcome, cells=sorted(outcome.cells, key=phrasing.worst_first))
+        .render(
+            run=outcome,
+            cells=sorted(outcome.cells, key=phrasing.worst_first),
+            steps=advice.next_steps(outcome, None),
+        )
     )
 
 
