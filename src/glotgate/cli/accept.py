@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from glotgate.cli.selection import project_of
 from glotgate.data.languages import resolve
@@ -13,6 +14,8 @@ from glotgate.report.reading import read
 from glotgate.verdict.outcomes import CellOutcome, RunOutcome
 from glotgate.verdict.waivers import Waiver, add_waiver, drops_in
 
+NAME_CELLS = "Name what to accept, with --cells or --lang."
+
 
 def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
@@ -21,6 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise GlotgateError("--reason is empty. Say why this drop may be released.")
     if outcome.model is None or outcome.recording:
         raise GlotgateError("That run gated no model. Run the gate, and then accept what it found.")
+    golden = arguments.golden or project.root / "golden" / outcome.suite
+    if outcome.differences and not (arguments.cells or arguments.lang):
+        return _accept_declared(outcome, golden, arguments.reason)
     if "weights" not in outcome.model.identity:
         raise GlotgateError(
             "A waiver holds for one model, and a server does not say which weights it has. "
@@ -36,10 +42,26 @@ def run(arguments: argparse.Namespace) -> int:
     waiver = Waiver(
         reason=arguments.reason, model=model.name, identity=model.identity, bounds=bounds
     )
-    path = add_waiver(arguments.golden or project.root / "golden" / outcome.suite, waiver)
+    path = add_waiver(golden, waiver)
     lines = [f"Accepted for {model.name}, and for no other model:"]
     for id_, drops in bounds.items():
         lines.append(f"  {id_}: " + ", ".join(f"{n} worse by {d:g}" for n, d in drops.items()))
+    lines.append(f"Commit {path} for review, and run the gate again.")
+    print(*map(phrasing.printable, lines), sep="\n")
+    return 0
+
+
+def _accept_declared(outcome: RunOutcome, golden: Path, reason: str) -> int:
+    if broken := [each.sentence for each in outcome.differences if each.status == "broken"]:
+        raise GlotgateError(f"This cannot be accepted, only mended. {broken[0]}")
+    blocking = (each for each in outcome.differences if each.status in ("fail", "undecided"))
+    if not (sentences := {each.key: each.sentence for each in blocking}):
+        raise GlotgateError(NAME_CELLS)
+    name = outcome.model.name if outcome.model else ""
+    waiver = Waiver(reason=reason, model=name, identity={}, bounds={}, differences=sentences)
+    path = add_waiver(golden, waiver)
+    lines = ["Accepted, for any model that declares the same:"]
+    lines += [f"  {each}" for each in sentences.values()]
     lines.append(f"Commit {path} for review, and run the gate again.")
     print(*map(phrasing.printable, lines), sep="\n")
     return 0
@@ -49,7 +71,7 @@ def _named(
     outcome: RunOutcome, patterns: Sequence[str], languages: Sequence[str]
 ) -> list[CellOutcome]:
     if not patterns and not languages:
-        raise GlotgateError("Name what to accept, with --cells or --lang.")
+        raise GlotgateError(NAME_CELLS)
     for pattern in patterns:
         if not any(fnmatchcase(cell.id, pattern) for cell in outcome.cells):
             raise unknown("cell of that run", pattern, [cell.id for cell in outcome.cells])

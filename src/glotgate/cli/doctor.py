@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     spec = engine_plan(plan.options, plan.suite, plan.cells).candidate
     if spec.is_gguf:
         raise GlotgateError("doctor checks transformers checkpoints, and not GGUF files.")
-    checks.prepare()
+    checks.prepare(gating=False)
     places = placements(spec)
     spec = replace(spec, devices=places[0])
 

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from glotgate.errors import GlotgateError
+from glotgate.golden.declared_file import DECLARED_FILE, read_declaration, write_declaration
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord, Header
 from glotgate.golden.record_file import SUFFIX, load_header, loads, opened, record_path
 from glotgate.hashing import fingerprint
+from glotgate.models.declared.declaration import Declaration
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class RecordSet:
     _held: Mapping[str, CellRecord] = field(default_factory=dict)
     # Finds the key of a sealed record, where its data is at hand.
     key_of: Callable[[Header], bytes | None] | None = None
+    _declared: Declaration | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -36,6 +40,22 @@ class RecordSet:
     def without(self, cell_ids: Collection[str]) -> Self:
         kept = {id_: header for id_, header in self.cells.items() if id_ not in cell_ids}
         return replace(self, cells=kept)
+
+    def declaring(self, declaration: Declaration | None) -> Self:
+        return replace(self, _declared=declaration)
+
+    @cached_property
+    def declaration(self) -> Declaration | None:
+        """What the model declares. The first releases stored none."""
+        if self._declared or not (self.folder and self.model):
+            return self._declared
+        return read_declaration(self.folder, self.model.identity)
+
+    def store_declaration(self, folder: Path) -> None:
+        if self.declaration and self.model:
+            write_declaration(folder, self.declaration, self.model.identity)
+        else:
+            (folder / DECLARED_FILE).unlink(missing_ok=True)
 
     @property
     def model(self) -> ModelSummary | None:

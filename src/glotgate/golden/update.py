@@ -106,6 +106,7 @@ def _create(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
     try:
         for cell_id in cell_ids:
             _write_durably(record_path(draft, cell_id), run, cell_id)
+        run.store_declaration(draft)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -121,6 +122,7 @@ def _replace_all(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
         state = "is partly updated, and the same command will finish it"
         for target in targets.values():
             _staged(target).replace(target)
+        run.store_declaration(folder)
     except OSError as error:
         raise GlotgateError(f"Cannot write to {folder}: {error}. The golden {state}.") from error
     finally:

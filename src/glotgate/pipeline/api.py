@@ -11,9 +11,10 @@ from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.decision import Decision, Folder, folder_of
+from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.pipeline.run import InMemory, Run
+from glotgate.pipeline.run import Run
 from glotgate.pipeline.stored import open_stored
 from glotgate.report import phrasing
 from glotgate.settings import load_project

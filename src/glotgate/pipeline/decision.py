@@ -91,6 +91,7 @@ class Decision:
     def publish(self, folder: Path, commands: Commands | None) -> None:
         """The pages and the verdict, in a folder that has the records already."""
         drift = drift_of(StoredRun(self.new, self.outcome), self.policy, folder, self.options)
+        results.write_declaration(folder, self.new)
         results.finish(folder, self.outcome, drift, commands)
 
     def record_golden(self, folder: Path, offered: Collection[str]) -> Sequence[str]:

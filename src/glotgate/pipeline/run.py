@@ -7,35 +7,41 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from glotgate.errors import GlotgateError
 from glotgate.golden import update
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
+from glotgate.models.declared.declaration import Declaration
 from glotgate.models.interface import ModelInfo, Models
 from glotgate.pipeline.data_check import DataCheck, check_data, files_for
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.declarations import (
+    EarlyCheck,
+    InMemory,
+    Reading,
+    languages_in,
+    model_name,
+    read,
+)
 from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
 from glotgate.pipeline.keys import with_keys
 from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
+from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.selection import awaiting_judge, check_selection
 from glotgate.report.phrasing import count
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
 from glotgate.verdict.decision import CellError, RunFacts
+from glotgate.verdict.declared import languages_of
 from glotgate.verdict.description import NO_DATA
-from glotgate.verdict.outcomes import worst
+from glotgate.verdict.outcomes import DeclaredDifference, worst
 from glotgate.verdict.weak_golden import output_warnings
 
 STDOUT, STDERR = 1, 2
-
-
-class InMemory(NamedTuple):
-    model: object
-    tokenizer: object
 
 
 class Run:
@@ -51,6 +57,8 @@ class Run:
         self.troubles: list[str] = []
         self.warnings = list(plan.warnings)
         self.stopped_early = False
+        self._declared: Reading | None = None
+        self._refused: list[DeclaredDifference] = []
         self._evaluated: dict[str, Evaluated] = {}
         self._judgements: dict[str, Judgement] = {}
         self._errors: dict[str, CellError] = {}
@@ -58,9 +66,15 @@ class Run:
         self._connect: Callable[[str, bool], AbstractContextManager[Models]] | None = None
         self._status = engine.Status()
 
-    def answer(self, in_memory: InMemory | None = None, *, progress: int | None = None) -> Self:
+    def answer(
+        self,
+        in_memory: InMemory | None = None,
+        *,
+        progress: int | None = None,
+        gating: bool = False,
+    ) -> Self:
         """Anything that keeps a cell from being scored raises `GlotgateError`."""
-        self.prepare()
+        self.prepare(in_memory, gating=gating)
         evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
         with self.loaded(in_memory, progress=progress):
             for cell in sorted(self.cells, key=cost_of) if fail_fast else self.cells:
@@ -72,10 +86,25 @@ class Run:
                     self.add(cell.id, self.plan.gate.judge(*evaluated))
         return self
 
-    def prepare(self, *, all_data: bool = True, say: Callable[[str], None] | None = None) -> None:
-        """All that comes before the model loads. Without `all_data`, cells may lack their files."""
+    def prepare(
+        self,
+        in_memory: InMemory | None = None,
+        *,
+        gating: bool = True,
+        all_data: bool = True,
+        say: Callable[[str], None] | None = None,
+    ) -> None:
+        """All that comes before the model loads. Without `all_data`, cells may lack their files.
+
+        With `gating`, what the model declares may end the run here.
+        """
         plan, options = self.plan, self.plan.options
         check_selection(plan, self.cells)
+        baseline = None
+        if gating and not options.recording:
+            baseline = self._check_declared(in_memory)
+        if self._refused:
+            return
         # Not `plan.golden`, which would stay empty if a baseline is yet to be recorded.
         files = files_for(plan.suite, RecordSet.open(plan.golden_folder))
         self.data = check_data(plan.suite, self.cells, files, options.limit)
@@ -85,8 +114,8 @@ class Run:
         self._errors |= dict.fromkeys(self.data.lacking, CellError(NO_DATA))
         if say:
             say(self.data.size)
-        if options.baseline and not plan.golden_folder.exists():
-            self._record_baseline(options.baseline)
+        if baseline_options := self._baseline_to_run:
+            self._record_baseline(baseline_options, baseline)
 
     @contextmanager
     def loaded(
@@ -97,17 +126,24 @@ class Run:
         progress: int | None = None,
     ) -> Iterator[None]:
         """With the model ready to answer. `progress` is the descriptor to report it on."""
+        if self._refused:
+            yield
+            return
         plan, started = self.plan, time.monotonic()
         wanted = engine_plan(plan.options, plan.suite, self.cells)
+        if self._declared is None:
+            [self._declared] = read(wanted.candidate, in_memory, None, self._languages)
         with ExitStack() as stack:
             if in_memory:
-                models = stack.enter_context(engine.in_process(*in_memory, wanted))
+                models = stack.enter_context(engine.in_process(*in_memory[:2], wanted))
                 self._connect = models.connect
                 self.warnings += models.judge.info.warnings if models.judge else ()
                 stack.callback(self._note_times, started, time.monotonic())
                 self.check_model(models.candidate.info)
             else:
                 self._start_engine(stack, wanted, address, progress)
+            if isinstance(self._declared, GlotgateError):
+                raise GlotgateError(f"What the model declares cannot be read. {self._declared}")
             if plan.options.fail_fast:
                 self._look_early()
             yield
@@ -131,7 +167,7 @@ class Run:
         """Under `--fail-fast`: one failed cell fails the run, whatever the others would say."""
         failed = any(each.outcome.verdict == "fail" for each in self._judgements.values())
         self.stopped_early = self.plan.options.fail_fast and failed
-        return self.stopped_early
+        return self.stopped_early or bool(self._refused)
 
     def decision(self) -> Decision:
         """Against the plan's own golden, once no more cells will come."""
@@ -145,15 +181,24 @@ class Run:
     @property
     def records(self) -> RecordSet:
         if self._evaluated or not self._judgements:
-            return RecordSet.of(each.record for each in self._evaluated.values())
-        # pytest's workers write theirs, and those that were stopped may still be writing others.
-        written = with_keys(
-            RecordSet.open(self.plan.records), self.plan.suite, self.plan.project.benchmarks
+            records = RecordSet.of(each.record for each in self._evaluated.values())
+        else:
+            # pytest's workers write theirs, and those that were stopped may be writing others.
+            plan = self.plan
+            written = with_keys(RecordSet.open(plan.records), plan.suite, plan.project.benchmarks)
+            records = written.without(written.cells.keys() - self._judgements.keys())
+        return records.declaring(
+            self._declared if isinstance(self._declared, Declaration) else None
         )
-        return written.without(written.cells.keys() - self._judgements.keys())
 
     @property
     def facts(self) -> RunFacts:
+        if self._refused:
+            name = model_name(engine_plan(self.plan.options, self.plan.suite, ()).candidate)
+            unloaded = ModelSummary(name=name, identity={})
+            return replace(
+                self.plan.facts, model=unloaded, refused=self._refused, troubles=self.troubles
+            )
         status, model = self._engine.status() if self._engine else self._status, self.model
         done = [cell for cell in self.cells if self.has_ended(cell.id)]
         troubles = list(self.troubles)
@@ -186,15 +231,46 @@ class Run:
             for warning in output_warnings(*evaluated)
         ]
 
-    def _record_baseline(self, name: str) -> None:
+    @property
+    def _languages(self) -> set[str]:
+        """With the golden's, so that recording some cells again loses no language's probes."""
+        recorded = RecordSet.open(self.plan.golden_folder).cells.values()
+        return languages_in(self.plan.suite.cells) | languages_of(recorded)
+
+    def _check_declared(self, in_memory: InMemory | None) -> Reading | None:
+        """Gives the baseline's declaration, if the baseline is yet to run."""
+        plan, options = self.plan, self._baseline_to_run
+        candidate = engine_plan(plan.options, plan.suite, self.cells).candidate
+        baseline = engine_plan(options, plan.suite, self.cells).candidate if options else None
+        new, *baselines = read(candidate, in_memory, baseline, self._languages)
+        self._declared = new
+        old = baselines[0] if baseline else plan.gate.golden.declaration
+        if isinstance(new, Declaration) and not isinstance(old, GlotgateError):
+            has_files = in_memory is None or in_memory.origin == "files"
+            early = EarlyCheck(
+                candidate if has_files else None, baseline or plan.gate.golden, plan.policy
+            )
+            self._refused = early.refusal(old, new, languages_in(self.cells))
+        return old if baseline else None
+
+    @property
+    def _baseline_to_run(self) -> RunOptions | None:
+        if not (name := self.plan.options.baseline) or self.plan.golden_folder.exists():
+            return None
         # A server may answer to any name, so a served baseline could be the candidate itself.
         options = replace(self.plan.options, revision=None, adapter=None, endpoint=None)
         options = replace(options, model_identity=None, baseline=None, fail_fast=False)
-        options = replace(options.for_model(name), release=False)
+        return replace(options.for_model(name), release=False)
+
+    def _record_baseline(self, options: RunOptions, declared: Reading | None) -> None:
+        run = Run(replace(self.plan, options=options), self.data.items)
+        run._declared = declared
         try:
-            run = Run(replace(self.plan, options=options), self.data.items).answer(progress=STDERR)
+            run.answer(progress=STDERR)
         except GlotgateError as error:
-            raise GlotgateError(f"The baseline {name} could not be run. {error}") from error
+            raise GlotgateError(
+                f"The baseline {options.model} could not be run. {error}"
+            ) from error
         self.warnings += [f"In the baseline: {each}" for each in run.stand_in_for_golden()]
 
     def _start_engine(
@@ -250,7 +326,7 @@ class Run:
 def gated(plan: Plan, in_memory: InMemory | None = None, progress: int | None = None) -> Decision:
     """For one model of several. One that cannot be run is `incomplete`, and the others go on."""
     try:
-        return Run(plan).answer(in_memory, progress=progress).decision()
+        return Run(plan).answer(in_memory, progress=progress, gating=True).decision()
     except GlotgateError as error:
         return Decision.refused(plan, str(error))
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.pipeline.run import STDERR, InMemory, Run, gated
+from glotgate.pipeline.run import STDERR, Run, gated
 
 if TYPE_CHECKING:
     from glotgate.models.local.kept_base import KeptBase
@@ -46,7 +47,7 @@ class Series:
 
         self._base = self._base or KeptBase()
         adapted = self._base.adapted(engine_plan(plan.options, plan.suite, plan.cells).candidate)
-        return adapted and InMemory(*adapted)
+        return adapted and InMemory(*adapted, "files")
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def series(options: RunOptions, *, keep_base: bool = False) -> Iterator[Series]:
         plan = Plan.of(options, Path.cwd(), Path(scratch))
         plan.require_safe_results()
         run = Run(plan)
-        run.prepare()
+        run.prepare(gating=False)
         plan = replace(plan, warnings=run.warnings)
         if not plan.golden.cells:
             raise GlotgateError(

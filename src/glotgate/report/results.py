@@ -12,6 +12,7 @@ from glotgate.errors import GlotgateError
 from glotgate.files import write_whole
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_file import dumps, record_path
+from glotgate.golden.record_set import RecordSet
 from glotgate.report import folder as ours
 from glotgate.report.advice import Commands
 from glotgate.report.history import Drift
@@ -37,6 +38,13 @@ def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
         lines = [_item(question.item, response) for question, response in answered]
         _write(folder / ours.ITEMS / f"{run.cell.id}.jsonl", "".join(map(_json, lines)))
     _write(record_path(folder / ours.RECORDS, record.header.id), dumps(record))
+
+
+def write_declaration(folder: Path, records: RecordSet) -> None:
+    try:
+        records.store_declaration(folder / ours.RECORDS)
+    except OSError as error:
+        raise GlotgateError(f"Cannot write in {folder}: {error.strerror}.") from error
 
 
 def finish(folder: Path, outcome: RunOutcome, drift: Drift, commands: Commands | None) -> None:

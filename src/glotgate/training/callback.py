@@ -13,8 +13,8 @@ from transformers.trainer_callback import CallbackHandler
 
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
-from glotgate.pipeline.run import InMemory
 from glotgate.report import phrasing
 from glotgate.stats.false_alarms import share_of_look
 from glotgate.training.looks import LOG, PREFIX, TrainingGate, figures_of
@@ -113,7 +113,7 @@ class GateCallback(TrainerCallback):
 
     def _model(self, given: Mapping[str, Any]) -> InMemory:
         tokenizer = given.get("processing_class") if self._tokenizer is None else self._tokenizer
-        return InMemory(given["model"], tokenizer)
+        return InMemory(given["model"], tokenizer, "trainer")
 
 
 def _require_whole_weights(args: TrainingArguments) -> None:

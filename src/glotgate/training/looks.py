@@ -11,9 +11,10 @@ from typing import Any
 
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.pipeline.run import InMemory, Run, gated
+from glotgate.pipeline.run import Run, gated
 from glotgate.report import phrasing
 from glotgate.verdict.outcomes import RunOutcome
 

@@ -41,6 +41,10 @@ def change_between(old: ModelSummary, new: ModelSummary, policy: Policy) -> Chan
     return Change(policy.change, "policy", "the policy says so", dispute)
 
 
+def has_same_weights(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    return "weights" in old and all(old.get(key) == new.get(key) for key in ("weights", "adapter"))
+
+
 def _inferred(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[ChangeKind, str]:
     for key, name in _FORMS.items():
         if (was := old.get(key, "none")) != (now := new.get(key, "none")):

@@ -8,11 +8,19 @@ from glotgate.errors import GlotgateError, some
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
 from glotgate.tasks.base import CellRun
-from glotgate.verdict import coverage
+from glotgate.verdict import coverage, declared
 from glotgate.verdict.cell import Gate, Judgement
 from glotgate.verdict.change import change_between
 from glotgate.verdict.idle_rules import idle_rules
-from glotgate.verdict.outcomes import CellOutcome, RunOutcome, Verdict, now, verdict_of, worst
+from glotgate.verdict.outcomes import (
+    CellOutcome,
+    DeclaredDifference,
+    RunOutcome,
+    Verdict,
+    now,
+    verdict_of,
+    worst,
+)
 from glotgate.verdict.policy import Policy
 from glotgate.verdict.pooled import pooled_checks
 
@@ -51,6 +59,8 @@ class RunFacts:
     runs: Mapping[str, CellRun] = field(default_factory=dict)
     judgements: Mapping[str, Judgement] = field(default_factory=dict)
     errors: Mapping[str, CellError] = field(default_factory=dict)
+    # What ended the run before any weights were loaded.
+    refused: Sequence[DeclaredDifference] = ()
     # Why the evidence is not whole.
     troubles: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -67,6 +77,8 @@ def gate_of(old: RecordSet, policy: Policy, facts: RunFacts) -> Gate:
 
 def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> RunOutcome:
     """Is the model of `new` worse than that of `old`?"""
+    if facts.refused:
+        return _refused(facts)
     selected = facts.selected
     if selected is None:
         selected = [CellName(id_, cell.benchmark, cell.language) for id_, cell in new.cells.items()]
@@ -96,8 +108,12 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
     elif change and not facts.notice:
         reasons += filter(None, [change.dispute])
         reasons += coverage.gaps(judgements, pooled, gate, change) if not facts.troubles else ()
+    measured = worst([verdict_of(pooled, reasons), *(cell.verdict for cell in cells)])
+    declares = declared.compared(new, gate, change, cells)
+    reasons += declares.reasons
+    untested = [*coverage.untested(cells, gate, change), *declares.untested]
     return RunOutcome(
-        verdict=worst([verdict_of(pooled, reasons), *(cell.verdict for cell in cells)]),
+        verdict=worst([measured, declares.verdict]),
         suite=facts.suite,
         notice=facts.notice,
         partial=bool(facts.partial or left_out or dropped)
@@ -116,8 +132,31 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
         checks=pooled,
         reasons=reasons,
         troubles=list(facts.troubles),
-        untested=[*model.untested, *coverage.untested(cells, gate, change)] if model else [],
-        warnings=warnings,
+        differences=list(declares.differences),
+        causes=declares.causes(measured == "fail"),
+        untested=[*model.untested, *untested] if model else [],
+        warnings=[*declares.warnings, *warnings],
+    )
+
+
+def _refused(facts: RunFacts) -> RunOutcome:
+    return RunOutcome(
+        verdict="fail",
+        suite=facts.suite,
+        notice=facts.notice,
+        partial=True,
+        release=facts.release,
+        started=facts.started,
+        model=facts.model,
+        reasons=[
+            *declared.remedies(facts.refused),
+            "The run ended there, and no cell ran.",
+            *facts.troubles,
+        ],
+        troubles=list(facts.troubles),
+        differences=list(facts.refused),
+        causes=declared.Declared(facts.refused).causes(cells_failed=False),
+        warnings=list(facts.warnings),
     )
 
 

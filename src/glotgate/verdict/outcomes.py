@@ -17,6 +17,8 @@ CheckKind = Literal["cell", "benchmark", "language", "health", "likelihood", "fl
 Found = Literal["pass", "underpowered", "fail", "undecided", "unproven"]
 # Why a finding that would block does not. A recording has `accepted` it.
 Excuse = Literal["advisory", "waived", "accepted"]
+# `broken` can never pass. One that is `shown` is left to the cells, which exercise it.
+DifferenceStatus = Literal["broken", "fail", "undecided", "shown", "waived", "accepted"]
 BLOCKING = ("fail", "undecided", "unproven")
 
 
@@ -156,6 +158,18 @@ class CellOutcome:
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class DeclaredDifference:
+    """A way in which the model declares itself otherwise than the golden's."""
+
+    # Such as `template`, `config.rope_theta` or `tokenizer.yor_Latn`.
+    id: str
+    sentence: str
+    # What a waiver knows it by.
+    key: str
+    status: DifferenceStatus
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunOutcome:
     format: int = 1
@@ -183,6 +197,7 @@ class RunOutcome:
     reasons: list[str] = field(default_factory=list)
     # Those of the reasons that hold against any golden, such as an interruption.
     troubles: list[str] = field(default_factory=list)
+    differences: list[DeclaredDifference] = field(default_factory=list)
     # What is known to be wrong with the model, a sentence each. Reports open with these.
     causes: list[str] = field(default_factory=list)
     # What the verdict does not cover, in noun phrases.

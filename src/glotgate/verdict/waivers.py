@@ -25,6 +25,8 @@ class Waiver(TomlTable):
     identity: dict[str, str]
     # By cell id, and then by metric or symptom: the largest drop that is accepted.
     bounds: dict[str, dict[str, Annotated[float, Field(ge=0, strict=True)]]]
+    # Declared differences, each one's sentence by its key. They hold for any weights.
+    differences: dict[str, str] = Field(default_factory=dict)
 
 
 class _WaiverFile(TomlTable):
@@ -54,7 +56,7 @@ def add_waiver(golden: Path, waiver: Waiver) -> Path:
         bounds = {id_: each for id_, each in old.bounds.items() if id_ not in taken}
         return old.model_copy(update={"bounds": bounds})
 
-    kept = [each for each in map(rest, read_waivers(golden)) if each.bounds]
+    kept = [each for each in map(rest, read_waivers(golden)) if each.bounds or each.differences]
     text = _WaiverFile(waivers=(*kept, waiver)).model_dump_json(indent=1)
     write_whole(golden / FILE, text + "\n")
     return golden / FILE

@@ -71,7 +71,7 @@ class TestFiles:
         monkeypatch.setenv("PATH", "")
         new = declared(pair.gguf)
         assert between(approved[0], new) == []
-        assert not_compared(approved[0], new) == ["the tokenizer"]
+        assert not_compared(approved[0], new) == ["tokenizer"]
 
 
 def test_llama_3s_scaling_is_a_tensor():

@@ -15,10 +15,10 @@ IDLE_ADAPTER = Difference(
     breaks=True,
 )
 PARTS = {
-    "tokenizer": "the tokenizer",
-    "chats": "the chat template",
-    "end_tokens": "the end tokens",
-    "decoding": "the default decoding",
+    "tokenizer": "tokenizer",
+    "chats": "chat template",
+    "end_tokens": "end tokens",
+    "decoding": "default decoding",
 }
 
 

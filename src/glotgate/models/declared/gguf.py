@@ -1,5 +1,6 @@
 """What a GGUF file declares. llama.cpp's tokenizers are its own, so llama-tokenize is asked."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -17,20 +18,21 @@ from glotgate.hashing import fingerprint
 from glotgate.models.declared import probes
 from glotgate.models.declared.declaration import Declaration, EndTokens
 from glotgate.models.declared.settings import gguf_config, gguf_decoding
-from glotgate.models.gguf.file import GgufFile, read_gguf
+from glotgate.models.gguf.file import TEMPLATE_TOKENS, GgufFile, read_gguf
 from glotgate.models.gguf.program import environment
+from glotgate.models.spec import ModelSpec
 
 TEMPLATE = "tokenizer.chat_template"
-TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 SECONDS = 120
+SAMPLES, SAMPLE_BYTES = 1024, 256
 _TOKEN = re.compile(rb" *(\d+) -> '(.*?)'\n(?= *\d+ -> '|\Z)", re.DOTALL)
 _END_TOKEN = re.compile(rb"EOG token += (\d+) '")
 
 Pieces = list[tuple[int, bytes]]
 
 
-def read_gguf_file(name: str, languages: Collection[str]) -> Declaration:
-    file = read_gguf(name)
+def read_gguf_file(spec: ModelSpec, languages: Collection[str]) -> Declaration:
+    file = read_gguf(spec.name)
     metadata = file.metadata
 
     def named(kind: str) -> str:
@@ -54,7 +56,8 @@ def read_gguf_file(name: str, languages: Collection[str]) -> Declaration:
         chats=chats,
         end_tokens=ends,
         decoding=gguf_decoding(metadata),
-        config=gguf_config(metadata, getattr(file, "tensor_names", ())),
+        config=gguf_config(metadata, file.tensor_names),
+        tensors=_sampled(file),
     )
     if not (program := _program()):
         return declared
@@ -68,6 +71,18 @@ def read_gguf_file(name: str, languages: Collection[str]) -> Declaration:
         "end_tokens": ends.model_copy(update={"by_name": by_name or None}),
     }
     return declared.model_copy(update=observed)
+
+
+def _sampled(file: GgufFile) -> str:
+    """Counted from each part's end, since metadata comes first and may change in size."""
+    digest = hashlib.sha256()
+    for part in file.parts:
+        size = part.stat().st_size
+        span = 2 ** ((size * 3 // 4).bit_length() - 1)
+        with part.open("rb") as stream:
+            for back in range(span, 0, -max(SAMPLE_BYTES, span // SAMPLES)):
+                digest.update(os.pread(stream.fileno(), SAMPLE_BYTES, size - back))
+    return digest.hexdigest()[:16]
 
 
 def _program() -> str | None:

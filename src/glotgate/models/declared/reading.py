@@ -1,69 +1,77 @@
-"""Reading declarations without bringing transformers, and so torch, into this process."""
+"""Reading what models declare, and what their files are, before any weights are loaded."""
 
 import asyncio
-import subprocess
-import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from glotgate.errors import GlotgateError
 from glotgate.models.declared.declaration import Declaration
-from glotgate.models.engine.children import join_parent, spawn
+from glotgate.models.declared.elsewhere import elsewhere
 from glotgate.models.spec import ModelSpec
 
 
 def read_declarations(
     specs: Sequence[ModelSpec], languages: Collection[str]
 ) -> list[Declaration | GlotgateError]:
-    """No weights are loaded. One that cannot be read gives its error."""
-    if "transformers" in sys.modules:
-        # On a thread, since a notebook's own has an event loop running.
-        with ThreadPoolExecutor(1) as pool:
-            return list(pool.map(lambda spec: _read(spec, languages), specs))
-    orders = (specs, list(languages))
-    child = spawn(read_for_parent, orders, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    found = None
-    try:
-        with child.connection as answers:
-            found = answers.recv()
-    except (EOFError, OSError):
-        pass
-    finally:
-        ending = child.end()
-    died = GlotgateError(f"The process that reads what the model declares {ending}.")
-    return found or [died] * len(specs)
+    """Files that cannot be read give their error, and a server that does not answer raises it."""
+    found = {spec: _read_served(spec, languages) for spec in specs if spec.endpoint}
+    if local := [spec for spec in specs if not spec.endpoint]:
+        runs_code = any(spec.trust_remote_code for spec in local)
+        read = elsewhere(partial(_read_all, local, languages), with_torch=runs_code)
+        found |= zip(local, read, strict=True)
+    return [found[spec] for spec in specs]
 
 
-def read_for_parent() -> None:
-    parent, (specs, languages) = join_parent()
-    needs_transformers = not all(spec.endpoint for spec in specs)
-    if needs_transformers and not any(spec.trust_remote_code for spec in specs):
-        _keep_torch_from_transformers()
-    parent.send([_read(spec, languages) for spec in specs])
+def backend_of(spec: ModelSpec) -> str:
+    return "endpoint" if spec.endpoint else "llama.cpp" if spec.is_gguf else spec.backend
 
 
-def _keep_torch_from_transformers() -> None:
-    """Tokenizers and configs need none of it, and importing it takes most of the time."""
-    sys.modules["torch"] = None  # type: ignore[assignment]
-    from transformers import is_torch_available
-
-    # It remembers the answer.
-    is_torch_available()
-    del sys.modules["torch"]
+def read_identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
+    """The part of each `ModelInfo.identity` that tells a conversion from training."""
+    call = partial(_identities, specs)
+    return call() if all(spec.served for spec in specs) else elsewhere(call, with_torch=True)
 
 
-def _read(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
-    try:
-        if spec.endpoint:
-            from glotgate.models.declared.served import read_served
+def _read_served(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
+    from glotgate.models.declared.served import read_served
 
-            return asyncio.run(read_served(spec, languages))
-        if spec.is_gguf:
-            from glotgate.models.declared.gguf import read_gguf_file
+    # On a thread, since a notebook's own has an event loop running.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, read_served(spec, languages)).result()
 
-            return read_gguf_file(spec.name, languages)
-        from glotgate.models.declared.checkpoint import read_checkpoint
 
-        return read_checkpoint(spec, languages)
-    except GlotgateError as error:
-        return GlotgateError(str(error))
+def _read_all(
+    specs: Sequence[ModelSpec], languages: Collection[str]
+) -> list[Declaration | GlotgateError]:
+    from glotgate.models.declared.checkpoint import read_checkpoint
+    from glotgate.models.declared.gguf import read_gguf_file
+
+    found: list[Declaration | GlotgateError] = []
+    for spec in specs:
+        try:
+            found.append((read_gguf_file if spec.is_gguf else read_checkpoint)(spec, languages))
+        except GlotgateError as error:
+            found.append(GlotgateError(str(error)))
+    return found
+
+
+def _identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
+    return [{"backend": backend_of(spec)} | _of_weights(spec) for spec in specs]
+
+
+def _of_weights(spec: ModelSpec) -> dict[str, str]:
+    if spec.endpoint:
+        return {"weights": spec.identity} if spec.identity else {}
+    if spec.is_gguf:
+        from glotgate.models.gguf.file import read_gguf
+
+        # Its digest covers the metadata too, so the declaration's `tensors` tells more.
+        return {"quantization": read_gguf(spec.name).quantization}
+    from glotgate.models.local.checkpoint import find_checkpoint
+    from glotgate.models.local.identity import file_identity
+
+    checkpoint = find_checkpoint(spec)
+    stored = checkpoint.base.read_json("config.json").get("quantization_config") or {}
+    method = stored.get("quant_method")
+    return file_identity(checkpoint) | ({"quantization": str(method)} if method else {})

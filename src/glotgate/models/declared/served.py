@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -13,6 +14,7 @@ from glotgate.errors import GlotgateError
 from glotgate.models.clock import TODAY
 from glotgate.models.declared import probes, settings
 from glotgate.models.declared.declaration import Declaration, EndTokens, Settings, Tokenising
+from glotgate.models.declared.elsewhere import elsewhere
 from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.client import Body, Client
 from glotgate.models.endpoint.failures import RefusedError
@@ -78,7 +80,8 @@ class _Server:
         shown = await self._ask("/props", None, LlamaDeclared) or LlamaDeclared()
         templates = {"default": shown.chat_template, "tool_use": shown.chat_template_tool_use}
         named = {"bos_token": shown.bos_token, "eos_token": shown.eos_token}
-        chats = None if shown.chat_template is None else probes.rendered_chats(templates, named)
+        render = partial(probes.rendered_chats, templates, named)
+        chats = None if shown.chat_template is None else elsewhere(render)
         ends = EndTokens(declared=(shown.eos_token,), eos_token=shown.eos_token, by_name=None)
         return Declaration(
             format="gguf",
