@@ -133,6 +133,8 @@ def test_a_reply_that_is_mostly_in_another_language_has_drifted_and_not_strayed(
     assert symptoms(f"Bonjour !\n{ENGLISH}", "fra_Latn") == ["wrong_language"]
     brief = "\nThey went there.\nWe saw them.\nIt was early.\nThey were happy."
     assert symptoms(ENGLISH + brief, "fra_Latn") == ["wrong_language"]
+    options = "\na) Grain transport\nb) River commerce\nc) Market prices\nd) Rural traditions"
+    assert symptoms(ENGLISH + options, "fra_Latn") == ["wrong_language"]
 
 
 def test_a_word_of_the_instruction_or_in_the_cells_own_script_does_not_stray():

@@ -38,6 +38,7 @@ _LATIN_WORD = regex.compile(r"(?<![\p{Latin}\d])\p{Latin}++(?!\d)")
 _SENTENCE_END = regex.compile(r"\n|(?<=[.!?।۔።])\s|(?<=[。！？])")
 # In letters. Shorter words are mostly units and abbreviations.
 _SHORTEST_WORD = 4
+_SHORTEST_SENTENCE = 30
 
 
 def prose_of(text: str) -> str:
@@ -83,15 +84,20 @@ def foreign_sentences(prose: str, guard: LanguageGuard, given: Sequence[str]) ->
 
     There are none unless they stray from something: a good part must be in the right language.
     """
-    sentences = _SENTENCE_END.split(prose)
+    sentences = [each for each in _SENTENCE_END.split(prose) if _is_sentence(each)]
     foreign = {each: language for each in sentences if (language := guard.plainly_in(each))}
     if not foreign:
         return []
     rest = " ".join(each for each in sentences if each not in foreign)
-    if 3 * len(rest) < len(prose) or guard.plainly_in(rest):
+    if 3 * len(rest) < sum(map(len, sentences)) or likeliest_language(rest) in foreign.values():
         return []
     allowed = set(map(likeliest_language, _SENTENCE_END.split("\n".join(given))))
     return [sentence for sentence, language in foreign.items() if language not in allowed]
+
+
+def _is_sentence(text: str) -> bool:
+    """Headings and options show no language. Bytes weigh dense scripts more fairly than letters."""
+    return len(text.encode(errors="replace")) >= _SHORTEST_SENTENCE
 
 
 def _script_of(letter: str) -> str:
