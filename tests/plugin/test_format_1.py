@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from glotgate.report.reading import read
+from glotgate.verdict.cell import LEAKS
 from tests.plugin.project import ITEMS, sentence, snapshot_of, translate
 from tests.support.fake_server import arbitrary_logprob
 
@@ -47,14 +48,18 @@ def test_it_gates_on_what_it_holds_and_asks_for_the_rest(released):
     # Stored outputs are read again. Without them, another reader's counts cannot be compared.
     assert (round(cells["picks"]["checks"][0]["old"]), cells["picks"]["verdict"]) == (67, "pass")
     assert cells["private"]["mismatches"][0].startswith("another metric")
+    assert (cells["private"]["verdict"], LEAKS in cells["private"]["warnings"]) == (
+        "incomplete",
+        True,
+    )
 
     released.record().ends("pass")
     released.run("--lang", "Yoruba").ends("pass")
 
 
-def test_it_refuses_a_worse_model_in_every_cell_that_it_can_compare(released, server):
+def test_it_refuses_a_worse_model_in_every_cell(released, server):
     server.write, server.logprob = lambda prompt: " The answer is A.", arbitrary_logprob
-    assert sorted(released.run().ends("fail").verdicts.values()) == [*["fail"] * 4, "incomplete"]
+    assert sorted(released.run().ends("fail").verdicts.values()) == ["fail"] * 5
 
 
 def test_its_results_still_open():

@@ -7,7 +7,7 @@ from typing import Any
 
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import WITHHELD, CellRecord, Header, ItemRecord, hash_output, name_of
-from glotgate.metrics.signatures import canonical
+from glotgate.metrics.signatures import canonical, unversioned
 
 _SETTING_NAMES = {
     "chat": "chat mode",
@@ -35,6 +35,8 @@ class Pairing:
     new: Sequence[ItemRecord]
     # Why no comparison would mean anything. Empty where one does.
     mismatches: list[str]
+    # Whether the only mismatch is that an older version of a metric made the golden's counts.
+    is_outdated: bool = False
 
     def where_scored(self, metric: str) -> "Pairing":
         """Without the references that either run could not score, which have no bytes."""
@@ -44,6 +46,11 @@ class Pairing:
             if old["counts"][metric][1] and new["counts"][metric][1]
         ]
         return Pairing([old for old, _ in kept], [new for _, new in kept], self.mismatches)
+
+    def updated(self) -> "Pairing":
+        """Where an output is the golden's, the run's counts are the golden's in today's terms."""
+        pairs = zip(self.old, self.new, strict=True)
+        return replace(self, old=[new if _same_output(old, new) else old for old, new in pairs])
 
     def agreed(self) -> int | None:
         """How many outputs are the golden's, where there are outputs."""
@@ -61,11 +68,7 @@ def pair_up(old: CellRecord, new: CellRecord, metrics: Sequence[str]) -> Pairing
     by_id = {item["id"]: item for item in new.items}
     old_items = [item for item in old.items if item["id"] in by_id]
     new_items = [by_id[item["id"]] for item in old_items]
-    changes = [
-        *_setting_changes(was, new.header),
-        *_metric_changes(was, new.header, metrics),
-        *_item_changes(old_items, new_items),
-    ]
+    changes = [*_setting_changes(was, new.header), *_item_changes(old_items, new_items)]
     # The first release kept no count. A row that is newly left out shows in the items.
     if old.header.left_out and old.header.left_out != new.header.left_out:
         changes.append("other data: the rows that cannot be used are not the golden's")
@@ -77,7 +80,12 @@ def pair_up(old: CellRecord, new: CellRecord, metrics: Sequence[str]) -> Pairing
     elif limited and new.header.total_items < old.header.total_items:
         had, has = old.header.total_items, new.header.total_items
         changes.append(f"other data: the cell had {had} items and now has {has}")
-    return Pairing(old_items, new_items, changes)
+    recounted = list(_metric_changes(was, new.header, metrics))
+    is_outdated = bool(recounted and not changes) and all(
+        unversioned(was.signatures.get(name, "")) == unversioned(new.header.signatures[name])
+        for name in metrics
+    )
+    return Pairing(old_items, new_items, [*changes, *recounted], is_outdated)
 
 
 def model_differences(old: ModelSummary, new: ModelSummary) -> list[str]:

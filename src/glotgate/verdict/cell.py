@@ -20,6 +20,7 @@ from glotgate.verdict.losses import shown_items, symptom_examples
 from glotgate.verdict.outcomes import BLOCKING, CellOutcome, ChangeKind, Excuse, verdict_of
 from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
+from glotgate.verdict.scale import Scale
 from glotgate.verdict.thresholds import Thresholds
 from glotgate.verdict.waivers import waiver_in_force
 
@@ -132,6 +133,8 @@ class _Comparison:
         self.gaps += [
             f"Not comparable with the golden, because of {m}." for m in pairing.mismatches
         ]
+        if pairing.is_outdated:
+            self._roughly(old, new, pairing, change)
         if pairing.mismatches:
             return
         if lacking := new.header.n - len(pairing.new):
@@ -158,6 +161,19 @@ class _Comparison:
         self.guards = any(each.found != "underpowered" for each in able)
         if rules.pooled:
             self.member = PoolMember.of(new.header, pairing, rules.pooled, informed=informed)
+
+    def _roughly(
+        self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind
+    ) -> None:
+        """Counts of an older version approve nothing, but no version explains a ruined score."""
+        metric, updated = self.rules.metric, pairing.updated()
+        if metric.name in LIKELIHOOD_METRICS:
+            return
+        score = score_checks.score_findings(updated, self.rules, change, self.thresholds.score)
+        ruin = Scale.of(metric, score[0].figures.old or 0.0, updated).ruin
+        self.findings += [f for f in score if f.found == "fail" and f.figures.drop > ruin]
+        self.findings += self._likelihood(old.header, new.header, pairing, change)
+        self._symptoms(old, new, pairing)
 
     def _scored(self, pairing: Pairing, metric: str) -> Pairing:
         """Without the references that either run could not score, if the metric is of those."""
