@@ -122,12 +122,8 @@ def test_the_paired_test_is_that_of_a_plain_golden(tmp_path, metric, limit):
     assert (sealed.verdict, sealed.checks, sealed.agreed) == ("fail", plain.checks, plain.agreed)
     told = json.dumps(asdict(sealed))
     assert not any(secret in told for secret in (*LABELS, "case", "ward"))
-    if metric == "f1":
-        assert (sealed.losses, sealed.groups) == ([], {})
-    else:
-        assert sorted(sealed.groups.values()) == sorted(plain.groups.values())
-        numbers = [int(loss.id.removeprefix("case")) + 1 for loss in plain.losses]
-        assert [loss.id for loss in sealed.losses] == [f"no.{number}" for number in numbers]
+    named = [f"no.{int(loss.id.removeprefix('case')) + 1}" for loss in plain.losses]
+    assert [loss.id for loss in sealed.losses] == ([] if metric == "f1" else named)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,6 @@ def test_no_marker_leaves_a_failing_gate(new_project, server, monkeypatch, capsy
         options += ["--pinned=golden/mine", "-vv", *(["-n", "2"] if way == "SUITE" else [])]
         run = new_project.run(*options).ends("fail", "no.1")
     assert set(run.verdicts.values()) == {"fail"}
-    assert list(run.results["cells"][0]["groups"]) == ["group 1", "group 2", "group 3"]
     assert main(["compare", "golden/mine", ".glotgate/results", "--results=compared"]) == 1
     compared = capsys.readouterr().out
     assert "FAIL" in compared

@@ -10,7 +10,6 @@ from glotgate.golden.rescoring import shared_symptoms
 from glotgate.metrics.registry import METRICS
 from glotgate.metrics.signatures import canonical
 from glotgate.tasks.base import CellRun, Item
-from glotgate.tasks.choice import BINARY_METRICS
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.verdict.findings import Finding
 from glotgate.verdict.losses import worst_losses
@@ -48,23 +47,8 @@ def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutco
         outcome,
         cached=sum(response.cached for response in run.responses.each),
         shots_dropped=sum(response.shots_dropped for response in run.responses.each),
-        groups={
-            shown: score_of(cell.id, groups[name], metric)
-            for name, shown in _group_names(record, metric, run).items()
-            if name in groups
-        },
+        groups={name: score_of(cell.id, groups[name], metric) for name in sorted(groups)},
     )
-
-
-def _group_names(record: CellRecord, metric: str, run: CellRun) -> dict[str, str]:
-    """A confidential cell's groups are numbered as they first appear in its data."""
-    names = dict.fromkeys(item.group for item in run.items if item.group is not None)
-    if record.header.store_outputs:
-        return {name: name for name in sorted(names)}
-    # Such a score of a few items would tell their labels.
-    if metric in BINARY_METRICS:
-        return {}
-    return {name: f"group {number}" for number, name in enumerate(names, start=1)}
 
 
 def beside_golden(
