@@ -36,10 +36,12 @@ def folders(tmp_path_factory):
 
 @pytest.fixture
 def compare(capsys):
-    def run(*arguments, status=0):
-        assert main(["compare", *map(str, arguments)]) == status
+    def run(*arguments, status=None):
+        """The status is that of the verdict, unless one is given."""
+        found = main(["compare", *map(str, arguments)])
+        assert found in ((0, 1) if status is None else (status,))
         printed = capsys.readouterr()
-        return printed.err if status else printed.out
+        return printed.err if status == 2 else printed.out
 
     return run
 
@@ -113,3 +115,11 @@ def test_a_copy_of_the_sample_golden_still_says_that_it_approves_nothing(tmp_pat
 
     assert SAMPLE_NOTICE in compare(copy, copy)
     assert SAMPLE_NOTICE not in compare(real, real)
+
+
+def test_two_runs_get_the_verdict_and_the_options_that_several_do(tmp_path, compare):
+    old, new = (record(tmp_path / str(right), echoed("yor_Latn", right)) for right in (18, 3))
+    assert compare(old, old, status=0).endswith("PASS: no regression was found\n")
+    assert "too coarse" in compare(old, old, "--change", "conversion", status=1)
+    assert "FAIL" in compare(old, new, "--results", tmp_path / "page", status=1)
+    assert (tmp_path / "page/report.html").exists()

@@ -62,7 +62,7 @@ def test_cells_need_no_settings_file(served, new_project):
     [
         ({"limt": 3}, "Did you mean limit"),
         ({"limit": 0}, "limit is wrong"),
-        ({"limit": "3"}, "limit is wrong"),
+        ({"limit": 2.5}, "limit is wrong"),
         ({"lang": []}, "empty"),
         ({"suite": ""}, "empty"),
         ({"cells": ["sib20/*"]}, "Unknown cell"),

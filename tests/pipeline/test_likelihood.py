@@ -21,23 +21,24 @@ def test_the_margin_follows_what_was_done_to_the_model(served, server):
         0.9: ["pass", "pass", "pass"],
         1.005: ["pass", "pass", "pass"],
         1.05: ["pass", "fail", "pass"],
-        1.6: ["pass", "fail", "fail"],
+        1.6: ["fail", "fail", "fail"],
     }
 
 
-def test_no_log_probabilities_is_a_warning_unless_the_check_is_asked_for(served, server):
+def test_a_model_that_gives_no_log_probabilities(served, server):
     old = served(cells=[YORUBA])
     server.echo = False
     new = served(cells=[YORUBA])
-    assert verdicts(new, old) == verdicts(old, new) == ["pass", "incomplete", "incomplete"]
-    assert "gave no log-probabilities" in " ".join(glotgate.gate(new, old).warnings)
+    assert verdicts(new, old) == ["incomplete"] * 3
+    # Where the approved model gave none either, scores can approve training and no conversion.
+    assert verdicts(new, new) == verdicts(old, new) == ["pass", "incomplete", "pass"]
+    assert str(glotgate.gate(new, new)).endswith("Not tested: likelihood in yor_Latn")
 
 
-def test_plain_text_guards_a_language_once_the_change_is_named(served, server, new_project):
+def test_plain_text_guards_a_language(served, server, new_project):
     new_project.write("glotgate.toml", '[suites.plain]\nbenchmarks = ["text"]\nlanguages = ["yor"]')
     old = served(suite="plain")
-    assert glotgate.gate(old, old, release=True).verdict == "incomplete"
-    assert glotgate.gate(old, old, release=True, change="conversion").verdict == "pass"
+    assert glotgate.gate(old, old, release=True).verdict == "pass"
     server.bits_times = {"": 1.05}
     assert verdicts(served(suite="plain"), old) == ["pass", "fail", "pass"]
 
