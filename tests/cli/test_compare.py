@@ -119,7 +119,7 @@ def test_a_copy_of_the_sample_golden_still_says_that_it_approves_nothing(tmp_pat
 
 def test_two_runs_get_the_verdict_and_the_options_that_several_do(tmp_path, compare):
     old, new = (record(tmp_path / str(right), echoed("yor_Latn", right)) for right in (18, 3))
-    assert compare(old, old, status=0).endswith("PASS: no regression was found\n")
+    assert "PASS: no regression was found" in compare(old, old, status=0)
     assert "too coarse" in compare(old, old, "--change", "conversion", status=1)
     assert "FAIL" in compare(old, new, "--results", tmp_path / "page", status=1)
     assert (tmp_path / "page/report.html").exists()

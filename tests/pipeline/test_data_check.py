@@ -37,7 +37,7 @@ def test_every_fault_of_the_data_is_told_before_a_model_is_looked_for(settings, 
     with pytest.raises(GlotgateError, match="3 cells") as caught:
         glotgate.evaluate(tmp_path / "no model", settings=settings, suite="mine")
     _, missing, bad_row = str(caught.value).splitlines()
-    for name in ("eng_Latn.devtest", "swh_Latn.devtest", "eng_Latn.dev,", "swh_Latn.dev "):
+    for name in ("eng_Latn.devtest", "swh_Latn.devtest", "eng_Latn.dev,", "swh_Latn.dev)"):
         assert missing.count(name) == 1
     assert "rows.csv, line 3" in bad_row
     assert "salary" not in bad_row

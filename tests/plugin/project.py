@@ -1,16 +1,26 @@
-"""A small user's project, and real pytest runs in it."""
+"""A small user's project, and runs in it: real pytest, or the driver in this process."""
 
+import argparse
+import contextlib
 import json
 import random
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+from glotgate.errors import GlotgateError
 from glotgate.files import bundled
+from glotgate.golden.record_set import RecordSet
+from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.options import GROUPS, RunOptions, add_options, names_in
+from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.run import Run
+from glotgate.verdict.decision import RunFacts
+from glotgate.verdict.policy import Policy
 from tests.support.fake_server import preferring
 
 LANGUAGES = {"hau_Latn": "Hausa", "yor_Latn": "Yoruba"}
@@ -155,3 +165,26 @@ class Project:
 
     def record(self, *options):
         return self.run("--snapshot-update", *options)
+
+    def decide(self, *options, recording=False):
+        """As `run`, through the same driver, in this process and so without pytest."""
+        parser, notes = argparse.ArgumentParser(), []
+        add_options(parser.add_argument, *names_in(*GROUPS))
+        with contextlib.chdir(self.folder):
+            arguments = parser.parse_args(map(str, ("--data=data", *self.model_options, *options)))
+            try:
+                plan = Plan.of(
+                    replace(RunOptions.parsed(arguments), recording=recording), self.folder
+                )
+                decision = Run(plan).answer().decision()
+                if recording:
+                    notes = decision.record_golden(plan.golden_folder, decision.cells)
+            except GlotgateError as error:
+                facts = RunFacts(troubles=[str(error)])
+                decision = Decision(RecordSet(), RecordSet(), Policy(), facts)
+        decision.write(self.folder / ".glotgate/results")
+        return Finished(int(not decision), "\n".join([str(decision), *notes]), self.folder)
+
+    def approve(self, *options):
+        """As `record`, without pytest."""
+        return self.decide(*options, recording=True)

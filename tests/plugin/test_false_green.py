@@ -28,31 +28,40 @@ def test_missing_data_is_said_once_and_the_other_cells_run(project):
 
 def test_altered_data_voids_the_comparison(project):
     project.edit("data/flores200/devtest/yor_Latn.devtest", sentence("yor_Latn", 3), "other")
-    run = project.run().ends("incomplete", "data")
+    run = project.decide().ends("incomplete", "data")
     assert run.verdicts["flores200/eng_Latn-yor_Latn"] == "incomplete"
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--shots", "2"], "shots"),
-        (["--chat", "-k", "flores200"], "chat"),
+        (["--shots", "2", "--cells", "flores200/*yor*"], "shots"),
+        (["--chat", "--cells", "flores200/*yor*"], "chat"),
         (["--chat", "--answers", "logprobs"], "in chat mode, so choices cannot be scored"),
         (["--release", "--data", bundled("fixtures")], "approves nothing"),
-        (["-k", "nothing_is_named_so"], "No cell"),
-        (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
-        (["--setup-only"], "No cell ran"),
-        (["--suite", "afrcan"], "Did you mean african"),
         (["--adapter", "lora"], "--adapter does not reach a server"),
-        (["--golden", ".glotgate/results/records"], "results folder"),
-        (["--release", "--limit", "20"], "A release needs every item"),
+        (["--release", "--limit", "2"], "A release needs every item"),
         (["--release", "--lang", "hau"], "--release refuses"),
-        (["--release", "-k", "sib200", "-n", "2"], "--release refuses"),
-        (["--release", "--snapshot-update"], "--release refuses"),
         (["--release", "--suite", "sample"], "approves nothing"),
     ],
 )
 def test_options_that_leave_nothing_to_go_on(project, options, cause):
+    project.decide(*options).ends("incomplete", cause)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["-k", "nothing_is_named_so"], "No cell"),
+        (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
+        (["--setup-only"], "No cell ran"),
+        (["--suite", "afrcan"], "Did you mean african"),
+        (["--golden", ".glotgate/results/records"], "results folder"),
+        (["--release", "-k", "sib200"], "--release refuses"),
+        (["--release", "--snapshot-update"], "--release refuses"),
+    ],
+)
+def test_pytest_runs_that_leave_nothing_to_go_on(project, options, cause):
     project.run(*options).ends("incomplete", cause)
 
 
@@ -76,19 +85,21 @@ def test_an_unset_variable_does_not_fall_back_on_the_sample_model(project):
 )
 def test_a_test_that_does_not_run_its_cell_to_the_end(project, old, new):
     project.edit("evals/test_sib200.py", old, new)
-    project.run().ends("incomplete")
+    project.run("--cells", "sib200/yor_Latn").ends("incomplete")
 
 
 def test_a_damaged_golden(project):
     path = project.golden / "sib200/yor_Latn.jsonl"
     path.write_bytes(path.read_bytes()[:-300])
-    project.run().ends("incomplete", "cut short")
+    project.decide().ends("incomplete", "cut short")
 
 
 def test_a_golden_with_two_models_in_it(project):
-    project.record("--golden", "other", "--model-identity", "other").ends("pass")
+    project.approve(
+        "--cells", "sib200/yor_Latn", "--golden", "other", "--model-identity", "other"
+    ).ends("pass")
     shutil.copy(project.folder / "other/sib200/yor_Latn.jsonl", project.golden / "sib200")
-    project.run().ends("incomplete", "mixes models")
+    project.decide().ends("incomplete", "mixes models")
 
 
 def test_a_failing_server_is_not_a_worse_model(project, server):
@@ -99,24 +110,28 @@ def test_a_failing_server_is_not_a_worse_model(project, server):
 def test_a_server_without_log_probabilities_stops_the_run_before_any_cell(project, server):
     server.echo = False
     assert (
-        not project.run("--answers", "logprobs").ends("incomplete", "--answers generated").verdicts
+        not project.decide("--answers", "logprobs")
+        .ends("incomplete", "--answers generated")
+        .verdicts
     )
 
 
 def test_choices_that_all_tie_are_an_error_and_not_a_chance_score(project, server):
     server.logprob = lambda before, token: -1.0 - ("'" in token)
-    run = project.run("-k", "sib200").ends("incomplete", "tie")
+    run = project.run("-k", "sib200", "--limit", "3").ends("incomplete", "tie")
     assert [cell["metrics"] for cell in run.results["cells"]] == [{}, {}]
 
 
 def test_a_mistyped_policy_key_suggests_the_right_one(project):
     project.configure("[policy]\nmargn = 2\n")
-    project.run().ends("incomplete", "Did you mean margin")
+    project.decide().ends("incomplete", "Did you mean margin")
 
 
 def test_a_rule_that_reaches_no_cell_is_said_and_a_release_needs_a_blocking_check(project):
     project.configure("[policy]\nadvisory = true\n[policy.language.arb_Arab]\nfloor = 40\n")
-    project.run("--release").ends("incomplete", "Every cell is advisory", "arb_Arab reach no cell")
+    project.decide("--release").ends(
+        "incomplete", "Every cell is advisory", "arb_Arab reach no cell"
+    )
 
 
 def test_a_mistyped_test_path_leaves_no_earlier_pass_standing(project):
@@ -125,14 +140,14 @@ def test_a_mistyped_test_path_leaves_no_earlier_pass_standing(project):
 
 def test_a_metric_that_ignores_the_model_cannot_be_gated(project):
     project.configure('[policy.benchmark.amble_ocr]\nmetric = "input_cer"\n')
-    project.run().ends("incomplete", "ignores the model", "Gate cer instead")
+    project.decide().ends("incomplete", "ignores the model", "Gate cer instead")
 
 
 def test_a_cell_that_the_suite_has_lost_stops_a_release_until_it_is_retired(project):
     project.edit("glotgate.toml", '["hau_Latn", "yor_Latn"]', '["hau_Latn"]')
-    project.run("--release").ends("incomplete", 'retired = ["sib200/yor_Latn"]')
+    project.decide("--release").ends("incomplete", 'retired = ["sib200/yor_Latn"]')
     project.edit("glotgate.toml", "shots = 0", 'shots = 0\n[policy]\nretired = ["sib200/yor_Latn"]')
-    project.run("--release").ends("pass")
+    project.decide("--release").ends("pass")
 
 
 def test_a_benchmark_with_no_test_is_named(project):

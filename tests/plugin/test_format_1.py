@@ -41,7 +41,7 @@ def released(new_project, server):
 
 
 def test_it_gates_on_what_it_holds_and_asks_for_the_rest(released):
-    run = released.run("--release").ends("incomplete", "The golden has no likelihoods. Record")
+    run = released.decide("--release").ends("incomplete", "The golden has no likelihoods. Record")
     assert snapshot_of(released.folder / "golden") == snapshot_of(STORED / "golden")
     cells = {cell["benchmark"]: cell for cell in run.results["cells"]}
     assert "wrong_language" in cells["flores200"]["old_health"]
@@ -53,13 +53,13 @@ def test_it_gates_on_what_it_holds_and_asks_for_the_rest(released):
         True,
     )
 
-    released.record().ends("pass")
-    released.run("--lang", "Yoruba").ends("pass")
+    released.approve().ends("pass")
+    released.decide("--lang", "Yoruba").ends("pass")
 
 
 def test_it_refuses_a_worse_model_in_every_cell(released, server):
     server.write, server.logprob = lambda prompt: " The answer is A.", arbitrary_logprob
-    assert sorted(released.run().ends("fail").verdicts.values()) == ["fail"] * 5
+    assert sorted(released.decide().ends("fail").verdicts.values()) == ["fail"] * 5
 
 
 def test_its_results_still_open():

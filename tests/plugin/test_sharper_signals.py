@@ -11,7 +11,7 @@ def less_likely(language, factor):
 
 def test_the_same_outputs_with_a_lower_likelihood_fail_a_conversion(project, server):
     server.bits_times = less_likely("yor_Latn", 1.05)
-    project.run("-k", "flores200").ends(
+    project.decide("--cells", "flores200").ends(
         "pass", "Gated as training, because the server does not say"
     )
     run = project.run("-k", "flores200", "--change", "conversion").ends("fail", "bits_per_byte")
@@ -21,7 +21,7 @@ def test_the_same_outputs_with_a_lower_likelihood_fail_a_conversion(project, ser
 
 def test_fail_fast_refuses_on_a_few_items_and_a_pass_still_needs_everything(project, server):
     options = ("--fail-fast", "--change", "conversion", "--release")
-    whole = project.run(*options).ends("pass")
+    whole = project.decide(*options).ends("pass")
     assert [cell["n"] for cell in whole.results["cells"]] == [ITEMS] * 4
     asked = len(server.calls)
     server.bits_times = {"": 1.5}
@@ -32,5 +32,5 @@ def test_fail_fast_refuses_on_a_few_items_and_a_pass_still_needs_everything(proj
 
 def test_fail_fast_stops_at_the_first_cell_that_fails_whole(project, server):
     server.logprob = lambda before, token: -0.1 if "geo" in token else -5.0 - len(token)
-    run = project.run("--fail-fast").ends("fail")
+    run = project.decide("--fail-fast").ends("fail")
     assert run.verdicts == {"sib200/hau_Latn": "fail"}

@@ -34,9 +34,9 @@ def runs(tmp_path_factory):
         ]
         policy = "[policy.benchmark.hard]\nmax_drop = 5"
         project.write("glotgate.toml", suite("hard", "ocr", "tiny", more=policy) + "".join(tables))
-        recording = project.record().ends("pass")
+        recording = project.approve().ends("pass")
         server.write = scripted(hard=first_right(0), ocr=running_away, tiny=first_right(3))
-        return recording, project.run("--release")
+        return recording, project.decide("--release")
 
 
 def test_a_hard_limit_that_cannot_trip_covers_nothing(runs):
@@ -84,7 +84,7 @@ def test_recording_warns_of_outputs_that_mean_nothing(new_project, server):
         return prompt.partition("=")[2].partition("\n")[0] if copying else others(prompt)
 
     server.write = write
-    new_project.record().ends(
+    new_project.approve().ends(
         "pass",
         "outputs are the same copy of a shot's answer",
         "100% of the outputs are cut off by the token budget. Raise `max_new_tokens`",

@@ -15,8 +15,8 @@ def test_eight_workers_record_the_bytes_of_a_serial_run(new_project, recorded_fo
 
 def test_filtered_updates_add_up_to_the_bytes_of_a_whole_one(new_project, recorded_folder):
     new_project.record("-k", "sib200").ends("pass")
-    new_project.record("--lang", "hau").ends("pass")
-    new_project.record("-k", "flores200 and yor").ends("pass")
+    new_project.approve("--lang", "hau").ends("pass")
+    new_project.approve("--cells", "flores200/*yor*").ends("pass")
     assert snapshot_of(new_project.golden) == snapshot_of(recorded_folder / "golden/mine")
 
 
@@ -40,15 +40,17 @@ def test_a_failing_cell_deletes_and_changes_nothing(project, server):
 
 def test_a_filtered_or_shrinking_update_is_refused_before_any_cell_runs(project):
     before = snapshot_of(project.golden)
-    assert not project.record("-k", "yor", *NEXT_MODEL).ends("incomplete", "one model").verdicts
-    assert not project.record("--limit", "5").ends("incomplete", "shrink").verdicts
+    assert (
+        not project.approve("--lang", "yor", *NEXT_MODEL).ends("incomplete", "one model").verdicts
+    )
+    assert not project.approve("--limit", "5").ends("incomplete", "shrink").verdicts
     assert snapshot_of(project.golden) == before
 
 
 def test_a_change_within_the_margin_is_still_written(project, server):
     before = snapshot_of(project.golden)
     server.write = lambda prompt: translate(prompt).replace(" yor3 ", " yor33 ")
-    project.run().ends("pass")
+    project.decide().ends("pass")
     assert snapshot_of(project.golden) == before
     project.record().ends("pass")
     changed = [
@@ -60,7 +62,7 @@ def test_a_change_within_the_margin_is_still_written(project, server):
 def test_floors_hold_while_recording(new_project, server):
     server.write = lambda prompt: " ko"
     new_project.configure("[policy.benchmark.flores200]\nfloor = 20\n")
-    new_project.record().ends("fail", "floor")
+    new_project.approve().ends("fail", "floor")
     assert sorted(snapshot_of(new_project.golden)) == [
         "sib200/hau_Latn.jsonl",
         "sib200/yor_Latn.jsonl",
@@ -74,11 +76,11 @@ def test_a_test_that_never_meets_the_golden_records_nothing_and_says_so(new_proj
 
 def test_accepting_a_run_or_changing_the_policy_costs_no_inference(project, server):
     server.write = lambda prompt: " ko"
-    project.run(*NEXT_MODEL).ends("fail")
+    project.decide(*NEXT_MODEL).ends("fail")
     server.calls.clear()
-    project.record(*NEXT_MODEL).ends("pass")
+    project.approve(*NEXT_MODEL).ends("pass")
     project.configure('[policy.benchmark.flores200]\nmetric = "bleu"\n')
-    run = project.run(*NEXT_MODEL).ends("pass")
+    run = project.decide(*NEXT_MODEL).ends("pass")
     assert all(cell["cached"] == cell["n"] for cell in run.results["cells"])
     assert not [call for call in server.calls if "yor" in call.prompt]
 

@@ -61,7 +61,7 @@ def test_a_worse_language_fails_alone_and_says_where_and_what_next(project, serv
 def test_a_collapse_is_named_and_gated(project, server, symptom, write):
     server.write = in_yoruba(write)
     project.configure("[policy]\nmargin = 100\n")
-    run = project.run("-k", "flores200 and yor").ends("fail")
+    run = project.decide("--cells", "flores200/*yor*").ends("fail")
     [cell] = run.results["cells"]
     assert cell["health"][symptom] == 100
     assert symptom in [check["metric"] for check in cell["checks"] if check["verdict"] == "fail"]
@@ -80,8 +80,8 @@ def test_a_small_drop_everywhere_fails_only_the_release_gate(project, server):
 
 
 def test_a_subset_is_compared_on_the_same_items_and_marked_partial(project):
-    run = project.run("--limit", "10", "--lang", "yoruba").ends("pass", "partial")
-    assert [(cell["n"], cell["agreed"]) for cell in run.results["cells"]] == [(10, 10)] * 2
+    run = project.decide("--limit", "12", "--lang", "yoruba").ends("pass", "partial")
+    assert [(cell["n"], cell["agreed"]) for cell in run.results["cells"]] == [(12, 12)] * 2
     assert run.results["partial"]
 
 
@@ -90,13 +90,13 @@ def test_selecting_tests_leaves_each_threshold_alone(project):
         [cell] = (cell for cell in run.results["cells"] if cell["id"] == YORUBA)
         return [check["alpha"] for check in cell["checks"]]
 
-    assert thresholds(project.run()) == thresholds(project.run("-k", "flores200 and yor"))
+    assert thresholds(project.decide()) == thresholds(project.decide("--cells", "flores200/*yor*"))
 
 
 def test_an_advisory_cell_reports_without_blocking(project, server):
     server.write = in_yoruba(lambda prompt: " ko")
     project.configure(f'[policy.cell."{YORUBA}"]\nadvisory = true\n')
-    project.run().ends("pass", "fail (advisory)", "PASS: no blocking check failed, but")
+    project.decide().ends("pass", "fail (advisory)", "PASS: no blocking check failed, but")
 
 
 def test_a_users_own_assertion_fails_the_run(project):
@@ -120,7 +120,7 @@ def test_a_users_own_benchmark_needs_no_python(new_project, server):
         '[benchmarks.topics]\nkind = "classification"\nfile = "mine.csv"\nlanguage = "Yoruba"\n'
         'labels = ["travel", "sports"]\n[suites.own]\nbenchmarks = ["topics"]\n'
     )
-    [cell] = new_project.record("--suite", "own").ends("pass").results["cells"]
+    [cell] = new_project.approve("--suite", "own").ends("pass").results["cells"]
     assert (cell["id"], cell["metrics"]["accuracy"]) == ("topics/yor_Latn", 100)
 
 
