@@ -40,7 +40,9 @@ _SAME_ARCHITECTURE = {"mistral": "llama"}
 
 
 def read_checkpoint(spec: ModelSpec, languages: Collection[str]) -> Declaration:
-    checkpoint = find_checkpoint(spec)
+    checkpoint = find_checkpoint(spec, weights=False)
+    if checkpoint.adapter:
+        checkpoint = find_checkpoint(spec)
     base = checkpoint.base
     with explained(checkpoint.name):
         config = transformers.AutoConfig.from_pretrained(

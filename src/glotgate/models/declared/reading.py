@@ -30,7 +30,7 @@ def backend_of(spec: ModelSpec) -> str:
 def read_identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
     """The part of each `ModelInfo.identity` that tells a conversion from training."""
     call = partial(_identities, specs)
-    return call() if all(spec.served for spec in specs) else elsewhere(call, with_torch=True)
+    return call() if all(spec.served for spec in specs) else elsewhere(call)
 
 
 def _read_served(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
@@ -69,7 +69,7 @@ def _of_weights(spec: ModelSpec) -> dict[str, str]:
         # Its digest covers the metadata too, so the declaration's `tensors` tells more.
         return {"quantization": read_gguf(spec.name).quantization}
     from glotgate.models.local.checkpoint import find_checkpoint
-    from glotgate.models.local.identity import file_identity
+    from glotgate.models.local.file_identity import file_identity
 
     checkpoint = find_checkpoint(spec)
     stored = checkpoint.base.read_json("config.json").get("quantization_config") or {}

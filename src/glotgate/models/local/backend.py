@@ -31,7 +31,8 @@ from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.devices import Parking, chosen_dtype, device_label, device_names
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import opening
-from glotgate.models.local.identity import describe, file_identity
+from glotgate.models.local.file_identity import file_identity
+from glotgate.models.local.identity import describe
 from glotgate.models.local.jobs import Rating, Runner
 from glotgate.models.local.loading import Loaded, load
 from glotgate.models.local.paths import fastest_runner

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import packages_distributions, version
@@ -16,46 +16,14 @@ from transformers import PreTrainedModel
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import ModelInfo
 from glotgate.models.local import architecture
-from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
 from glotgate.models.local.encoding import Encoder
+from glotgate.models.local.file_identity import adapter_settings, file_digests, telling
 from glotgate.models.local.loading import Loaded
-from glotgate.models.local.tokenizer import tokenizer_files
 
-# They say how a file came to be saved, and play no part in what the model computes.
-INCIDENTAL = frozenset(
-    {
-        "_name_or_path",
-        "base_model_name_or_path",
-        "inference_mode",
-        "peft_version",
-        "revision",
-        "transformers_version",
-        "use_cache",
-    }
-)
 # Each is copied to main memory, if it is on a GPU.
 TENSORS_HASHED_AT_ONCE = 4
 LIBRARIES = ("torch", "transformers", "tokenizers")
 DEQUANTISED = ", dequantised"
-
-
-def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
-    base, adapter = checkpoint.base, checkpoint.adapter
-    identity = {
-        "weights": fingerprint(_digests(base.weights)),
-        "config": fingerprint(_telling(base.read_json("config.json"))),
-    }
-    # transformers clears it with each call, but servers that read the file themselves obey it.
-    source = tokenizer_files(checkpoint)
-    saved = (
-        source.read_json("tokenizer.json") if (source.folder / "tokenizer.json").exists() else {}
-    )
-    if truncation := saved.get("truncation"):
-        identity["truncation"] = f"{truncation['max_length']} tokens"
-    if adapter:
-        settings = _adapter_settings(adapter.read_json(ADAPTER_CONFIG))
-        identity["adapter"] = fingerprint(_digests(adapter.weights), settings)
-    return identity
 
 
 def memory_identity(model: PreTrainedModel) -> dict[str, str]:
@@ -67,10 +35,10 @@ def memory_identity(model: PreTrainedModel) -> dict[str, str]:
         digests = dict(zip(tensors, pool.map(_tensor_digest, tensors.values()), strict=True))
     # Saving sets these two.
     saved = {"architectures": [type(model).__name__], "dtype": _dtype_name(model)}
-    config = _telling(json.loads(model.config.to_json_string()) | saved)
+    config = telling(json.loads(model.config.to_json_string()) | saved)
     identity = {"weights": fingerprint(digests), "config": fingerprint(config)}
     if adapters := getattr(model, "peft_config", None):
-        settings = {name: _adapter_settings(each.to_dict()) for name, each in adapters.items()}
+        settings = {name: adapter_settings(each.to_dict()) for name, each in adapters.items()}
         # Adapters can be switched, merged or scaled with no change to a tensor or a setting.
         switches = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
         layers = [each for each in model.modules() if hasattr(each, "merged_adapters")]
@@ -94,7 +62,7 @@ def _loaded_identity(loaded: Loaded) -> dict[str, str]:
         files = {
             file for each in remote for file in Path(inspect.getfile(each)).parent.glob("*.py")
         }
-        identity["code"] = fingerprint(sorted(_digests(files)))
+        identity["code"] = fingerprint(sorted(file_digests(files)))
     return identity
 
 
@@ -112,7 +80,7 @@ def describe(
         runtime["window"] = str(window)
     # Answers depend on these too, which are no part of the identity that goldens hold.
     generation = getattr(loaded.model, "generation_config", None)
-    decoding = _telling(json.loads(generation.to_json_string())) if generation else None
+    decoding = telling(json.loads(generation.to_json_string())) if generation else None
     tokenizer = loaded.tokenizer
     reading = (getattr(tokenizer, "response_template", None), tokenizer.model_max_length)
     settings = (decoding, encoder.stops_on, json.dumps(reading))
@@ -133,16 +101,7 @@ def describe(
 def _own_code() -> list[str]:
     """Answers depend on how we lay out, tokenise and stop, so a change to that is a cache miss."""
     local = Path(__file__).parent
-    return _digests(sorted([*local.parent.glob("*.py"), *local.rglob("*.py")]))
-
-
-def _digests(files: Iterable[Path]) -> list[str]:
-    def digest(file: Path) -> str:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(digest, files))
+    return file_digests(sorted([*local.parent.glob("*.py"), *local.rglob("*.py")]))
 
 
 def _tensor_digest(tensor: Any) -> str:
@@ -159,19 +118,6 @@ def _dtype_name(model: PreTrainedModel) -> str:
     return str(model.dtype).removeprefix("torch.")
 
 
-def _telling(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in INCIDENTAL}
-
-
-def _adapter_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    settings = _telling(config)
-    # peft keeps these as sets, and writes them in any order.
-    for key in ("target_modules", "exclude_modules"):
-        if isinstance(settings.get(key), list | set):
-            settings[key] = sorted(settings[key])
-    return settings
-
-
 def _tokenizer_fingerprint(tokenizer: Any) -> str:
     """Of the tokenizer as it was built, which is the same whichever files it was saved in."""
     if tokenizer.is_fast:
@@ -179,7 +125,7 @@ def _tokenizer_fingerprint(tokenizer: Any) -> str:
         tokenizer("")
         return fingerprint(tokenizer.backend_tokenizer.to_str())
     files = [Path(tokenizer.name_or_path, name) for name in tokenizer.vocab_files_names.values()]
-    return fingerprint(tokenizer.get_vocab(), _digests(filter(Path.is_file, files)))
+    return fingerprint(tokenizer.get_vocab(), file_digests(filter(Path.is_file, files)))
 
 
 def _quantiser(loaded: Loaded) -> str | None:

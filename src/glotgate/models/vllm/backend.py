@@ -16,7 +16,8 @@ from glotgate.models.local.checkpoint import ModelFiles, find_checkpoint
 from glotgate.models.local.devices import chosen_dtype, device_label, device_names
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import explained, first_line, opening
-from glotgate.models.local.identity import describe, file_identity
+from glotgate.models.local.file_identity import file_identity
+from glotgate.models.local.identity import describe
 from glotgate.models.local.jobs import RateJob, Runner
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm import lora

@@ -1,0 +1,65 @@
+"""What a checkpoint's files are, from their content alone. It needs no torch."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from glotgate.hashing import fingerprint
+from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
+from glotgate.models.local.tokenizer import tokenizer_files
+
+# They say how a file came to be saved, and play no part in what the model computes.
+INCIDENTAL = frozenset(
+    {
+        "_name_or_path",
+        "base_model_name_or_path",
+        "inference_mode",
+        "peft_version",
+        "revision",
+        "transformers_version",
+        "use_cache",
+    }
+)
+
+
+def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
+    base, adapter = checkpoint.base, checkpoint.adapter
+    identity = {
+        "weights": fingerprint(file_digests(base.weights)),
+        "config": fingerprint(telling(base.read_json("config.json"))),
+    }
+    # transformers clears it with each call, but servers that read the file themselves obey it.
+    source = tokenizer_files(checkpoint)
+    saved = (
+        source.read_json("tokenizer.json") if (source.folder / "tokenizer.json").exists() else {}
+    )
+    if truncation := saved.get("truncation"):
+        identity["truncation"] = f"{truncation['max_length']} tokens"
+    if adapter:
+        settings = adapter_settings(adapter.read_json(ADAPTER_CONFIG))
+        identity["adapter"] = fingerprint(file_digests(adapter.weights), settings)
+    return identity
+
+
+def file_digests(files: Iterable[Path]) -> list[str]:
+    def digest(file: Path) -> str:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(digest, files))
+
+
+def telling(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in INCIDENTAL}
+
+
+def adapter_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    settings = telling(config)
+    # peft keeps these as sets, and writes them in any order.
+    for key in ("target_modules", "exclude_modules"):
+        if isinstance(settings.get(key), list | set):
+            settings[key] = sorted(settings[key])
+    return settings
