@@ -148,3 +148,17 @@ def test_stored_results_keep_their_change_and_what_they_left_out(served, server,
     glotgate.gate(new, old, change="conversion").write(tmp_path / "worse")
     assert glotgate.gate(tmp_path / "worse", old).verdict == "fail"
     assert glotgate.gate(tmp_path / "worse", old, change="training").verdict == "pass"
+
+
+def test_an_interrupted_update_gates_nothing_and_can_be_finished(served, new_project):
+    served().record()
+    (new_project.golden / "unfinished-update.txt").touch()
+    evaluation = served()
+    with pytest.raises(GlotgateError, match="was interrupted"):
+        glotgate.gate(evaluation)
+    assert evaluation.record()
+
+
+def test_the_samples_golden_is_recorded_in_the_project(served, new_project):
+    served(suite="sample", cells=["sib200/yor_Latn"], limit=4).record()
+    assert list((new_project.folder / "golden/sample").glob("*/*.jsonl"))

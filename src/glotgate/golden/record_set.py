@@ -15,6 +15,9 @@ from glotgate.golden.record_file import SUFFIX, load_header, loads, opened, reco
 from glotgate.hashing import fingerprint
 from glotgate.models.declared.declaration import Declaration
 
+# It lies in a golden's folder while its files are being replaced.
+UNFINISHED_UPDATE = "unfinished-update.txt"
+
 
 @dataclass(frozen=True)
 class RecordSet:
@@ -88,6 +91,12 @@ class RecordSet:
                 f"The golden in {self.folder} mixes models across its cells: {shares}. An update "
                 "was interrupted, or two were merged. Run that update again, or restore the "
                 "folder from version control."
+            )
+        if self.folder and (self.folder / UNFINISHED_UPDATE).exists():
+            raise GlotgateError(
+                f"An update of the golden in {self.folder} was interrupted, so it may mix two "
+                "models. Run that update again, or restore the folder from version control and "
+                f"remove {UNFINISHED_UPDATE}."
             )
 
     def _models(self) -> list[tuple[ModelSummary, int]]:

@@ -13,11 +13,12 @@ from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.decision import Decision, Folder, folder_of
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
-from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.plan import Plan, with_records
 from glotgate.pipeline.run import Run
 from glotgate.pipeline.stored import open_stored
 from glotgate.report import phrasing
 from glotgate.settings import load_project
+from glotgate.verdict.decision import gate_of
 from glotgate.verdict.outcomes import ChangeKind
 from glotgate.verdict.waivers import read_waivers
 
@@ -56,7 +57,7 @@ class Evaluation:
 
     def record(self, folder: Folder | None = None) -> Decision:
         """Make this the golden in `folder`, which is the suite's own by default."""
-        path = self._plan.golden_folder if folder is None else folder_of(folder, "golden")
+        path = self._plan.own_golden if folder is None else folder_of(folder, "golden")
         facts = replace(self._facts, recording=True)
         decision = Decision(self._records, RecordSet.open(path), self._plan.policy, facts)
         for cell in phrasing.troubled(decision.outcome):
@@ -84,6 +85,7 @@ def evaluate(model: Any = None, *, tokenizer: Any = None, **options: Any) -> Eva
     _check_borrowing(borrowed, tokenizer, options)
     name = model if borrowed is None else type(borrowed).__name__
     plan = Plan.of(RunOptions.of({**options, "model": name}), Path.cwd())
+    plan = replace(plan, is_gated=False)
     return Evaluation(Run(plan).answer(None if borrowed is None else InMemory(borrowed, tokenizer)))
 
 
@@ -106,7 +108,8 @@ def gate(
     )
     if isinstance(new, Evaluation):
         records, facts, plan = new._records, new._facts, new._plan
-        policy, golden = plan.policy, plan.golden_folder
+        policy, golden = plan.policy, plan.own_golden
+        named = plan.options.golden
         if options.settings:
             policy = load_project(options.settings).policy.for_suite(facts.suite)
     else:
@@ -114,8 +117,9 @@ def gate(
         stored = open_stored(folder_of(new, "new")).opened_in(project, options.data)
         records, facts = stored.records, stored.facts
         policy, golden = stored.policy_in(project), project.root / "golden" / facts.suite
+        named = None
     if against is None:
-        old = RecordSet.open(golden)
+        old = RecordSet.open(named or with_records(golden, facts.suite))
     elif isinstance(against, Evaluation):
         old = against._records
     else:
@@ -124,7 +128,7 @@ def gate(
         # A golden has its own waivers. Any other run is a baseline, and takes the suite's.
         golden = golden if older.outcome else folder_of(against, "against")
     policy = replace(policy.with_change(options.change), waivers=read_waivers(golden))
-    old.require_one_model()
+    gate_of(old, policy, facts).golden.require_one_model()
     return Decision(records, old, policy, replace(facts, release=options.release)).settled()
 
 

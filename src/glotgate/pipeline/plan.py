@@ -34,8 +34,13 @@ class Plan:
     cells: Sequence[Cell]
     policy: Policy
     warnings: Sequence[str]
+    # What the run is compared with, which may be a baseline's or the package's sample.
     golden_folder: Path
+    # Where the project keeps this suite's golden and waivers.
+    own_golden: Path
     results: Path
+    # Unset where the caller chooses a golden afterwards, or records one.
+    is_gated: bool = True
 
     @classmethod
     def of(cls, options: RunOptions, start: Path, scratch: Path | None = None) -> Self:
@@ -51,18 +56,18 @@ class Plan:
         warnings = [*chosen.warnings, *project.policy.check_cells(suite.name, suite.cells)]
         chosen = chosen.narrowed(options.lang) if options.lang else chosen
         cells = _matching(chosen.cells, options.cells)
-        golden = options.golden or project.root / "golden" / suite.name
-        if suite.name == "sample" and not (options.golden or options.recording or golden.exists()):
-            golden = bundled("golden") / "sample"
+        own = options.golden or project.root / "golden" / suite.name
+        golden = own if options.golden or options.recording else with_records(own, suite.name)
         policy = project.policy.for_suite(suite.name).with_change(options.change)
         return cls(
             options=options,
             project=project,
             suite=suite,
             cells=[cell for cell in cells if options.judge or not cell.benchmark.needs_judge],
-            policy=replace(policy, waivers=read_waivers(golden)),
+            policy=replace(policy, waivers=read_waivers(own)),
             warnings=warnings,
             golden_folder=scratch / "baseline" if scratch and options.baseline else golden,
+            own_golden=own,
             results=options.results or project.root / DEFAULT_FOLDER,
         )
 
@@ -99,6 +104,12 @@ class Plan:
     @cached_property
     def gate(self) -> Gate:
         return gate_of(self.golden, self.policy, self.facts)
+
+
+def with_records(golden: Path, suite: str) -> Path:
+    """The package's golden stands in for the sample's, until a project records its own."""
+    is_lacking = suite == "sample" and not any(golden.glob("*/*.jsonl"))
+    return bundled("golden") / "sample" if is_lacking else golden
 
 
 def require_outside(kept: Path, results: Path) -> None:

@@ -30,7 +30,7 @@ def check_selection(plan: Plan, cells: Sequence[Cell]) -> None:
             f"Nothing was tested: the model and the baseline are both {options.baseline}. "
             "Give --model the new one."
         )
-    if not options.recording and not options.baseline:
+    if plan.is_gated and not options.recording and not options.baseline:
         plan.gate.golden.require_one_model()
 
 
