@@ -17,7 +17,9 @@ def gated(old, new, signature="{}|v:1"):
         signatures = record.header.signatures | {name: form.format(name)}
         return replace(record, header=replace(record.header, signatures=signatures))
 
-    records = (RecordSet.of([each]) for each in (signed(new, "{}|v:2"), signed(old, signature)))
+    records = (
+        RecordSet.of([each]) for each in (signed(new, "{}|preamble:1|v:2"), signed(old, signature))
+    )
     [cell] = decide(*records, policy_of(), RunFacts()).cells
     return cell.verdict, [check.kind for check in cell.checks if check.blocks]
 

@@ -10,4 +10,4 @@ def canonical(signature: str) -> str:
 
 def unversioned(signature: str) -> str:
     """Equal for two versions of glotgate's code for one metric, which count most outputs alike."""
-    return re.sub(r"\|(v|extraction):\d+", "", signature)
+    return re.sub(r"\|(v|extraction|preamble):\d+", "", signature)
