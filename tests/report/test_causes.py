@@ -9,10 +9,11 @@ import pytest
 
 from glotgate.models.interface import Prompt
 from glotgate.report import alerts, causes, page, summary, terminal
+from glotgate.report.advice import next_steps
 from glotgate.report.history import Drift
 from glotgate.report.reading import read
 from glotgate.verdict.cell import RECORD_AGAIN
-from glotgate.verdict.outcomes import as_json
+from glotgate.verdict.outcomes import DeclaredDifference, as_json
 from tests.report.outcomes import RECORD, cell, check, failing, run
 from tests.report.runs import finish
 from tests.verdict.runs import (
@@ -150,3 +151,30 @@ def test_a_golden_that_cannot_be_compared_says_to_record_again(tmp_path):
         assert RECORD.record in forms["terminal"]
         for name, text in forms.items():
             assert "ecord the golden again" in text, name
+
+
+def test_a_model_refused_for_what_it_declares_is_not_called_worse():
+    lost = DeclaredDifference("template", "The chat template is lost.", "key", "fail")
+    outcome = run(verdict="fail", differences=[lost], causes=[lost.sentence], golden_model=None)
+    outcome = replace(outcome, warnings=[f"The cells exercise a change: {lost.sentence}"])
+    for name, text in forms_of(outcome).items():
+        assert text.count(lost.sentence) == 1, name
+        assert not re.search("worse|report.html|snapshot-update", text), name
+
+
+def test_against_a_baseline_there_is_no_golden_to_accept_a_change_in():
+    steps = next_steps(run(failing()), RECORD._replace(record=None))
+    assert [step.command for step in steps if step.command] == [
+        "glotgate accept --lang ary_Arab --reason WHY"
+    ]
+    assert not any("as the golden" in step.text for step in steps)
+
+
+def test_a_cell_that_was_not_asked_shows_no_score():
+    scores = {"not_asked": 100.0}
+    same = check("chat/hin_Deva", 100, 100, metric="not_asked")
+    unasked = cell(same.subject, primary="not_asked", metrics=scores, old_metrics=scores)
+    forms = forms_of(run(replace(unasked, checks=[same]), cell()))
+
+    assert ["chat/hin_Deva", "not", "asked"] in map(str.split, forms["terminal"].splitlines())
+    assert "not asked" in forms["page"]

@@ -166,10 +166,8 @@ class Controller:
                 notes += decision.record_golden(plan.golden_folder, offered)
             except GlotgateError as error:
                 decision = decision.troubled(str(error))
-        command = Commands(
-            record_command(self._config, decision.outcome, decision.old),
-            accept_command(plan.options),
-        )
+        record = record_command(self._config, decision.outcome, decision.old)
+        command = Commands(None if options.baseline else record, accept_command(options))
         if self._may_write:
             try:
                 decision.publish(plan.results, command)

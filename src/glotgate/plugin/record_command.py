@@ -15,7 +15,7 @@ from glotgate.verdict.outcomes import RunOutcome
 # Each flag, and whether it takes a value.
 _NEVER = {"--release": False, "--snapshot-update": False, "--fail-fast": False, "--notify": True}
 _NEVER |= dict.fromkeys(("--lf", "--last-failed", "--sw", "--stepwise", "-x", "--exitfirst"), False)
-_NEVER |= {"--maxfail": True, "--baseline": True}
+_NEVER |= {"--maxfail": True}
 _FILTERS = dict.fromkeys(("-k", "-m", "--lang", "--deselect", "--ignore", "--ignore-glob"), True)
 
 

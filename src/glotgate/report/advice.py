@@ -29,9 +29,6 @@ _LEADS = {
 # A cell that has lost this share of its score is taken to be broken, not merely worse.
 _COLLAPSE = 0.5
 _SUSPECTS = {
-    "tokenizer": "The tokenizer differs from the golden's. Check that it was saved with the model.",
-    "template": "The chat template differs from the golden's. Check that this was meant.",
-    "bos": "The model opens its prompts with another token than the golden's. Check its tokenizer.",
     "dtype": "The dtype differs from the golden's. Run with its --dtype to rule that out.",
     "backend": "The back end differs from the golden's. Run the same weights on the golden's, to "
     "tell a fault of the conversion or the server from one of the model.",
@@ -41,7 +38,8 @@ _SUSPECTS = {
 class Commands(NamedTuple):
     """For this run, as its user would type them. `accept` lacks what to accept, and why."""
 
-    record: str
+    # None against a --baseline, where there is no golden to replace.
+    record: str | None
     accept: str
 
 
@@ -52,6 +50,25 @@ class Step(NamedTuple):
 
 def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
     """Without `commands`, as for a run that Python made, the steps name none."""
+    steps = remedies(outcome)
+    failed = [check for check in phrasing.all_checks(outcome) if check.status == "fail"]
+    # No golden or waiver lifts a floor, or mends a model's files.
+    broken = any(each.status == "broken" for each in outcome.differences)
+    acceptable = bool(failed) and not broken and all(check.kind != "floor" for check in failed)
+    if acceptable and commands:
+        steps += _waiving(outcome, failed, commands.accept)
+    if commands and not commands.record:
+        return steps
+    record, how = (commands.record, ":") if commands else (None, ".")
+    if acceptable:
+        steps.append(Step(f"Only if the change is meant, accept it as the golden{how}", record))
+    elif _needs_golden(outcome):
+        steps.append(Step(f"If this is the approved model, record its golden{how}", record))
+    return steps
+
+
+def remedies(outcome: RunOutcome) -> list[Step]:
+    """The steps that accept nothing."""
     blocking = phrasing.blocking(phrasing.all_checks(outcome))
     failed = [check for check in blocking if check.verdict == "fail"]
     worse = [check for check in failed if check.kind != "floor"]
@@ -69,13 +86,6 @@ def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
                 "meant to differ, record the golden again from the approved model."
             )
         )
-    record = commands.record if commands else None
-    how = ":" if commands else "."
-    if worse and len(worse) == len(failed):
-        steps += _waiving(outcome, worse, commands.accept) if commands else ()
-        steps.append(Step(f"Only if the change is meant, accept it as the golden{how}", record))
-    elif _needs_golden(outcome):
-        steps.append(Step(f"If this is the approved model, record its golden{how}", record))
     return steps
 
 

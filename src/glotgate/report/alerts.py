@@ -69,7 +69,7 @@ def body(outcome: RunOutcome, environment: Mapping[str, str] = os.environ) -> st
         f"{phrasing.tally(outcome)}.",
         *_rows(phrasing.findings(outcome)),
         *_rows(phrasing.waivers(outcome)),
-        *_rows([step.text for step in advice.next_steps(outcome, None)], "Next: "),
+        *_rows([step.text for step in advice.remedies(outcome)], "Next: "),
         *(outcome.notice or "").splitlines(),
     ]
     if link := ci_link(environment):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from glotgate.data.languages import is_code, language
 from glotgate.errors import some as some
 from glotgate.metrics.symptom_names import SYMPTOMS
+from glotgate.tasks.fitted import NOT_ASKED
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
 
 # Control characters, line separators, bidirectional overrides and lone surrogates. The joiners
@@ -71,6 +72,8 @@ def status(subject: Check | CellOutcome) -> str:
     checks = [subject] if isinstance(subject, Check) else subject.checks
     if blocks(subject):
         return subject.verdict
+    if (subject.metric if isinstance(subject, Check) else subject.primary) == NOT_ASKED:
+        return "not asked"
     if any(check.accepted for check in checks):
         return "accepts a regression"
     if any(check.waived for check in checks):
@@ -100,7 +103,7 @@ def is_symptom(check: Check) -> bool:
 
 
 def main_check(cell: CellOutcome) -> Check | None:
-    return next((check for check in cell.checks if check.kind == "cell"), None)
+    return next((c for c in cell.checks if c.kind == "cell" and c.metric != NOT_ASKED), None)
 
 
 def likelihood_check(cell: CellOutcome) -> Check | None:
@@ -108,12 +111,17 @@ def likelihood_check(cell: CellOutcome) -> Check | None:
     return next((check for check in paired if check.metric == "bits_per_byte"), None)
 
 
+def scored_metric(cell: CellOutcome) -> str:
+    """Empty for a cell that has no score to show."""
+    return "" if cell.primary in (None, NOT_ASKED) else str(cell.primary)
+
+
 def new_score(cell: CellOutcome) -> float | None:
-    return cell.metrics.get(cell.primary or "")
+    return cell.metrics.get(scored_metric(cell))
 
 
 def old_score(cell: CellOutcome) -> float | None:
-    return cell.old_metrics.get(cell.primary or "")
+    return cell.old_metrics.get(scored_metric(cell))
 
 
 def change(cell: CellOutcome) -> float | None:
@@ -244,6 +252,11 @@ def meaning(outcome: RunOutcome) -> str:
     if outcome.verdict == "incomplete":
         return "the evidence is missing or undecided, so nothing is approved"
     if outcome.verdict == "fail":
+        declared = {each.status for each in outcome.differences}
+        if "broken" in declared:
+            return "the model's files are broken"
+        if "fail" in declared:
+            return "the model is not set up as the approved one was"
         return "the model is worse than the golden or the policy allows"
     checks = all_checks(outcome)
     if outcome.recording:
@@ -302,7 +315,8 @@ def warnings(outcome: RunOutcome) -> list[str]:
     raised = [(cell.id, text) for cell in outcome.cells for text in cell.warnings]
     of_cells = {text for _, text in raised}
     own = [text for text in dict.fromkeys(outcome.warnings) if text not in of_cells]
-    return own + said_once(raised)
+    # A declared change that the cells were left to judge is a cause once they fail.
+    return [text for text in own if not text.endswith((*outcome.causes,))] + said_once(raised)
 
 
 def said_once(texts_by_cell: Iterable[tuple[str, str]]) -> list[str]:

@@ -66,7 +66,7 @@ def by_language(outcome: RunOutcome) -> dict[str, dict[str, Signal]]:
     """Worst language first. Languages with no comparison are left out."""
     found: dict[str, dict[str, list[Signal]]] = defaultdict(lambda: defaultdict(list))
     for cell in outcome.cells:
-        for check in cell.checks:
+        for check in cell.checks if phrasing.scored_metric(cell) else ():
             if check.kind not in ("floor", "max_drop") or check.verdict == "fail":
                 found[cell.language][_kind_of(check)].append(Signal(check, cell))
     for check in phrasing.blocking(outcome.checks):

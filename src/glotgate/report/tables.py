@@ -87,8 +87,8 @@ def of_cells(cells: Iterable[CellOutcome]) -> Table:
     rows = [
         [
             cell.id,
-            f"{cell.n:,}",
-            cell.primary or "",
+            f"{cell.n:,}" if phrasing.scored_metric(cell) else "",
+            phrasing.scored_metric(cell),
             phrasing.score(phrasing.old_score(cell)),
             phrasing.score(phrasing.new_score(cell)),
             phrasing.signed(phrasing.change(cell)),
