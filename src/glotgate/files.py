@@ -4,14 +4,16 @@ import fcntl
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+DRAFTS = ".glotgate-*.tmp"
 
 
 def write_whole(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a crash or a full disk never leaves half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
     try:
         draft.write_text(text, encoding="utf-8", newline="\n")
         draft.replace(path)
@@ -36,6 +38,9 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
             pass  # Some network file systems cannot lock a folder.
         yield
     finally:
+        # A forked child, such as a data loader, would otherwise go on holding it.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
 
 

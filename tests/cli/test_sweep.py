@@ -1,16 +1,24 @@
 import json
 import re
+import shutil
+import signal
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+import glotgate
 from bench.screenshot import chromium, find_chromium
 from glotgate.cli import main
 from glotgate.cli.sweep_output import print_sweep
 from glotgate.report.page import render_sweep
+from glotgate.report.reading import read
 from glotgate.report.sweep import Candidate, Sweep
-from tests.plugin.project import Project
+from tests.plugin.project import PERFECT, Project, translate
 from tests.report.outcomes import cell, failing, run
+from tests.support.fake_server import FakeServer
 from tests.support.tiny import save_checkpoint, tiny_model
 
 HOSTILE = "=1+1 <img src=x>"
@@ -62,9 +70,48 @@ def test_a_candidate_that_cannot_load_is_one_column(tmp_path, tiny_checkpoint, m
     with pytest.raises(SystemExit):
         main(["sweep", "half", "--results", "again", "--golden", ""])
     assert not (tmp_path / "again/sweep.json").exists()
+    assert verdicts_in(tmp_path / ".glotgate/sweep")["3-half"] == "pass"
+    assert main(["compare", runs[0], "absent", "--results", runs[2]]) == 2
+    assert verdicts_in(tmp_path / ".glotgate/sweep")["3-half"] == "pass"
     assert main(["sweep", "half", "--data", "data"]) == 2
     assert "There is no golden" in capsys.readouterr().err
-    assert not (tmp_path / ".glotgate/sweep/sweep.html").exists()
+    assert "has not finished" in (tmp_path / ".glotgate/sweep/sweep.html").read_text()
+    assert set(verdicts_in(tmp_path / ".glotgate/sweep").values()) == {"incomplete"}
+
+
+def verdicts_in(folder):
+    return {path.parent.name: read(path.parent).verdict for path in folder.glob("*/results.json")}
+
+
+def test_a_killed_sweep_leaves_a_page_that_chooses_none_and_no_earlier_pass(tmp_path):
+    project, folder = Project(tmp_path, []).create(), tmp_path / "kept"
+    # As a release from before manifests left it, beside results of the user's.
+    for name in ("2-old", "3-old", "1-mine"):
+        shutil.copytree(Path(__file__).parents[1] / "report/stored/193d727", folder / name)
+    earlier = [{"results": name} for name in ("2-old", "3-old", "../data")]
+    project.write("kept/sweep.json", json.dumps({"smallest_passing": "a", "candidates": earlier}))
+    project.write("kept/3-old/notes.txt", "mine")
+
+    def write(prompt):
+        if (folder / "1-fake/results.json").exists() and "1-fake" in page.read_text():
+            sweep.kill()
+        return translate(prompt)
+
+    page, options = folder / "sweep.html", {"data": tmp_path / "data", "cells": ["flores200"]}
+    with FakeServer(**PERFECT) as server:
+        settings = tmp_path / "glotgate.toml"
+        glotgate.evaluate(server.name, endpoint=server.url, settings=settings, **options).record()
+        server.write = write
+        command = "-m glotgate.cli sweep fake fake --data data --cells flores200 --results kept"
+        command += f" --endpoint {server.url}"
+        with subprocess.Popen([sys.executable, *command.split()], cwd=tmp_path) as sweep:
+            assert sweep.wait(120) == -signal.SIGKILL
+
+    found = json.loads((folder / "sweep.json").read_text())
+    assert (found["smallest_passing"], found["waiting"]) == (None, ["fake"])
+    assert "has not finished" in page.read_text()
+    assert verdicts_in(folder) == {"1-fake": "pass", "1-mine": "pass"}
+    assert [path.name for path in folder.glob("*-old/*")] == ["notes.txt"]
 
 
 def test_the_choice_is_the_smallest_that_passes():
@@ -78,7 +125,7 @@ def test_a_warning_names_its_candidates_unless_it_holds_for_all():
     assert Sweep("old", candidates).warnings == ["a, c: Void.", "Few items."]
 
 
-@pytest.mark.parametrize(("form", "inert"), [("csv", ",'=1+1"), ("markdown", "`<img`")])
+@pytest.mark.parametrize(("form", "inert"), [("csv", ",'=1+1"), ("markdown", "`=1+1 <img src=x>")])
 def test_names_stay_text(form, inert, tmp_path, capsys):
     print_sweep(SWEEP, form, tmp_path)
     assert inert in capsys.readouterr().out.splitlines()[0]

@@ -1,9 +1,9 @@
 import errno
 import os
+import shutil
 import signal
-import subprocess
-import sys
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
@@ -12,6 +12,7 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.record_file import record_path
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.update import commit, refusal
+from tests.support.forking import exit_codes, kill_at_change
 from tests.verdict.runs import limited, quiz
 
 CELLS = [cell_of("quiz", name) for name in ("a", "b", "c")]
@@ -121,27 +122,26 @@ def test_a_full_disk_changes_nothing(golden, records, monkeypatch):
     assert files(golden.folder) == before
 
 
-KILLED_AFTER_ONE_FILE = """
-import os, pathlib, signal, sys
-from glotgate.golden.record_set import RecordSet
-from glotgate.golden.update import commit
+@pytest.mark.parametrize("model", ["tuned", "approved"], ids=["another model", "the same name"])
+def test_a_kill_at_any_moment_leaves_no_mixture_in_use_and_the_update_can_end(golden, model):
+    new = store(golden.folder.with_name("records"), runs(model, right=9))
+    mixtures = 0
+    for moment in count():
+        copy = shutil.copytree(golden.folder, golden.folder.with_name(str(moment)))
 
-def replace(staged, target):
-    os.replace(staged, target)
-    os.kill(os.getpid(), signal.SIGKILL)
+        def killed_update(moment=moment, copy=copy):
+            kill_at_change(moment, copy)
+            commit(copy, new, IDS)
 
-pathlib.Path.replace = replace
-commit(pathlib.Path(sys.argv[1]), RecordSet.open(pathlib.Path(sys.argv[2])), sys.argv[3:])
-"""
-
-
-def test_a_killed_update_is_a_mixture_that_the_same_update_mends(golden, records):
-    store(records, runs("tuned"))
-    command = [sys.executable, "-c", KILLED_AFTER_ONE_FILE, golden.folder, records, *IDS]
-    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
-    mixed = RecordSet.open(golden.folder)
-    with pytest.raises(GlotgateError, match="approved in 2 and tuned in 1"):
-        mixed.require_one_model()
-    assert refusal(mixed, runs("tuned")[0].model, IDS) is None
-    commit(mixed.folder, RecordSet.open(records), IDS)
-    assert files(golden.folder) == files(records)
+        if exit_codes(killed_update) != [-signal.SIGKILL]:
+            break
+        left = RecordSet.open(copy)
+        if left.cells not in (golden.cells, new.cells):
+            mixtures += 1
+            with pytest.raises(GlotgateError, match="interrupted"):
+                left.require_one_model()
+            assert refusal(left, runs(model)[0].model, IDS[:1])
+        assert refusal(left, runs(model)[0].model, IDS) is None
+        commit(copy, new, IDS)
+        assert files(copy) == files(new.folder)
+    assert (mixtures, files(copy)) == (2, files(new.folder))

@@ -1,5 +1,17 @@
+import shutil
+import sys
+import time
+from functools import partial
+
+import pytest
+
+import glotgate
 from glotgate.cli import main
-from tests.plugin.project import translate
+from glotgate.files import bundled
+from glotgate.verdict.waivers import read_waivers
+from tests.plugin.project import CELLS, snapshot_of, translate
+from tests.support.fake_server import arbitrary_logprob
+from tests.support.forking import exit_codes
 
 REASON = "Agreed <b>for</b> v2"
 
@@ -29,3 +41,38 @@ def test_a_waived_drop_is_released_and_shown_in_every_report(project, server, mo
         text = (project.folder / ".glotgate/results" / name).read_text()
         assert "Agreed" in text
         assert name in ("results.json", "summary.md") or "<b>for" not in text
+
+
+@pytest.fixture
+def refused(project, server, monkeypatch):
+    """Gates a model that is worse in every cell, and leaves its results."""
+    monkeypatch.chdir(project.folder)
+    server.write, server.logprob = lambda prompt: translate(prompt)[:-32], arbitrary_logprob
+    new = glotgate.evaluate(server.name, endpoint=server.url, data="data", model_identity="v2")
+    glotgate.gate(new).write(".glotgate/results")
+    return new
+
+
+def test_several_commands_at_once_all_reach_the_file_behind_a_link(project, refused):
+    (project.golden / "waivers.json").symlink_to(project.folder / "reviewed.json")
+
+    def accept(cell):
+        # A slow disk, so that each would read the file before another has written it.
+        sys.addaudithook(lambda event, _: event == "os.rename" and time.sleep(0.1))
+        sys.exit(main(["accept", "--cells", cell, "--reason", cell]))
+
+    assert exit_codes(*(partial(accept, cell) for cell in CELLS)) == [0] * 4
+    assert (project.golden / "waivers.json").is_symlink()
+    assert sorted(each.reason for each in read_waivers(project.golden)) == sorted(CELLS)
+    assert glotgate.gate(refused).verdict == "pass"
+
+
+def test_a_folder_that_is_not_the_runs_golden_is_refused(project, refused, capsys):
+    refused.record("golden/other")
+    before = snapshot_of(project.folder), snapshot_of(bundled("golden"))
+    accept = ["accept", "--lang", "Yoruba", "--reason", REASON, "--golden"]
+    for golden in ("golden/mien", "golden", "golden/other", str(bundled("golden") / "sample")):
+        assert main([*accept, golden]) == 2
+    assert "part of the glotgate package" in capsys.readouterr().err
+    assert (snapshot_of(project.folder), snapshot_of(bundled("golden"))) == before
+    assert main([*accept, str(shutil.copytree(project.golden, "elsewhere"))]) == 0

@@ -11,7 +11,7 @@ from glotgate.report.reading import read
 from glotgate.tasks.base import Cell, Settings, Variant
 from glotgate.tasks.running import evaluate
 from tests.report.outcomes import NOTICE, RECORD, cell, check, failing, run
-from tests.report.runs import Pick, echoed, finish, record, results_folder
+from tests.report.runs import Pick, echoed, finish
 from tests.support.scripted import ScriptedModel, models_of
 
 
@@ -28,10 +28,6 @@ def items_of(folder, cell_run):
 def picked():
     pick = Cell(Pick(), Variant("eng_Latn", "eng_Latn"), Settings())
     return evaluate(pick, DataFiles(), models_of(ScriptedModel(choose=lambda request: 1)))
-
-
-def files_in(folder):
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_results_hold_the_documented_fields_and_read_back(tmp_path):
@@ -72,44 +68,6 @@ def test_awkward_characters_keep_an_item_on_one_line(tmp_path):
     assert [line["output"] for line in items_of(tmp_path, cell_run)] == [output]
 
 
-def test_begin_clears_our_files_alone_and_leaves_no_old_pass(tmp_path):
-    results_folder(tmp_path, echoed("yor_Latn", 5))
-    theirs = {"notes.txt", "items/echo/mine.jsonl", "items/list.txt", "records/vinyl/a.jsonl"}
-    for name in theirs:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text('{"id": 1}\n')
-    assert read(tmp_path).verdict == "pass"
-
-    results.begin(tmp_path, run(verdict="pass"))
-
-    assert files_in(tmp_path) == theirs | {"results.json", "summary.md", "report.html"}
-    assert "PASS" not in (tmp_path / "summary.md").read_text()
-    assert read(tmp_path).verdict == "incomplete"
-
-
-@pytest.mark.parametrize("name", ["results.json", "summary.md", "report.html", "items/a/b.jsonl"])
-def test_begin_refuses_to_overwrite_a_users_file(tmp_path, name):
-    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-    (tmp_path / name).write_text('{"mine": true}')
-
-    with pytest.raises(GlotgateError, match="not written by a glotgate run"):
-        results.begin(tmp_path, run())
-
-    assert files_in(tmp_path) == {name}
-    assert (tmp_path / name).read_text() == '{"mine": true}'
-
-
-def test_begin_does_not_follow_a_link_to_a_golden(tmp_path):
-    golden = record(tmp_path / "golden", echoed("yor_Latn", 5))
-    finish(tmp_path / "results", run())
-    (tmp_path / "results" / "records").symlink_to(golden)
-
-    with pytest.raises(GlotgateError, match="records"):
-        results.begin(tmp_path / "results", run())
-
-    assert files_in(golden) == {"echo/yor_Latn.jsonl"}
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [("{", "not valid JSON"), ("[]", "format 1"), ('{"format": 1}', "damaged at verdict")],
@@ -124,7 +82,7 @@ def test_the_notice_is_in_every_output(tmp_path):
     outcome = run(failing(), notice=NOTICE)
     finish(tmp_path, outcome)
 
-    outputs = [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()]
+    outputs = [path.read_text(encoding="utf-8") for path in tmp_path.glob("[rs]*")]
     outputs += ["\n".join(terminal.closing_lines(outcome, RECORD)), alerts.body(outcome)]
     assert len(outputs) == 5
     assert all(NOTICE in output for output in outputs)

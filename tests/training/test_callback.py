@@ -1,16 +1,20 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from transformers import TrainerCallback
 
 from glotgate import GlotgateError
+from glotgate.report.folder import claimed
 from glotgate.stats.false_alarms import share_of_look
-from tests.plugin.project import Project
-from tests.training.trainers import callback_for, trainer_of
+from tests.plugin.project import Project, snapshot_of
+from tests.support.forking import exit_codes
+from tests.training.trainers import SETTINGS, callback_for, trainer_of
 
 RISE = "eval_glotgate/yor_Latn/bits_per_byte_rise"
 
@@ -27,7 +31,10 @@ class Board(TrainerCallback):
 
 @pytest.fixture
 def folder(tmp_path):
-    return Project(tmp_path, []).create().folder
+    Project(tmp_path, []).create().write("glotgate.toml", SETTINGS)
+    text = tmp_path / "data/flores200/devtest/yor_Latn.devtest"
+    shutil.copy(text, text.with_suffix(".txt"))
+    return tmp_path
 
 
 def losses(trainer):
@@ -37,9 +44,13 @@ def losses(trainer):
     ]
 
 
-@pytest.mark.parametrize(("lora", "every"), [(False, None), (True, 2)], ids=["whole", "lora"])
-def test_it_logs_each_look_and_leaves_the_losses_as_they_were(folder, lora, every):
-    board, callback = Board(), callback_for(folder, every=every)
+@pytest.mark.parametrize(
+    ("lora", "options"),
+    [(False, {"suite": "writing"}), (True, {"every": 2})],
+    ids=["whole", "lora"],
+)
+def test_it_logs_each_look_and_leaves_the_losses_as_they_were(folder, lora, options):
+    board, callback = Board(), callback_for(folder, **options)
     watched = losses(trainer_of(folder, board, callback, lora=lora))
 
     assert watched == losses(trainer_of(folder, lora=lora))
@@ -51,7 +62,7 @@ def test_it_logs_each_look_and_leaves_the_losses_as_they_were(folder, lora, ever
 
 def likelihood_in(decision):
     [cell] = decision.cells.values()
-    return next(check for check in cell.checks if check.kind == "likelihood")
+    return next(check for check in cell.checks if check.metric == "bits_per_byte")
 
 
 def rise_in(decision):
@@ -68,8 +79,64 @@ def test_it_stops_on_a_failure_and_a_resumed_training_keeps_its_starting_model(f
     trainer_of(folder, resumed).train(resume_from_checkpoint=True)
     first, second = likelihood_in(stopping.decisions[2]), likelihood_in(resumed.decisions[4])
     assert second.old == first.old
-    # Likelihood's tenth of the false alarms, and this look's part of that.
-    assert first.alpha == second.alpha == pytest.approx(0.05 * 0.1 * 0.9 / 2)
+    # The only score's 99% of the false alarms, and this look's part of that.
+    assert first.alpha == second.alpha == pytest.approx(0.05 * 0.99 * 0.9 / 2)
+    assert steps_in(folder / "out/_glotgate") == ["step-2", "step-4"]
+
+    # As a release that did not name its start left it, with a look from after the checkpoint.
+    kept, saved = folder / "out/_glotgate", folder / "out/checkpoint-2/trainer_state.json"
+    saved.write_text(saved.read_text().replace('"glotgate":', '"other":'))
+    next(kept.glob("start-*")).rename(kept / "start")
+    for manifest in list(kept.rglob("*.manifest")):
+        manifest.unlink()
+    trainer_of(folder, resumed, max_steps=3).train(resume_from_checkpoint=True)
+    assert likelihood_in(resumed.decisions[3]).old == first.old
+    assert steps_in(kept) == ["step-2", "step-3"]
+
+
+def steps_in(results):
+    return sorted(path.parent.name for path in results.glob("*/results.json"))
+
+
+def test_a_new_training_clears_the_last_ones_files_alone_and_lends_it_no_start(folder):
+    results, theirs = folder / "exp", {"start/model.safetensors", "step-4/notes.txt"}
+    for name in theirs:
+        Project(results, []).write(name, "mine")
+    saving = {"save_strategy": "steps", "save_steps": 2}
+    trainer_of(folder, callback_for(folder, results=results), **saving).train()
+    trainer_of(folder, callback_for(folder, results=results), max_steps=2).train()
+
+    assert steps_in(results) == ["step-2"]
+    assert theirs <= snapshot_of(results).keys()
+    [start] = results.glob("start-*")
+    first = trainer_of(folder, callback_for(folder, results=results))
+    with pytest.raises(GlotgateError, match="has no record of"):
+        first.train(resume_from_checkpoint=str(folder / "out/checkpoint-2"))
+    assert steps_in(results) == ["step-2"]
+    trainer_of(folder, callback_for(folder, results=results, golden=start), max_steps=1).train()
+    assert steps_in(results) == ["step-1"]
+
+
+def test_a_training_holds_its_folder_until_it_ends_or_its_thread_starts_another(folder):
+    def hook(name, trainer):
+        handler = trainer.callback_handler
+        getattr(handler, name)(trainer.args, trainer.state, trainer.control)
+
+    callbacks = [callback_for(folder, every=1) for _ in range(2)]
+    first, second = (trainer_of(folder, each) for each in callbacks)
+    hook("on_train_begin", first)
+    with ThreadPoolExecutor() as pool:
+        assert "Another run" in str(pool.submit(hook, "on_train_begin", second).exception())
+    # As in a notebook, where the first has raised and is still in memory.
+    hook("on_train_begin", second)
+    for trainer in (first, second):
+        trainer.state.global_step = 1
+        hook("on_step_end", trainer)
+    assert [each.decisions[1].verdict for each in callbacks] == ["incomplete", "pass"]
+    take = claimed(folder / "out/_glotgate").__enter__
+    assert exit_codes(take) == [1]
+    hook("on_train_end", second)
+    assert exit_codes(take) == [0]
 
 
 @pytest.mark.parametrize("planned", [1, 7])
@@ -87,7 +154,7 @@ def test_what_it_cannot_serve_is_refused_before_the_first_step(folder):
         trainer.train()
     assert trainer.state.global_step == 0
     with pytest.raises(GlotgateError, match="No check could have failed"):
-        trainer_of(folder, callback_for(folder, limit=6)).train()
+        trainer_of(folder, callback_for(folder, limit=3)).train()
     with pytest.raises(GlotgateError, match="takes no adapter"):
         callback_for(folder, adapter="x")
 
@@ -95,19 +162,8 @@ def test_what_it_cannot_serve_is_refused_before_the_first_step(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's loopback interface")
 def test_under_two_processes_one_looks_and_both_stop(folder):
     shared = os.environ | {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"MASTER_ADDR": "127.0.0.1"}
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "tests.training.trainers", folder, rank],
-            cwd=Path(__file__).parents[2],
-            env=shared | {"RANK": rank, "LOCAL_RANK": rank},
-        )
-        for rank in "01"
-    ]
-    try:
-        assert [process.wait(240) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    shared |= {"MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.training.trainers", folder]
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=shared, check=True, timeout=240)
     endings = [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in "01"]
     assert endings == [{"step": 2, "looks": [2]}, {"step": 2, "looks": []}]

@@ -1,7 +1,10 @@
-"""A tiny training that ruins its model. Run as a script, it is one of several processes."""
+"""A tiny training that ruins its model. Run as a script, it trains in two processes."""
 
 import json
+import os
 import sys
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -9,18 +12,32 @@ from peft import LoraConfig, get_peft_model
 from transformers import Trainer, TrainingArguments, default_data_collator
 
 import glotgate
+from tests.support.forking import exit_codes
 from tests.support.tiny import tiny_model, tiny_tokenizer
 
 ROWS = [{"input_ids": [200 + at % 3] * 8, "labels": [200 + at % 3] * 8} for at in range(16)]
+SETTINGS = """
+default_suite = "mine"
+
+[benchmarks.prose]
+kind = "text"
+file = "data/flores200/devtest/yor_Latn.txt"
+language = "yor_Latn"
+
+[[suites.mine.run]]
+benchmark = "prose"
+
+[[suites.writing.run]]
+benchmark = "flores200"
+variants = ["eng_Latn-yor_Latn"]
+shots = 0
+max_new_tokens = 2
+"""
 
 
 def callback_for(folder, **more):
-    options = {
-        "settings": folder / "glotgate.toml",
-        "data": folder / "data",
-        "change": "conversion",
-    }
-    return glotgate.GateCallback(cells=["flores200/*yor_Latn"], **options | more)
+    options = {"settings": folder / "glotgate.toml", "data": folder / "data"}
+    return glotgate.GateCallback(change="conversion", **options | more)
 
 
 def trainer_of(folder, *callbacks, lora=False, **changes):
@@ -41,8 +58,8 @@ def trainer_of(folder, *callbacks, lora=False, **changes):
     )
 
 
-if __name__ == "__main__":
-    folder, rank = Path(sys.argv[1]), int(sys.argv[2])
+def train_as(rank, folder):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
     store = (folder / "store").as_uri()
     torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
     callback = callback_for(folder, stop=True)
@@ -50,3 +67,10 @@ if __name__ == "__main__":
     trainer.train()
     ending = {"step": trainer.state.global_step, "looks": list(callback.decisions)}
     (folder / f"rank-{rank}.json").write_text(json.dumps(ending))
+
+
+if __name__ == "__main__":
+    # Importing is most of the cost, so both processes share one import.
+    import_module("glotgate.models.local.backend")
+    import_module("glotgate.training.callback")
+    sys.exit(any(exit_codes(*(partial(train_as, rank, Path(sys.argv[1])) for rank in (0, 1)))))

@@ -8,6 +8,8 @@ from pathlib import Path
 from glotgate.cli.selection import project_of
 from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
+from glotgate.files import bundled
+from glotgate.golden.record_set import RecordSet
 from glotgate.report import phrasing
 from glotgate.report.folder import DEFAULT_FOLDER
 from glotgate.report.reading import read
@@ -24,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise GlotgateError("--reason is empty. Say why this drop may be released.")
     if outcome.model is None or outcome.recording:
         raise GlotgateError("That run gated no model. Run the gate, and then accept what it found.")
-    golden = arguments.golden or project.root / "golden" / outcome.suite
+    golden = _golden_of(outcome, arguments.golden, project.root / "golden" / outcome.suite)
     if outcome.differences and not (arguments.cells or arguments.lang):
         return _accept_declared(outcome, golden, arguments.reason)
     if "weights" not in outcome.model.identity:
@@ -49,6 +51,20 @@ def run(arguments: argparse.Namespace) -> int:
     lines.append(f"Commit {path} for review, and run the gate again.")
     print(*map(phrasing.printable, lines), sep="\n")
     return 0
+
+
+def _golden_of(outcome: RunOutcome, named: Path | None, usual: Path) -> Path:
+    """The suite's usual folder may hold another model or none, since a baseline reads it too."""
+    golden = named or usual
+    if golden.resolve().is_relative_to(bundled("golden").resolve()):
+        raise GlotgateError(
+            f"{golden} is part of the glotgate package. Run the gate in a project of your own."
+        )
+    if golden.resolve() != usual.resolve():
+        held, wanted = RecordSet.open(golden).cells.values(), outcome.golden_model
+        if not any(wanted is None or cell.model.identity == wanted.identity for cell in held):
+            raise GlotgateError(f"{golden} is not the golden of that run. Check --golden.")
+    return golden
 
 
 def _accept_declared(outcome: RunOutcome, golden: Path, reason: str) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 from glotgate.pipeline.bisection import Bisection, bisect, checkpoints_in
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import series
-from glotgate.report import phrasing
-from glotgate.report.folder import claimed, default_folder
+from glotgate.report import causes, phrasing
+from glotgate.report.folder import claimed, clear_parts, default_folder, parts_of, void_parts
 from glotgate.report.terminal import safe_lines
 from glotgate.verdict.outcomes import RunOutcome
 
@@ -20,21 +20,22 @@ ASSUMPTION = (
 
 
 def run(arguments: argparse.Namespace) -> int:
-    checkpoints = checkpoints_in(arguments.folder)
     folder = arguments.results or default_folder(arguments.settings, "bisect")
-    options = RunOptions.parsed(arguments, results=folder)
     tried: dict[Path, RunOutcome] = {}
-    with claimed(folder), series(options, keep_base=True) as models:
+    with claimed(folder):
+        earlier = parts_of(folder, [path.name for path in folder.glob("checkpoint-*")])
+        void_parts(folder, earlier)
+        checkpoints = checkpoints_in(arguments.folder)
+        with series(RunOptions.parsed(arguments, results=folder), keep_base=True) as models:
+            clear_parts(folder, earlier)
 
-        def trial(checkpoint: Path, cells: Collection[str] | None) -> RunOutcome:
-            decision = models.gated(str(checkpoint), cells)
-            decision.write(folder / checkpoint.name)
-            tried[checkpoint] = outcome = decision.outcome
-            said = f"{checkpoint}: {outcome.verdict}, {phrasing.tally(outcome)}"
-            print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
-            return outcome
+            def trial(checkpoint: Path, cells: Collection[str] | None) -> RunOutcome:
+                tried[checkpoint] = outcome = models.gated(str(checkpoint), checkpoint.name, cells)
+                said = f"{checkpoint}: {outcome.verdict}, {phrasing.tally(outcome)}"
+                print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
+                return outcome
 
-        found = bisect(checkpoints, trial)
+            found = bisect(checkpoints, trial)
     if arguments.json:
         fields = {"format": 1, **vars(found), "assumption": ASSUMPTION}
         fields["notice"] = tried[checkpoints[-1]].notice
@@ -59,9 +60,7 @@ def _lines(
         )
         yield f"The last checkpoint, {found.last_good}, passes, so there is no break to find."
         return
-    outcome = tried[found.first_bad]
-    yield from (f"{cell.id}: {phrasing.cause(cell)}" for cell in phrasing.troubled(outcome))
-    yield from (f"{c.subject}: {phrasing.describe(c)}" for c in phrasing.blocking(outcome.checks))
+    yield from causes.of(tried[found.first_bad])
     yield f"Report: {folder / found.first_bad.name / 'report.html'}"
     if found.undecided:
         names = phrasing.some([path.name for path in found.undecided])

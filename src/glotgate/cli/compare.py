@@ -13,10 +13,11 @@ from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.registry import METRICS
 from glotgate.pipeline.api import gate
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.plan import require_outside
 from glotgate.pipeline.stored import compare, open_stored
-from glotgate.report import phrasing
+from glotgate.report import causes, phrasing
 from glotgate.report.comparison import CellChange, Comparison, Grouping, changes_table
-from glotgate.report.folder import claimed, default_folder
+from glotgate.report.folder import claimed, default_folder, void
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.report.tables import Table, markdown, write_csv
 from glotgate.report.terminal import safe_lines
@@ -32,6 +33,8 @@ COLUMNS = [
 def run(arguments: argparse.Namespace) -> int:
     if arguments.new[1:]:
         return _several(arguments)
+    if arguments.results:
+        _void_results(arguments)
     project = project_of(arguments)
     old = open_stored(arguments.old)
     new = open_stored(arguments.new[0]).opened_in(project, arguments.data)
@@ -46,6 +49,14 @@ def run(arguments: argparse.Namespace) -> int:
         cell, reason = next(iter(comparison.not_comparable.items()))
         raise GlotgateError(f"No cell can be compared. For example, {cell}: {reason}.")
     return 0 if decision else 1
+
+
+def _void_results(arguments: argparse.Namespace) -> None:
+    """A comparison that cannot be made must not leave an earlier one's verdict."""
+    for stored in (arguments.old, *arguments.new):
+        require_outside(stored, arguments.results)
+    with claimed(arguments.results):
+        void(arguments.results)
 
 
 def _gated(path: Path, arguments: argparse.Namespace) -> Decision:
@@ -106,7 +117,7 @@ def _opening(comparison: Comparison) -> list[str]:
 
 def _verdict(outcome: RunOutcome) -> list[str]:
     verdict = f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"
-    return [*phrasing.how_gated(outcome), *filter(None, [phrasing.why(outcome)]), verdict]
+    return [*phrasing.how_gated(outcome), *causes.of(outcome)[:3], verdict]
 
 
 def _text(comparison: Comparison, outcome: RunOutcome) -> None:

@@ -11,25 +11,27 @@ from glotgate.errors import GlotgateError
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import folder_name, series
 from glotgate.report import phrasing
-from glotgate.report.folder import claimed, default_folder
+from glotgate.report.adoption import earlier_candidates
+from glotgate.report.folder import claimed, clear_parts, default_folder, parts_of, void_parts
 from glotgate.report.sweep import Candidate, Sweep
 
 
 def run(arguments: argparse.Namespace) -> int:
     folder = arguments.results or default_folder(arguments.settings, "sweep")
-    candidates = []
     with claimed(folder):
-        void_sweep(folder)
-        options = RunOptions.parsed(arguments, results=folder)
-        with series(options) as models:
-            for number, model in enumerate(arguments.models, start=1):
-                decision, name = models.gated(model), folder_name(number, model)
-                decision.write(folder / name)
-                candidates.append(Candidate(model, decision.outcome, name))
-                print(phrasing.printable(f"{model}: {decision.outcome.verdict}"), file=sys.stderr)
-            golden = models.plan.golden.model
-        sweep = Sweep(options.baseline or (golden.name if golden else ""), candidates)
+        earlier = _void(folder)
+        sweep = Sweep(arguments.baseline or "the golden", [], waiting=arguments.models)
         write_sweep(folder, sweep)
+        with series(RunOptions.parsed(arguments, results=folder)) as models:
+            clear_parts(folder, earlier)
+            golden = models.plan.golden.model
+            baseline = arguments.baseline or (golden.name if golden else "")
+            for number, model in enumerate(arguments.models, start=1):
+                name = folder_name(number, model)
+                candidate = Candidate(model, models.gated(model, name), name)
+                sweep = Sweep(baseline, [*sweep.candidates, candidate], arguments.models[number:])
+                write_sweep(folder, sweep)
+                print(phrasing.printable(f"{model}: {candidate.outcome.verdict}"), file=sys.stderr)
     print_sweep(sweep, arguments.format, folder)
     return 0 if sweep.smallest_passing else 1
 
@@ -42,5 +44,18 @@ def void_after_refusal(given: Sequence[str]) -> None:
             flag, nargs="?", type=lambda text: Path(text).expanduser() if text else None
         )
     arguments, _ = parser.parse_known_args(given)
-    with suppress(GlotgateError, OSError):
-        void_sweep(arguments.results or default_folder(arguments.settings, "sweep"))
+    folder = arguments.results or default_folder(arguments.settings, "sweep")
+    if folder.is_dir():
+        with suppress(GlotgateError, OSError), claimed(folder):
+            _void(folder)
+
+
+def _void(folder: Path) -> list[str]:
+    """Returns the earlier candidates' subfolders. Their records stay until the options hold."""
+    usual = earlier_candidates(folder)
+    if folder.match(".glotgate/sweep"):
+        usual += [path.name for path in folder.glob("[1-9]*-*")]
+    earlier = parts_of(folder, usual)
+    void_sweep(folder)
+    void_parts(folder, earlier)
+    return earlier

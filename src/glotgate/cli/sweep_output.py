@@ -3,34 +3,31 @@
 import json
 from pathlib import Path
 
-from glotgate.errors import GlotgateError
-from glotgate.files import write_whole
+from glotgate.manifest import Manifest
 from glotgate.report import page
-from glotgate.report.folder import MARK
+from glotgate.report.folder import SWEEP, SWEEP_FILES, SWEEP_PAGE, manifest_of
 from glotgate.report.sweep import Sweep
 from glotgate.report.tables import markdown, write_csv
 from glotgate.report.terminal import MOST_WARNINGS, safe_lines
 
-PAGE, DATA = "sweep.html", "sweep.json"
-
 
 def void_sweep(folder: Path) -> None:
     """An earlier sweep's choice must not stand if this one is stopped."""
-    for path, mark in ((folder / DATA, '"smallest_passing"'), (folder / PAGE, MARK)):
-        if path.exists() and mark.encode() not in path.read_bytes():
-            raise GlotgateError(f"{path} was not written by glotgate. Choose another --results.")
-        path.unlink(missing_ok=True)
+    manifest = manifest_of(folder)
+    manifest.withdraw(SWEEP_FILES)
+    manifest.require_free(SWEEP_FILES)
 
 
 def write_sweep(folder: Path, sweep: Sweep) -> None:
-    write_whole(folder / PAGE, page.render_sweep(sweep))
-    write_whole(folder / DATA, _json(sweep) + "\n")
+    manifest = Manifest(folder)
+    manifest.write(SWEEP_PAGE, page.render_sweep(sweep))
+    manifest.write(SWEEP, _json(sweep) + "\n")
 
 
 def print_sweep(sweep: Sweep, form: str, folder: Path) -> None:
     table = sweep.table()
     warnings = [f"Warning: {text}" for text in sweep.warnings[:MOST_WARNINGS]]
-    closing = [*warnings, *sweep.notes, f"Page: {folder / PAGE}", sweep.conclusion]
+    closing = [*warnings, *sweep.notes, f"Page: {folder / SWEEP_PAGE}", sweep.conclusion]
     if form == "json":
         print(_json(sweep))
     elif form == "csv":

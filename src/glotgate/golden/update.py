@@ -10,7 +10,8 @@ from glotgate.errors import GlotgateError, some
 from glotgate.files import locked
 from glotgate.golden.record import Header
 from glotgate.golden.record_file import dumps, record_path
-from glotgate.golden.record_set import RecordSet
+from glotgate.golden.record_set import UNFINISHED_UPDATE, RecordSet
+from glotgate.manifest import Manifest
 from glotgate.models.interface import ModelInfo
 
 
@@ -39,6 +40,9 @@ def commit(
         return []
     if absent := [cell_id for cell_id in chosen if cell_id not in run.cells]:
         raise GlotgateError(f"The golden is unchanged: the run has no record of {some(absent)}.")
+    folder = folder.resolve() if folder.is_symlink() else folder
+    if any(name.startswith(f"{folder.name}/") for name in Manifest(folder.parent).files()):
+        raise GlotgateError(f"{folder} belongs to a run's results, which the next run clears.")
     try:
         with locked(folder.parent):
             # Another process may have written to the folder while the cells ran.
@@ -76,7 +80,7 @@ def _mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[
         if cell.id not in chosen and cell.model.identity != identity
     ]
     if not left:
-        return None
+        return _left_unfinished(golden, chosen)
     theirs = left[0].model
     keys = [
         key
@@ -90,6 +94,14 @@ def _mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[
         "cells that you no longer run or name them in the policy's `retired`, or record into "
         "another folder with --golden."
     )
+
+
+def _left_unfinished(golden: RecordSet, chosen: Collection[str]) -> str | None:
+    if golden.folder and (note := golden.folder / UNFINISHED_UPDATE).exists():
+        begun = note.read_text("utf-8").splitlines()
+        if left := [id_ for id_ in begun if id_ in golden.cells and id_ not in chosen]:
+            return f"An update of {some(left)} was interrupted. Record those cells too."
+    return None
 
 
 def _shrinks(cell: Header, items: int) -> str:
@@ -115,18 +127,21 @@ def _create(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
 def _replace_all(folder: Path, run: RecordSet, cell_ids: list[str]) -> None:
     """Stage every file before replacing any, so that a full disk changes nothing."""
     targets = {cell_id: record_path(folder, cell_id) for cell_id in cell_ids}
-    state = "is unchanged"
+    # Records alone cannot show a mixture of two models that go by one name.
+    note, state = folder / UNFINISHED_UPDATE, "is unchanged"
     try:
         for cell_id, target in targets.items():
             _write_durably(_staged(target), run, cell_id)
+        _staged(note).write_text("\n".join(cell_ids), "utf-8")
         state = "is partly updated, and the same command will finish it"
-        for target in targets.values():
+        for target in (note, *targets.values()):
             _staged(target).replace(target)
         run.store_declaration(folder)
+        note.unlink()
     except OSError as error:
         raise GlotgateError(f"Cannot write to {folder}: {error}. The golden {state}.") from error
     finally:
-        for target in targets.values():
+        for target in (note, *targets.values()):
             with suppress(OSError):
                 _staged(target).unlink()
 

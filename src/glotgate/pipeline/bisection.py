@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.report import phrasing
+from glotgate.report import causes, phrasing
 from glotgate.verdict.outcomes import RunOutcome
 
 _MARKS = ("config.json", "adapter_config.json")
@@ -47,9 +47,8 @@ def bisect(checkpoints: Sequence[Path], trial: Trial) -> Bisection:
     if last.verdict == "pass":
         return Bisection(last_good=checkpoints[-1])
     if last.verdict == "incomplete":
-        raise GlotgateError(
-            f"The last checkpoint, {checkpoints[-1]}, is incomplete. {phrasing.why(last)}"
-        )
+        said = [f"The last checkpoint, {checkpoints[-1]}, is incomplete.", *causes.of(last)[:1]]
+        raise GlotgateError(" ".join(said))
     found = Bisection(first_bad=checkpoints[-1], cells=_failing_cells(last))
     suspects = list(checkpoints[:-1])
     while untried := [each for each in suspects if each not in found.undecided]:

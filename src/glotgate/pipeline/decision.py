@@ -83,7 +83,7 @@ class Decision:
         for kept in filter(None, (self.old.folder, self.new.folder, self.options.pinned)):
             require_outside(kept, path)
         with claimed(path):
-            results.begin(path, self.outcome)
+            results.begin(path, self.outcome, self.new.cells)
             for record in filter(None, map(self.new.read, self.new.cells)):
                 results.write_cell(path, record, self.facts.runs.get(record.header.id))
             self.publish(path, None)

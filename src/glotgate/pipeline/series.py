@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
+from glotgate.manifest import Manifest
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import STDERR, Run, gated
+from glotgate.verdict.outcomes import RunOutcome
 
 if TYPE_CHECKING:
     from glotgate.models.local.kept_base import KeptBase
@@ -27,17 +29,19 @@ class Series:
         self._keeps_base = keep_base and not options.ray and options.backend != "vllm"
         self._base: KeptBase | None = None
 
-    def gated(self, model: str, cells: Collection[str] | None = None) -> Decision:
-        """A model that cannot be run is `incomplete`, so that the series goes on."""
+    def gated(self, model: str, name: str, cells: Collection[str] | None = None) -> RunOutcome:
+        """Its results go in the subfolder `name`. One that cannot be run is `incomplete`."""
         plan = replace(
             self.plan,
             options=self.plan.options.for_model(model),
             cells=[cell for cell in self.plan.cells if cells is None or cell.id in cells],
         )
         try:
-            return gated(plan, self._on_kept_base(plan, Path(model)), STDERR)
+            decision = gated(plan, self._on_kept_base(plan, Path(model)), STDERR)
         except GlotgateError as error:
-            return Decision.refused(plan, str(error))
+            decision = Decision.refused(plan, str(error))
+        decision.write(Manifest(plan.results).subfolder(name))
+        return decision.outcome
 
     def _on_kept_base(self, plan: Plan, folder: Path) -> InMemory | None:
         if not self._keeps_base or not (folder / "adapter_config.json").is_file():

@@ -10,7 +10,6 @@ import pytest
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
 from glotgate.report import folder as results_folder
-from glotgate.verdict.outcomes import RunOutcome
 
 _HELD = pytest.StashKey[set[Path]]()
 _GATING = {"--model", "--suite", "--release", "--endpoint", "--results", "--golden", "--change"}
@@ -37,11 +36,7 @@ def claim_early(config: pytest.Config) -> None:
             folder = results_named(config)
             if folder.exists():
                 claim(config, folder)
-                suite = _value(arguments, "--suite") or "unknown"
-                reasons = [results_folder.UNFINISHED]
-                results_folder.void(
-                    folder, RunOutcome(verdict="incomplete", suite=suite, reasons=reasons)
-                )
+                results_folder.void(folder, _value(arguments, "--suite") or "unknown")
                 _remove_junit(config, _value(arguments, "--junitxml", "--junit-xml"))
 
 

@@ -22,7 +22,7 @@ from glotgate.plugin.record_command import accept_command, record_command
 from glotgate.plugin.shared_folder import SharedFolder
 from glotgate.report import alerts, results, terminal
 from glotgate.report.advice import Commands
-from glotgate.report.folder import earlier_files
+from glotgate.report.folder import VERDICT_FILES, manifest_of
 from glotgate.verdict.decision import RunFacts
 from glotgate.verdict.outcomes import RunOutcome
 from glotgate.verdict.policy import Policy
@@ -39,7 +39,7 @@ def report_false_start(config: pytest.Config, reason: str) -> None:
     folder = results_named(config)
     claim(config, folder)
     # Records and items stay: the cause may be that the golden is in this folder.
-    earlier_files(folder)
+    manifest_of(folder).require_free(VERDICT_FILES)
     decision.publish(folder, None)
     alerts.notify(decision.outcome, alert_targets(config))
 
@@ -82,7 +82,7 @@ class Controller:
             return
         run = self._run = Run(plan, selected or [])
         claim(self._config, plan.results)
-        results.begin(plan.results, run.decision().outcome)
+        results.begin(plan.results, run.decision().outcome, selected or ())
         self._may_write = True
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
         self._running.callback(signal.signal, signal.SIGTERM, usual)

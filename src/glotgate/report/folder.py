@@ -1,22 +1,25 @@
-"""Whose the results folder is: telling our files from a user's, and this run from another.
+"""A results folder belongs to one run, which first voids and then clears the one before.
 
 It is used before anything else can fail, so it imports only what is quick.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.files import find_settings, locked, write_whole
+from glotgate.files import find_settings, locked
+from glotgate.manifest import Manifest
 from glotgate.verdict.outcomes import RunOutcome
 
 DEFAULT_FOLDER = Path(".glotgate", "results")
 RESULTS, PAGE, SUMMARY = "results.json", "report.html", "summary.md"
+VERDICT_FILES = (RESULTS, SUMMARY, PAGE)
+SWEEP, SWEEP_PAGE = SWEEP_FILES = ("sweep.json", "sweep.html")
 ITEMS, RECORDS = "items", "records"
-# Near the top of both pages.
+# Near the top of each page.
 MARK = "<!-- written by glotgate -->"
 UNFINISHED = "The run has not finished: it is still going, or it was stopped."
 
@@ -50,69 +53,59 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def void(folder: Path, outcome: RunOutcome) -> None:
+def manifest_of(folder: Path) -> Manifest:
+    manifest = Manifest(folder)
+    if not manifest.path.exists():
+        from glotgate.report.adoption import earlier_files
+
+        manifest.adopt(list(earlier_files(folder)))
+    return manifest
+
+
+def void(folder: Path, suite: str = "unknown") -> None:
     """Replace each file of ours that tells of an earlier verdict with one that approves nothing."""
+    outcome = RunOutcome(verdict="incomplete", suite=suite, reasons=[UNFINISHED])
     words = f"glotgate INCOMPLETE: {UNFINISHED}"
     texts = {
         RESULTS: json.dumps(asdict(outcome), indent=1),
         SUMMARY: f"{MARK}\n## {words}",
         PAGE: f"<!doctype html>\n{MARK}\n<title>INCOMPLETE</title><h1>{words}</h1>",
     }
-    standing = [folder / name for name in texts if _is_ours(folder / name)]
+    manifest = manifest_of(folder)
     # All go before any is written: a full disk must not leave one standing.
-    remove(folder, standing)
-    for path in standing:
-        with suppress(OSError):
-            write_whole(path, texts[path.name] + "\n")
+    for name in manifest.withdraw(texts):
+        with suppress(GlotgateError):
+            manifest.write(name, texts[name] + "\n")
 
 
-def earlier_files(folder: Path) -> list[Path]:
-    """An earlier run's items and records. Refuses a folder with another's files."""
-    pages = [path for path in (folder / PAGE, folder / SUMMARY) if path.exists()]
-    trees = [path for path in (folder / ITEMS, folder / RECORDS) if path.exists()]
-    foreign = [path for path in pages if not _is_ours(path)]
-    foreign += [path for path in trees if path.is_symlink() or not path.is_dir()]
-    if (folder / RESULTS).exists():
-        foreign += [] if _is_ours(folder / RESULTS) else [folder / RESULTS]
-    elif not pages:
-        foreign += [path for path in trees if any(part.is_file() for part in path.rglob("*"))]
-    if foreign:
-        raise GlotgateError(
-            f"{foreign[0]} was not written by a glotgate run, and would be overwritten. "
-            "Move it, or choose another --results."
-        )
-    return [path for tree in trees for path in tree.glob("*/**/*") if _is_cell_file(path)]
+def void_parts(folder: Path, names: Iterable[str]) -> None:
+    """Parts are the subfolders of a sweep, a bisection or a training: one for each model."""
+    for part in _each_held(folder, names):
+        void(part)
 
 
-def remove(folder: Path, paths: list[Path]) -> None:
-    for path in paths:
-        try:
-            path.unlink(missing_ok=True)
-        except OSError as error:
-            raise GlotgateError(f"Cannot remove {path}: {error.strerror}.") from error
-    for parent in {path.parent for path in paths} - {folder}:
-        with suppress(OSError):  # It still holds something.
-            parent.rmdir()
+def clear_parts(folder: Path, names: Iterable[str]) -> None:
+    cleared = list(names)
+    for part in _each_held(folder, cleared):
+        manifest = manifest_of(part)
+        manifest.withdraw(VERDICT_FILES)
+        manifest.remove(manifest.files())
+        with suppress(OSError):  # The user keeps something there.
+            part.rmdir()
+    Manifest(folder).forget(cleared)
 
 
-def _is_ours(path: Path) -> bool:
-    """A crash can leave an empty file, and nothing is lost with that."""
-    with suppress(OSError, ValueError, RecursionError), path.open("rb") as file:
-        opening = file.read(200)
-        if path.name != RESULTS or not opening.strip():
-            return MARK.encode() in opening or not opening.strip()
-        return _has_keys(opening + file.read(), {"format", "verdict", "cells"})
-    return False
+def parts_of(folder: Path, usual: Iterable[str]) -> list[str]:
+    """`usual` are the names of those that a release from before manifests may have left."""
+    manifest = manifest_of(folder)
+    for name in usual:
+        if (folder / name / RESULTS).is_file() and not Manifest(folder / name).path.exists():
+            manifest.subfolder(name)
+    return manifest.subfolders()
 
 
-def _is_cell_file(path: Path) -> bool:
-    with suppress(OSError, ValueError), path.open("rb") as file:
-        first = file.readline()
-        item, record = {"id", "shots_dropped", "counts"}, {"format", "model"}
-        return path.suffix == ".jsonl" and (_has_keys(first, item) or _has_keys(first, record))
-    return False
-
-
-def _has_keys(text: bytes, keys: set[str]) -> bool:
-    fields = json.loads(text)
-    return isinstance(fields, dict) and keys <= fields.keys()
+def _each_held(folder: Path, names: Iterable[str]) -> Iterator[Path]:
+    for name in names:
+        if (folder / name).is_dir():
+            with claimed(folder / name):
+                yield folder / name

@@ -3,16 +3,18 @@
 import json
 import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.files import write_whole
+from glotgate.golden.declared_file import DECLARED_FILE
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_file import dumps, record_path
 from glotgate.golden.record_set import RecordSet
+from glotgate.manifest import Manifest
 from glotgate.report import folder as ours
 from glotgate.report.advice import Commands
 from glotgate.report.history import Drift
@@ -20,15 +22,22 @@ from glotgate.tasks.base import CellRun, Item, Response
 from glotgate.verdict.outcomes import RunOutcome, as_json
 
 
-def begin(folder: Path, outcome: RunOutcome) -> None:
+def begin(folder: Path, outcome: RunOutcome, cell_ids: Collection[str] = ()) -> None:
     """Clear an earlier run, leaving a verdict that holds if this one is killed."""
-    earlier = ours.earlier_files(folder)
+    ours.void(folder, outcome.suite)
+    manifest = Manifest(folder)
+    # Any other record there would be read as this run's.
+    records = [
+        *folder.glob(f"{ours.RECORDS}/[!.]*/[!.]*.jsonl"),
+        folder / ours.RECORDS / DECLARED_FILE,
+    ]
+    needed = [*ours.VERDICT_FILES, *(str(path.relative_to(folder)) for path in records)]
+    manifest.require_free([*needed, *map(_items_name, cell_ids), *map(_record_name, cell_ids)])
     unfinished = replace(
         outcome, verdict="incomplete", cells=[], checks=[], reasons=[ours.UNFINISHED]
     )
-    ours.void(folder, unfinished)
-    _write(folder / ours.RESULTS, _json(as_json(unfinished), indent=1))
-    ours.remove(folder, earlier)
+    _write(folder, ours.RESULTS, _json(as_json(unfinished), indent=1))
+    manifest.remove(set(manifest.files()) - {*ours.VERDICT_FILES, *ours.SWEEP_FILES})
 
 
 def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
@@ -36,13 +45,14 @@ def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
     if run and record.header.store_outputs:
         answered = zip(run.questions, run.responses.each, strict=True)
         lines = [_item(question.item, response) for question, response in answered]
-        _write(folder / ours.ITEMS / f"{run.cell.id}.jsonl", "".join(map(_json, lines)))
-    _write(record_path(folder / ours.RECORDS, record.header.id), dumps(record))
+        _write(folder, _items_name(run.cell.id), "".join(map(_json, lines)))
+    _write(folder, _record_name(record.header.id), dumps(record))
 
 
 def write_declaration(folder: Path, records: RecordSet) -> None:
     try:
-        records.store_declaration(folder / ours.RECORDS)
+        with Manifest(folder).writing() as scratch:
+            records.store_declaration(scratch / ours.RECORDS)
     except OSError as error:
         raise GlotgateError(f"Cannot write in {folder}: {error.strerror}.") from error
 
@@ -52,15 +62,12 @@ def finish(folder: Path, outcome: RunOutcome, drift: Drift, commands: Commands |
     from glotgate.report import page, summary
 
     try:
-        _write(folder / ours.PAGE, page.render(outcome, drift, commands))
-        _write(folder / ours.SUMMARY, summary.render(outcome, drift, commands))
-        _write(folder / ours.RESULTS, _json(as_json(outcome), indent=1))
+        _write(folder, ours.PAGE, page.render(outcome, drift, commands))
+        _write(folder, ours.SUMMARY, summary.render(outcome, drift, commands))
+        _write(folder, ours.RESULTS, _json(as_json(outcome), indent=1))
     except BaseException:
         with suppress(GlotgateError):
-            unfinished = RunOutcome(
-                verdict="incomplete", suite=outcome.suite, reasons=[ours.UNFINISHED]
-            )
-            ours.void(folder, unfinished)
+            ours.void(folder, outcome.suite)
         raise
 
 
@@ -94,10 +101,13 @@ def _finite(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write(path: Path, text: str) -> None:
-    try:
-        write_whole(path, text)
-    except OSError as error:
-        raise GlotgateError(
-            f"Cannot write {path}: {error.strerror}. Make room, or choose another --results."
-        ) from error
+def _items_name(cell_id: str) -> str:
+    return f"{ours.ITEMS}/{cell_id}.jsonl"
+
+
+def _record_name(cell_id: str) -> str:
+    return str(record_path(Path(ours.RECORDS), cell_id))
+
+
+def _write(folder: Path, name: str, text: str) -> None:
+    Manifest(folder).write(name, text)

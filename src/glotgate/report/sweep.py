@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from glotgate.report import phrasing
+from glotgate.report import causes, phrasing
 from glotgate.report.signals import Signal, by_language
 from glotgate.report.tables import Table
 from glotgate.verdict.outcomes import RunOutcome, verdict_of, worst
@@ -75,6 +75,8 @@ class Point(NamedTuple):
 class Sweep:
     baseline: str
     candidates: Sequence[Candidate]
+    # The names of those that are not gated yet. One of them may be smaller, so none is chosen.
+    waiting: Sequence[str] = ()
 
     @cached_property
     def by_likelihood(self) -> bool:
@@ -98,10 +100,15 @@ class Sweep:
         def order(each: Candidate) -> tuple[float, float]:
             return each.outcome.model_bytes or float("inf"), self.damage(each) or 0.0
 
-        return min(passing, key=order, default=None)
+        return None if self.waiting else min(passing, key=order, default=None)
 
     @property
     def conclusion(self) -> str:
+        if self.waiting:
+            return (
+                "The sweep has not finished: it is still going, or it was stopped. "
+                f"Not gated: {phrasing.some(self.waiting)}."
+            )
         if (best := self.smallest_passing) is None:
             return "No candidate passes."
         if best.outcome.model_bytes is None:
@@ -121,9 +128,7 @@ class Sweep:
         if any(each.outcome.partial and each.outcome.verdict == "pass" for each in self.candidates):
             notes.append("These runs are partial, and do not cover the suite.")
         for each in self.candidates:
-            said = [phrasing.why(each.outcome)] * (
-                each.outcome.verdict != "pass"
-            ) + phrasing.waivers(each.outcome)
+            said = [*causes.of(each.outcome)[:1], *phrasing.waivers(each.outcome)]
             notes += [f"{each.name}: {phrasing.shorten(text, 300)}" for text in said]
         return list(dict.fromkeys(notes))
 
@@ -173,6 +178,7 @@ class Sweep:
             "format": 1,
             "baseline": self.baseline,
             "smallest_passing": best.name if best else None,
+            "waiting": list(self.waiting),
             "damage": "bits_per_byte" if self.by_likelihood else "score",
             "notes": self.notes,
             "warnings": self.warnings,

@@ -2,10 +2,14 @@
 
 import inspect
 import math
+import threading
+import uuid
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
@@ -15,15 +19,18 @@ from glotgate.errors import GlotgateError
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
-from glotgate.report import phrasing
+from glotgate.report import causes, phrasing
+from glotgate.report.folder import claimed
 from glotgate.stats.false_alarms import share_of_look
-from glotgate.training.looks import LOG, PREFIX, TrainingGate, figures_of
+from glotgate.training.looks import LOG, PREFIX, UNNAMED_START, TrainingGate, figures_of
 
 ResultT = TypeVar("ResultT")
 # The Trainer uploads nothing whose name starts with "_", and the results hold benchmark text.
 FOLDER = "_glotgate"
 _NOT_FOR_TRAINING = {"model", "revision", "adapter", "dtype", "endpoint", "ray", "backend"}
 _NOT_FOR_TRAINING |= {"baseline", "release", "recording", "pinned", "history"}
+# By folder and thread.
+_HOLDERS: "WeakValueDictionary[tuple[Path, int], GateCallback]" = WeakValueDictionary()
 
 
 class GateCallback(TrainerCallback):
@@ -44,6 +51,8 @@ class GateCallback(TrainerCallback):
         self._stop, self._every, self._tokenizer = stop, every, tokenizer
         self._gate: TrainingGate | None = None
         self._looked_at: int | None = None
+        self._held = ExitStack()
+        self._state: TrainerState | None = None
         # By step, in the main process.
         self.decisions: dict[int, Decision] = {}
 
@@ -52,10 +61,31 @@ class GateCallback(TrainerCallback):
     ) -> None:
         _require_whole_weights(args)
         folder = self._options.results or Path(args.output_dir or ".").absolute() / FOLDER
-        gate, model = TrainingGate(self._options, folder), self._model(kwargs)
+        model, step = self._model(kwargs), state.global_step
         share = share_of_look(1, self._planned_looks(args, state))
-        _in_main_process(state, lambda: gate.begin(model, share, resuming=state.global_step > 0))
-        self._gate, self._looked_at, self.decisions = gate, state.global_step, {}
+        # Checkpoints save this, so a resumed training finds its own starting model or none.
+        saved: Any = state.stateful_callbacks
+        fresh = UNNAMED_START if step else f"start-{uuid.uuid4().hex[:12]}"
+        start = saved["glotgate"] = _in_main_process(state, lambda: saved.get("glotgate", fresh))
+        gate = TrainingGate(self._options, folder, start)
+
+        def begun() -> None:
+            with ExitStack() as stack:
+                self._take(folder, state, stack)
+                gate.begin(model, share, step)
+                self._held = stack.pop_all()
+
+        _in_main_process(state, begun)
+        self._gate, self._looked_at, self.decisions = gate, step, {}
+
+    def _take(self, folder: Path, state: TrainerState, stack: ExitStack) -> None:
+        """A training that raised never ended, and a notebook keeps it alive with its lock."""
+        place = (folder.resolve(), threading.get_ident())
+        if (earlier := _HOLDERS.get(place)) and earlier._state is not state:
+            earlier._held.close()
+        self._held.close()
+        stack.enter_context(claimed(folder))
+        _HOLDERS[place], self._state = self, state
 
     def on_evaluate(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
@@ -76,6 +106,7 @@ class GateCallback(TrainerCallback):
         if not args.load_best_model_at_end:
             self._look(args, state, control, kwargs)
         self._gate = None
+        self._held.close()
 
     def _look(
         self,
@@ -96,7 +127,7 @@ class GateCallback(TrainerCallback):
             share = share_of_look(number, self._planned_looks(args, state))
             decision = self.decisions[step] = gate.look(self._model(given), step, share)
             if not decision:
-                why = phrasing.printable(phrasing.why(decision.outcome))
+                why = phrasing.printable(" ".join(causes.of(decision.outcome)[:1]))
                 LOG.warning("glotgate at step %s: %s. %s", step, decision.verdict, why)
             return figures_of(decision.outcome)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints, ValidationError
 
 from glotgate.errors import GlotgateError
-from glotgate.files import write_whole
+from glotgate.files import locked, write_whole
 from glotgate.golden.record import Header
 from glotgate.stats.figures import NEGLIGIBLE
 from glotgate.toml_table import TomlTable
@@ -50,15 +50,17 @@ def read_waivers(golden: Path) -> tuple[Waiver, ...]:
 
 def add_waiver(golden: Path, waiver: Waiver) -> Path:
     """It replaces what was waived for the same model in the same cells."""
+    # A link stays one, and several goldens may share the file behind it.
+    path = (golden / FILE).resolve()
 
     def rest(old: Waiver) -> Waiver:
         taken = waiver.bounds if old.identity == waiver.identity else {}
         bounds = {id_: each for id_, each in old.bounds.items() if id_ not in taken}
         return old.model_copy(update={"bounds": bounds})
 
-    kept = [each for each in map(rest, read_waivers(golden)) if each.bounds or each.differences]
-    text = _WaiverFile(waivers=(*kept, waiver)).model_dump_json(indent=1)
-    write_whole(golden / FILE, text + "\n")
+    with locked(path.parent):
+        kept = [each for each in map(rest, read_waivers(golden)) if each.bounds or each.differences]
+        write_whole(path, _WaiverFile(waivers=(*kept, waiver)).model_dump_json(indent=1) + "\n")
     return golden / FILE
 
 

@@ -1,0 +1,44 @@
+"""Real processes and real kills, without the cost of starting Python again."""
+
+import os
+import signal
+import sys
+from itertools import count
+from multiprocessing import get_context
+
+_CHANGES = ("os.rename", "os.remove", "os.rmdir")
+
+
+def exit_codes(*jobs):
+    """Each job runs in a process of its own, and all start together."""
+    context = get_context("fork")
+    barrier = context.Barrier(len(jobs))
+
+    def run(job):
+        barrier.wait()
+        job()
+
+    processes = [context.Process(target=run, args=(job,)) for job in jobs]
+    for process in processes:
+        process.start()
+    try:
+        for process in processes:
+            process.join(120)
+        return [process.exitcode for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def kill_at_change(moment, folder):
+    """This process is killed as it is about to make its nth change to a file in the folder."""
+    changes = count()
+
+    def audit(event, arguments):
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (writes or event in _CHANGES) and str(arguments[0]).startswith(str(folder)):
+            does_nothing = event == "os.remove" and not os.path.lexists(arguments[0])
+            if not does_nothing and next(changes) == moment:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(audit)
