@@ -49,12 +49,15 @@ class Reader:
             return self.write(request)
         if not isinstance(request, LikelihoodRequest):
             return TokenCount(self.tokens(request.text))
-        context = request.prompt.text
-        if self.tokens(context + request.text) > self.window:
+        whole = f"{request.prompt.text} {request.text}"
+        if self.tokens(whole) > self.window:
             raise GlotgateError("It exceeds the window.")
-        fact = f"{context.rpartition(chr(10))[2]} {request.text}]"
-        recalls = fact in context and self.tokens(context.partition(fact)[2]) <= self.reach
-        return Likelihood((len(request.text),), (0.0 if recalls else 20.0,))
+        bits = [4.0] * len(whole)
+        for fact in regex.finditer(r"\[\S+ = (\d{5})", whole):
+            between = whole[: fact.start()].partition(fact[0])[2]
+            if between and self.tokens(between) <= self.reach:
+                bits[fact.start(1) : fact.end(1)] = [0.0] * 5
+        return Likelihood((1,) * len(request.text), tuple(bits[-len(request.text) :]))
 
     def write(self, request):
         return TextAnswer("", request.prompt.text)
@@ -81,7 +84,7 @@ def downloads(monkeypatch):
     return stand_in
 
 
-def run(cell_id, model, golden=None, data=None, **options):
+def run(cell_id, model, golden=None, data=None, limit=None, **options):
     name, _, language = cell_id.partition("/")
     benchmark = BENCHMARKS[name]
     settings = replace(benchmark.defaults, options={**benchmark.defaults.options, **options})
@@ -89,7 +92,7 @@ def run(cell_id, model, golden=None, data=None, **options):
     header = golden and record_of(golden, True).header
     files = DataFiles(data, recorded={cell.id: header} if golden else None)
     cell = fitted(cell, files, model, header and header.settings)
-    return evaluate(cell, files, models_of(model))
+    return evaluate(cell, files, models_of(model), limit)
 
 
 def header_of(run):
@@ -190,20 +193,31 @@ def test_a_sliding_window_of_1024_tokens_loses_every_code(code):
     assert header_of(sliding).scores == {"code_recall": 0}
 
 
-def test_the_items_share_one_text_which_no_tokenizer_changes():
-    golden = run("long_recall/eng_Latn", Reader(bytes_a_token=4))
-    (text,) = {prompt.text.rpartition("\n")[0] for prompt in prompts_of(golden)}
-    assert 2000 < len(text) / 4 < 2100
+def test_the_text_is_read_once_and_no_tokenizer_changes_it():
+    golden = run("long_recall/eng_Latn", model := Reader(bytes_a_token=4))
+    [asked] = [each for each in model.requests if isinstance(each, LikelihoodRequest)]
+    assert 2000 < model.tokens(asked.prompt.text + asked.text) < 2100
     other = run("long_recall/eng_Latn", Reader(bytes_a_token=2), golden)
     assert prompts_of(other) == prompts_of(golden)
 
 
 def test_the_text_fits_the_approved_window_and_not_one_that_shrank():
     short = run("long_recall/eng_Latn", Reader(window=1024), tokens=16384)
-    assert 800 < len(prompts_of(short)[0].text) < 1024
+    assert 800 < len(prompts_of(short)[-1].text) < 1024
     golden = run("long_recall/eng_Latn", Reader())
     with pytest.raises(GlotgateError, match="window"):
         run("long_recall/eng_Latn", Reader(window=2048), golden)
+
+
+def test_a_limit_changes_no_items_recall():
+    def recalls(limit):
+        done = run("long_recall/eng_Latn", Reader(reach=1600), limit=limit)
+        return {
+            item["id"]: item["counts"]["code_recall"][0] for item in record_of(done, True).items
+        }
+
+    assert set(recalls(None).values()) == {0, 1}
+    assert recalls(5).items() < recalls(None).items()
 
 
 @pytest.mark.parametrize("tokens", [0, 2**30])

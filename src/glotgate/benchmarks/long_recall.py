@@ -1,18 +1,18 @@
 """Recall from far back in a long text, which quantisation hurts first (arXiv 2505.20276).
 
 Source: preflight's sentences, shuffled and repeated. The first quarter of the text hides 16 facts,
-each a word of the language and a code. An item ends the text with one word, and scores its code.
+each a word of the language and a code. The text ends by repeating them, and an item is one code.
 Metric: the share of a code's bits that the text saves the model. 100 is certain recall, and 0 is
 no better than a guess. Nothing is generated, so a model that follows no instruction can be gated.
 
 The option `tokens` is the length, by the approved model's tokenizer and within its window. Every
-candidate gets the same text. The items share it, so a cell costs about one reading of it.
+candidate gets the same text. A cell is one request, so any back end reads it once.
 The benchmark is this project's, so there is no published figure to compare with.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import accumulate, chain, count, islice
 
 import regex
 
@@ -36,8 +36,9 @@ from glotgate.tasks.likelihood import require_finite
 CODE_RECALL = "code_recall"
 TOKENS, SENTENCES = "tokens", "sentences"
 FACTS = 16
-_CODES = range(10_000, 100_000)
-# The rest is for the question, and for a tokenizer that needs a few more tokens.
+_DIGITS = 5
+_CODES = range(10 ** (_DIGITS - 1), 10**_DIGITS)
+# The rest is for a tokenizer that needs a few more tokens.
 _SHARE_OF_WINDOW = 0.9
 _MOST_TOKENS = 2**20
 _MOST_DIFFERENT_SENTENCES = 200
@@ -55,16 +56,16 @@ class LongRecall(PreflightBenchmark):
     def measure(self, files: DataFiles, cell: Cell, model: Model) -> Options:
         sentences = self._sentences(files, cell)
         facts = [_fact(word, code) for word, code in _facts(sentences)]
-        pieces = [*facts, *sentences]
-        answers = model.ask([TokenCountRequest(f" {piece}") for piece in pieces])
+        pieces = [*facts, *(f" {sentence}" for sentence in sentences)]
+        answers = model.ask([TokenCountRequest(piece) for piece in pieces])
         sizes = {piece: max(1, each.tokens) for piece, each in zip(pieces, answers, strict=True)}
         window, wanted = model.info.runtime.get("window", ""), _tokens(cell)
         room = _SHARE_OF_WINDOW * int(window) if window.isdigit() else math.inf
-        total, length = sum(sizes[fact] for fact in facts), 0
-        for sentence in _endlessly(sentences):
-            if total >= wanted or total + sizes[sentence] > room:
+        total, length = 2 * sum(sizes[fact] for fact in facts), 0
+        for size in (sizes[f" {sentence}"] for sentence in _endlessly(sentences)):
+            if total > wanted or total + size > room:
                 break
-            total, length = total + sizes[sentence], length + 1
+            total, length = total + size, length + 1
         if not length:
             raise UnaskableError("has too short a window for a long text")
         return {SENTENCES: length}
@@ -75,20 +76,28 @@ class LongRecall(PreflightBenchmark):
         length = int(cell.settings.options.get(SENTENCES, _tokens(cell) // 32))
         facts = _facts(sentences)
         text = _hiding(facts, list(islice(_endlessly(sentences), length)))
-        return [
-            Item(str(at), str(at), f"{text}\n[{word} =", (code,), word)
-            for at, (word, code) in enumerate(facts, start=1)
-        ]
+        items = []
+        for at, (word, code) in enumerate(facts, start=1):
+            items.append(Item(str(at), str(at), f"{text}\n[{word} =", (code,), word))
+            text += _fact(word, code)
+        return items
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
-        answers = models.candidate.ask(
-            [LikelihoodRequest(each.item.references[0], each.prompt) for each in questions]
-        )
+        """Each prompt goes on from the one before, so one request scores every code."""
+        first, last = questions[0], questions[-1].item
+        opening = len(first.item.prompt)
+        rest = f"{last.prompt} {last.references[0]}"[opening + 1 :]
+        [answer] = models.candidate.ask([LikelihoodRequest(rest, first.prompt)])
+        require_finite(cell, answer.bits)
         responses = [
-            Response(question.item.prompt, {CODE_RECALL: _recall(cell, each)}, cached=each.cached)
-            for question, each in zip(questions, answers, strict=True)
+            Response(
+                item.prompt,
+                {CODE_RECALL: _recall(answer, len(item.prompt) - opening)},
+                cached=answer.cached,
+            )
+            for item in (question.item for question in questions)
         ]
-        return Responses(responses, {CODE_RECALL: f"{CODE_RECALL}|digits:5|v:1"})
+        return Responses(responses, {CODE_RECALL: f"{CODE_RECALL}|digits:{_DIGITS}|v:1"})
 
     def _sentences(self, files: DataFiles, cell: Cell) -> list[str]:
         return list(self.read(files, cell)[1].values())[:_MOST_DIFFERENT_SENTENCES]
@@ -101,9 +110,10 @@ def _tokens(cell: Cell) -> int:
     return tokens
 
 
-def _recall(cell: Cell, likelihood: Likelihood) -> Counts:
-    require_finite(cell, likelihood.bits)
-    bits = math.fsum(likelihood.bits)
+def _recall(likelihood: Likelihood, start: int) -> Counts:
+    """Of the code that begins at this character."""
+    pieces = zip(accumulate(likelihood.lengths), likelihood.lengths, likelihood.bits, strict=True)
+    bits = math.fsum(own for end, length, own in pieces if start < end < start + _DIGITS + length)
     return round(max(0.0, 1 - bits / math.log2(len(_CODES))), 2), 1
 
 
