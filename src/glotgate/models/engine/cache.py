@@ -150,10 +150,11 @@ def _decode(request: Request[Any], stored: bytes | None) -> Answer | None:
         values = json.loads(zlib.decompress(stored or b""))
     except zlib.error:
         return None
-    return _answer_type(type(request)).validate_python(values | {"cached": True})
+    # The request's class declares its answer's, as in `Request[TextAnswer]`.
+    (kind,) = get_args(vars(type(request))["__orig_bases__"][0])
+    return _adapter(kind).validate_python(values | {"cached": True})
 
 
 @cache
-def _answer_type(kind: type) -> TypeAdapter[Answer]:
-    """As the request's class declares it, in `Request[TextAnswer]`."""
-    return TypeAdapter(get_args(kind.__orig_bases__[0])[0])  # type: ignore[attr-defined]
+def _adapter(kind: type[Answer]) -> TypeAdapter[Answer]:
+    return TypeAdapter(kind)

@@ -74,7 +74,8 @@ def open_models(address: EngineAddress, label: str) -> Iterator[OpenModels]:
     with connection:
         talk = _Conversation(connection, label)
         plan: EnginePlan = talk.exchange(None)
-        candidate, judge = talk.model(plan.candidate), plan.judge and talk.model(plan.judge)
+        candidate = talk.model(plan.candidate)
+        judge = talk.model(plan.judge) if plan.judge else None
         yield OpenModels(candidate, judge, cache(lambda name: talk.model(plan.encoder(name))))
 
 

@@ -50,7 +50,7 @@ class Router:
 
     def submit(self, spec: ModelSpec, slices: Sequence[Slice]) -> None:
         if spec.served:
-            in_background(lambda: [part.run(self._endpoints[spec].stream) for part in slices])
+            in_background(_run_in_turn, slices, self._endpoints[spec])
         else:
             self._pool_for(spec).submit(spec, slices)
 
@@ -77,3 +77,8 @@ class Router:
         local = [spec for spec in self._specs if not spec.served] or [first]
         places = min(map(placements, local), key=lambda each: (len(each), -len(each[0])))
         return start_replicas(places) if len(places) > 1 else [LocalReplica(places[0])]
+
+
+def _run_in_turn(slices: Sequence[Slice], backend: Backend) -> None:
+    for part in slices:
+        part.run(backend.stream)
