@@ -147,7 +147,7 @@ def test_a_golden_that_cannot_be_compared_says_to_record_again(tmp_path):
     other = decided(tmp_path, [quiz()], [with_first_question(quiz(), prompt=Prompt("Reworded?"))])
     old = run(replace(cell(), verdict="incomplete", compared=204, reasons=[RECORD_AGAIN]))
     for outcome in (other, old):
-        forms = forms_of(outcome)
+        forms = forms_of(outcome) | {"junit": " ".join(terminal.explain(*outcome.cells))}
         assert RECORD.record in forms["terminal"]
         for name, text in forms.items():
             assert "ecord the golden again" in text, name

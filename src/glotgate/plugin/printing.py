@@ -20,7 +20,7 @@ class ClosingSection:
     ) -> Generator[None, None, None]:
         """After pytest's own summary, so that the verdict comes last."""
         stats = terminalreporter.stats
-        counted = {name: stats[name] for name in ("failed", "error") if name in stats}
+        counted = {name: listed for name, listed in stats.items() if name in ("failed", "error")}
         for name, listed in counted.items():
             stats[name] = [report for report in listed if not reports.is_explained(report)]
         try:

@@ -9,6 +9,10 @@ from glotgate.report import phrasing
 from glotgate.verdict.cell import RECORD_AGAIN
 from glotgate.verdict.outcomes import Check, RunOutcome
 
+MATCH_OR_RECORD = (
+    "Run with the data and settings that the golden was recorded with or, if they are meant to "
+    "differ, record the golden again from the approved model."
+)
 _BROKEN = (
     "The model looks broken, not merely worse. Check that its weights are whole and not quantised "
     "too far, and that it has the right tokenizer and chat template. "
@@ -80,12 +84,7 @@ def remedies(outcome: RunOutcome) -> list[Step]:
     if len(failed) < len(blocking):
         steps.append(Step("Give the cells that could not be decided more items."))
     if any(cell.mismatches for cell in outcome.cells) and not outcome.recording:
-        steps.append(
-            Step(
-                "Run with the data and settings that the golden was recorded with or, if they are "
-                "meant to differ, record the golden again from the approved model."
-            )
-        )
+        steps.append(Step(MATCH_OR_RECORD))
     return steps
 
 

@@ -28,6 +28,7 @@ TEXT_WIDTH = 200
 def explain(cell: CellOutcome) -> list[str]:
     """Why a cell did not pass. It stands alone, as JUnit shows it."""
     lines = _evidence(cell) + _indented(cell.reasons)
+    lines += [f"  {advice.MATCH_OR_RECORD}"] if cell.mismatches else []
     if cell.metrics and not cell.old_metrics:
         scores = (f"{name} {phrasing.score(value)}" for name, value in cell.metrics.items())
         lines.append(f"  scores: {', '.join(scores)}")
