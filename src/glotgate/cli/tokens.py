@@ -1,21 +1,17 @@
 """A model's encoder without its weights. Only `show --model` imports this, since it is slow to."""
 
-import transformers
-
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import opening
 from glotgate.models.local.loading import Loaded, without_weights
-from glotgate.models.local.tokenizer import tokenizer_of
+from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 
 def encoder_of(spec: ModelSpec) -> Encoder:
     with opening(spec.name):
         checkpoint = find_checkpoint(spec, weights=False)
-        config = transformers.AutoConfig.from_pretrained(
-            checkpoint.base.folder, trust_remote_code=spec.trust_remote_code
-        )
+        config = config_of(checkpoint.base, spec)
         tokenizer = tokenizer_of(checkpoint, config, spec)
         if checkpoint.adapter:
             text = config.get_text_config()

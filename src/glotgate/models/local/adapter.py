@@ -23,23 +23,27 @@ def require_lora(config: Any, name: str) -> None:
         )
 
 
-def adapts_whole_model(adapter: ModelFiles) -> bool:
-    """Whether it was trained on a whole multimodal model, and not on a language model alone."""
+def weights_of(adapter: ModelFiles) -> dict[str, torch.Tensor]:
+    # Only runs with an adapter should pay for this import.
     import peft
 
-    return any(map(TEXT_TOWER.search, peft.load_peft_weights(str(adapter.folder), device="cpu")))
+    return dict(peft.load_peft_weights(str(adapter.folder), device="cpu"))
+
+
+def adapts_whole_model(adapter: ModelFiles) -> bool:
+    """Whether it was trained on a whole multimodal model, and not on a language model alone."""
+    return any(map(TEXT_TOWER.search, weights_of(adapter)))
 
 
 def apply_adapter(model: PreTrainedModel, adapter: ModelFiles, tokenizer_size: int) -> None:
     """Change `model` in place. Nothing is merged, since that would round the adapter's effect."""
-    # Only runs with an adapter should pay for this import.
     import peft
 
     folder = str(adapter.folder)
     config: Any = peft.PeftConfig.from_pretrained(folder)
     require_lora(config, adapter.name)
     config.inference_mode = True
-    rows = _embedding_rows(model, peft.load_peft_weights(folder, device="cpu"))
+    rows = _embedding_rows(model, weights_of(adapter))
     if rows is None and config.trainable_token_indices:
         rows = max(tokenizer_size, _rows(model))
     new_tokens = _resize(model, rows or _rows(model))

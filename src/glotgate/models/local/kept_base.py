@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import peft
-
-from glotgate.models.local.adapter import adapts_whole_model, apply_adapter
-from glotgate.models.local.checkpoint import Checkpoint, ModelFiles, find_checkpoint
+from glotgate.models.local.adapter import adapts_whole_model, apply_adapter, weights_of
+from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint, ModelFiles, find_checkpoint
 from glotgate.models.local.devices import device_names
 from glotgate.models.local.failures import opening
 from glotgate.models.local.loading import Loaded, load
@@ -46,8 +44,8 @@ class KeptBase:
 
 def _leaves_base_alone(adapter: ModelFiles) -> bool:
     """Other weights, such as embeddings and biases, would be copied into the shared tensors."""
-    names = peft.load_peft_weights(str(adapter.folder), device="cpu")
+    names = weights_of(adapter)
     # These ways of starting an adapter rewrite the base's weights as it is put in.
-    start = adapter.read_json("adapter_config.json").get("init_lora_weights", True)
+    start = adapter.read_json(ADAPTER_CONFIG).get("init_lora_weights", True)
     plain = start in (True, False, "gaussian")
     return plain and all(".lora_" in name for name in names) and not adapts_whole_model(adapter)

@@ -17,7 +17,7 @@ from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
 from glotgate.models.local.devices import chosen_dtype, room_for_weights, weight_bytes
 from glotgate.models.local.failures import some_of
 from glotgate.models.local.multimodal import is_multimodal, text_side
-from glotgate.models.local.tokenizer import tokenizer_of
+from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 GIB = 2**30
@@ -42,9 +42,7 @@ class Loaded:
 
 def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loaded:
     base, adapter = checkpoint.base, checkpoint.adapter
-    # Left unsaid, this would make transformers ask at the terminal.
-    trust: dict[str, Any] = {"trust_remote_code": spec.trust_remote_code}
-    config = transformers.AutoConfig.from_pretrained(base.folder, **trust)
+    config = config_of(base, spec)
     tokenizer = tokenizer_of(checkpoint, config, spec)
     dtype = chosen_dtype(spec.dtype, devices)
     if devices[0] == "cpu":
@@ -54,12 +52,12 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
     model, report = model_class(config, spec, base.name, whole=adapts_whole).from_pretrained(
         base.folder,
         dtype=dtype or "auto",
+        trust_remote_code=spec.trust_remote_code,
         output_loading_info=True,
         # So that they reach the report, which names them.
         ignore_mismatched_sizes=True,
         **_placement(base, dtype, devices),
         **_kernels(config, spec, base.name, devices[0]),
-        **trust,
     )
     require_all_weights(base, model, report, spec)
     # transformers widens FP8 and MXFP4 weights where it has no kernel, and only logs that.

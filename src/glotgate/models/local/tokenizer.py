@@ -1,4 +1,6 @@
-"""Loading a checkpoint's tokenizer, which needs no torch."""
+"""Loading a checkpoint's config and tokenizer, which need no torch."""
+
+from typing import Any
 
 import transformers
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -7,6 +9,12 @@ from glotgate.errors import GlotgateError
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
 from glotgate.models.local.processor_template import fit_template, saved_template
 from glotgate.models.spec import ModelSpec
+
+
+def config_of(base: ModelFiles, spec: ModelSpec) -> Any:
+    # Left unsaid, this would make transformers ask at the terminal.
+    trust = spec.trust_remote_code
+    return transformers.AutoConfig.from_pretrained(base.folder, trust_remote_code=trust)
 
 
 def _has_tokenizer(source: ModelFiles) -> bool:

@@ -1,11 +1,11 @@
 """Text to token ids and back, with no special token added unasked."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Any
 
 from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.local.jobs import Tokens
+from glotgate.models.local.prefixes import shared_length
 
 # Tokenizers hold far more than the ids for each text of a call, so calls are kept small.
 TEXTS_PER_CALL = 128
@@ -130,12 +130,6 @@ class Vocabulary:
         for alone, own in zip(self.encode(contexts), endings, strict=True):
             wholes = [next(joined) for _ in own]
             # Every ending keeps at least one token, so that there is something to score.
-            shared = min((_common(alone, whole[:-1]) for whole in wholes), default=len(alone))
+            shared = min((shared_length(alone, whole[:-1]) for whole in wholes), default=len(alone))
             splits.append((alone, shared, tuple(whole[shared:] for whole in wholes)))
         return splits
-
-
-def _common(left: Tokens, right: Tokens) -> int:
-    if right[: len(left)] == left:
-        return len(left)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(left, right, strict=False))))

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.models.local.adapter import adapts_whole_model, apply_adapter
+from glotgate.models.local.adapter import adapts_whole_model, apply_adapter, weights_of
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, ModelFiles
 from glotgate.models.local.failures import some_of
 from glotgate.models.local.multimodal import is_multimodal
@@ -18,7 +18,7 @@ FACTOR = re.compile(r"(?P<layer>\w+)\.lora_[AB]\.weight$")
 def require_applicable(adapter: ModelFiles, skeleton: Any, tokenizer_size: int) -> None:
     head = skeleton.get_output_embeddings()
     heads = {name.rpartition(".")[2] for name, layer in skeleton.named_modules() if layer is head}
-    factors = {name: FACTOR.search(name) for name in _weights(adapter)}
+    factors = {name: FACTOR.search(name) for name in weights_of(adapter)}
     if others := [name for name, found in factors.items() if not found or found["layer"] in heads]:
         raise GlotgateError(
             f"vLLM would not apply {some_of(others)} of {adapter.name}: it takes plain LoRA, "
@@ -43,10 +43,4 @@ def room_for_rank(adapter: ModelFiles) -> int:
 
 def is_untrained(adapter: ModelFiles) -> bool:
     """A new adapter's second factors are zero, so that it changes nothing."""
-    return not any(each.any() for name, each in _weights(adapter).items() if ".lora_B." in name)
-
-
-def _weights(adapter: ModelFiles) -> dict[str, Any]:
-    import peft
-
-    return dict(peft.load_peft_weights(str(adapter.folder), device="cpu"))
+    return not any(each.any() for name, each in weights_of(adapter).items() if ".lora_B." in name)

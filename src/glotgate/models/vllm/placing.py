@@ -10,7 +10,7 @@ from glotgate.models.local.devices import chosen_dtype, device_names, weight_byt
 from glotgate.models.local.failures import opening
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm.launching import require_vllm
-from glotgate.models.vllm.skeleton import config_of
+from glotgate.models.vllm.skeleton import decoder_config
 
 # Less than under transformers: vLLM is fast only with a large key-value cache.
 WEIGHTS_SHARE = 0.7
@@ -27,7 +27,7 @@ def placements(spec: ModelSpec) -> list[tuple[str, ...]]:
     with opening(spec.name):
         base = find_checkpoint(spec).base
         needed = weight_bytes(base, chosen_dtype(spec.dtype, devices))
-        counts = even_splits(config_of(base, spec), len(devices))
+        counts = even_splits(decoder_config(base, spec), len(devices))
     smallest = min(torch.cuda.get_device_properties(device).total_memory for device in devices)
     count = next((each for each in counts if each * smallest * WEIGHTS_SHARE >= needed), counts[-1])
     return [devices[first : first + count] for first in range(0, len(devices) - count + 1, count)]

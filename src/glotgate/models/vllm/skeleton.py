@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import transformers
 
 from glotgate.errors import GlotgateError
 from glotgate.models.local.checkpoint import WEIGHTS, Checkpoint, ModelFiles
@@ -17,15 +16,13 @@ from glotgate.models.local.loading import (
     stored_quantisation,
     without_weights,
 )
-from glotgate.models.local.tokenizer import tokenizer_of
+from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm.lora import require_applicable
 
 
-def config_of(base: ModelFiles, spec: ModelSpec) -> Any:
-    config = transformers.AutoConfig.from_pretrained(
-        base.folder, trust_remote_code=spec.trust_remote_code
-    )
+def decoder_config(base: ModelFiles, spec: ModelSpec) -> Any:
+    config = config_of(base, spec)
     if config.is_encoder_decoder:
         raise GlotgateError(f"{base.name} is an encoder-decoder. Use --backend transformers.")
     return config
@@ -34,7 +31,7 @@ def config_of(base: ModelFiles, spec: ModelSpec) -> Any:
 def load_skeleton(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loaded:
     base, adapter = checkpoint.base, checkpoint.adapter
     _require_no_other_weights(base)
-    config = config_of(base, spec)
+    config = decoder_config(base, spec)
     tokenizer = tokenizer_of(checkpoint, config, spec)
     model = _weightless(base, config, spec, chosen_dtype(spec.dtype, devices))
     if adapter:
