@@ -3,8 +3,10 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import partial
+from typing import TYPE_CHECKING
 
+from glotgate.cli.listening import requests_of
 from glotgate.cli.selection import files_of, golden_of, project_of
 from glotgate.data.languages import resolve
 from glotgate.data.sources import DataFiles
@@ -14,8 +16,6 @@ from glotgate.models.interface import (
     ChoiceRequest,
     LikelihoodRequest,
     ModelInfo,
-    Models,
-    Request,
     TextRequest,
     TokenCountRequest,
 )
@@ -111,31 +111,15 @@ def _question(cell: Cell, files: DataFiles, item_id: str | None, recorded: list[
     return by_id[item_id] if item_id else questions[0]
 
 
-class _Asked(Exception):  # noqa: N818
-    """Carries a request out of a benchmark, which then needs no answer."""
-
-
-class _Listener:
-    info = ModelInfo("none", {})
-
-    def ask(self, requests: Sequence[Request[Any]]) -> NoReturn:
-        raise _Asked(requests[0])
-
-
 def _first_request(cell: Cell, question: Question) -> Shown:
-    """Taken from the benchmark itself, so that it cannot differ from a run's."""
-    listener = _Listener()
-    try:
-        cell.benchmark.respond(cell, [question], Models(listener, listener, lambda name: listener))
-    except _Asked as asked:
-        request: Shown | LikelihoodRequest = asked.args[0]
-        if not isinstance(request, LikelihoodRequest):
-            return request
-        if request.prompt:
-            return ChoiceRequest(request.prompt, (request.text,))
-        # Every token of a text by itself is scored.
-        return TokenCountRequest(request.text)
-    raise GlotgateError(f"{cell.id} sends the model nothing.")
+    respond = partial(cell.benchmark.respond, cell, [question])
+    request: Shown | LikelihoodRequest = requests_of(cell, ModelInfo("none", {}), respond)[0]
+    if not isinstance(request, LikelihoodRequest):
+        return request
+    if request.prompt:
+        return ChoiceRequest(request.prompt, (request.text,))
+    # Every token of a text by itself is scored.
+    return TokenCountRequest(request.text)
 
 
 def _without_tokens(request: Shown) -> list[str]:

@@ -4,16 +4,15 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
-from typing import Any, NoReturn
+from typing import Any
 
-from glotgate.data.sources import DataFiles
-from glotgate.errors import GlotgateError
+from glotgate.cli.listening import requests_of
+from glotgate.metrics.drift.examples import spread_over
 from glotgate.models.interface import (
     Backend,
     ChoiceRequest,
-    ModelInfo,
-    Models,
     Request,
     TextRequest,
     TokenCountRequest,
@@ -67,11 +66,12 @@ def work_of(plan: Plan, backend: Backend, sample_size: int) -> list[Work]:
     for cell in plan.cells:
         if isinstance(cell.benchmark, FittedBenchmark):
             continue
-        requests = _requests_of(cell, files, backend.info, plan.options.limit)
+        run = partial(evaluate, cell, files, limit=plan.options.limit)
+        requests = requests_of(cell, backend.info, run)
         if not isinstance(requests[0], TokenCountRequest):
-            shots, own = zip(*map(_texts_of, _spread(requests, REQUESTS_SIZED)), strict=True)
+            shots, own = zip(*map(_texts_of, spread_over(requests, REQUESTS_SIZED)), strict=True)
             sizes = (_mean_tokens(backend, shots), max(1, _mean_tokens(backend, own)))
-            load = CellLoad(len(requests), _spread(requests, sample_size), *sizes)
+            load = CellLoad(len(requests), spread_over(requests, sample_size), *sizes)
             loads[_kind_of(cell, requests[0])].append(load)
     return [Work(name, cells) for name, cells in loads.items()]
 
@@ -83,29 +83,6 @@ def seconds_for(backend: Backend, requests: Sequence[Request[Any]]) -> float:
     return time.perf_counter() - started
 
 
-class _Asked(Exception):  # noqa: N818
-    """Carries a cell's requests out of its benchmark, which then needs no answer."""
-
-
-@dataclass(frozen=True)
-class _Listener:
-    info: ModelInfo
-
-    def ask(self, requests: Sequence[Request[Any]]) -> NoReturn:
-        raise _Asked(requests)
-
-
-def _requests_of(
-    cell: Cell, files: DataFiles, info: ModelInfo, limit: int | None
-) -> Sequence[Request[Any]]:
-    listener = _Listener(info)
-    try:
-        evaluate(cell, files, Models(listener, None, lambda name: listener), limit)
-    except _Asked as asked:
-        return list(asked.args[0])
-    raise GlotgateError(f"{cell.id} sends the model nothing.")
-
-
 def _kind_of(cell: Cell, request: Request[Any]) -> str:
     parts = [cell.benchmark.id]
     parts += [count(cell.settings.shots, "shot")] if cell.settings.shots else []
@@ -113,11 +90,6 @@ def _kind_of(cell: Cell, request: Request[Any]) -> str:
     if isinstance(request, TextRequest):
         parts.append(f"up to {count(request.decoding.max_new_tokens, 'token')}")
     return ", ".join(parts)
-
-
-def _spread(requests: Sequence[Request[Any]], most: int) -> list[Request[Any]]:
-    taken = min(most, len(requests))
-    return [requests[at * len(requests) // taken] for at in range(taken)]
 
 
 def _texts_of(request: Any) -> tuple[str, str]:
