@@ -31,10 +31,11 @@ class AfriMgsm(MathsBenchmark):
     id = "afrimgsm"
     dataset = Dataset("afrimgsm", "masakhane/afrimgsm", "Apache-2.0", "Adelani et al., 2024")
     corpus = "mgsm"
+    languages = LANGUAGES
 
-    def variants(self) -> list[Variant]:
+    def variant_in(self, code: str) -> Variant:
         # The labels are English, so a solution in English is as good as one in the language.
-        return [Variant(code, code) for code in LANGUAGES]
+        return Variant(code, code)
 
     def variant(self, name: str) -> Variant:
         return Variant(VAI, VAI) if name == VAI else super().variant(name)

@@ -19,7 +19,7 @@ from pathlib import Path
 from glotgate.data.languages import is_code
 from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_length, require_letters
 from glotgate.data.sources import DataFiles, Dataset
-from glotgate.data.tables import SUFFIXES, DataRow, read_own_rows
+from glotgate.data.tables import DataRow, read_own_rows
 from glotgate.data.typed_rows import label_of, one_line, unique_ids, within_stops
 from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
@@ -74,11 +74,8 @@ class Archival(Benchmark):
         language = cell.variant.language
         folders = [f"{language}/"] if cell.among_languages else [f"{language}/", ""]
         for stem in (folder + name for folder in folders for name in (self.task, "records")):
-            paths = [path for end in SUFFIXES if (path := files.find(self.dataset, stem + end))]
-            if len(paths) > 1:
-                raise GlotgateError(f"Both {paths[0]} and {paths[1]} exist. Keep only one.")
-            if paths:
-                return _in_language(paths[0], language)
+            if path := files.find_table(self.dataset, stem):
+                return _in_language(path, language)
         usual = (f"{folders[-1]}records.{ending}" for ending in ("csv", "xlsx", "jsonl"))
         return files.path(self.dataset, *usual)
 

@@ -10,12 +10,10 @@ The listed languages are the 25 into which that paper translated GSM8K. That the
 GSM8K-NTL is an inference, and a suite may name any other.
 """
 
-from glotgate.data.languages import code_of
 from glotgate.data.soundness import MOST_SHOWN, require_length, require_letters
 from glotgate.data.sources import DataFiles, Dataset
-from glotgate.data.tables import SUFFIXES, DataRow, read_own_rows
+from glotgate.data.tables import DataRow, read_own_rows
 from glotgate.data.typed_rows import tidy, unique_ids
-from glotgate.errors import GlotgateError
 from glotgate.tasks import maths
 from glotgate.tasks.base import Cell, Item, Variant
 from glotgate.tasks.maths import ENGLISH_LABELS, MathsBenchmark
@@ -39,13 +37,10 @@ class Gsm8kNtl(MathsBenchmark):
         "Bansal et al., 2024",
         advice="Its public counterparts are the benchmarks mgsm and afrimgsm.",
     )
+    languages = LANGUAGES
     any_language = True
 
-    def variants(self) -> list[Variant]:
-        return [Variant(code, code) for code in LANGUAGES]
-
-    def variant(self, name: str) -> Variant:
-        code = code_of(name)
+    def variant_in(self, code: str) -> Variant:
         return Variant(code, code)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
@@ -63,10 +58,7 @@ class Gsm8kNtl(MathsBenchmark):
 
     def _rows(self, files: DataFiles, code: str, part: str = "") -> list[DataRow]:
         stem = code + part
-        paths = [path for end in SUFFIXES if (path := files.find(self.dataset, stem + end))]
-        if len(paths) > 1:
-            raise GlotgateError(f"Both {paths[0]} and {paths[1]} exist. Keep only one.")
-        path = paths[0] if paths else files.path(self.dataset, f"{stem}.csv")
+        path = files.find_table(self.dataset, stem) or files.path(self.dataset, f"{stem}.csv")
         rows = read_own_rows(path, ("question", "answer"))
         require_length(rows, "question", MOST_SHOWN)
         require_letters(rows, "question", code)

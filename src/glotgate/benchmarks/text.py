@@ -26,5 +26,4 @@ class PlainText(LikelihoodBenchmark):
         ]
 
 
-TEXT = PlainText()
-BENCHMARKS = (TEXT,)
+BENCHMARKS = (PlainText(),)

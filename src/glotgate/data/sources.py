@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 from glotgate.data import hub
 from glotgate.data.missing import Missing, MissingFilesError
 from glotgate.data.odd_rows import OddRows
+from glotgate.data.tables import SUFFIXES
 from glotgate.errors import GlotgateError
 
 Read = TypeVar("Read")
@@ -128,6 +129,13 @@ class DataFiles:
             # Later files come from the same commit, even if the data set changes meanwhile.
             self._pins[dataset.repo] = found.commit
         return found.path
+
+    def find_table(self, dataset: Dataset, stem: str) -> Path | None:
+        """Like `find`, for a user's table in whichever format it was saved."""
+        paths = [path for ending in SUFFIXES if (path := self.find(dataset, stem + ending))]
+        if len(paths) > 1:
+            raise GlotgateError(f"Both {paths[0]} and {paths[1]} exist. Keep only one.")
+        return paths[0] if paths else None
 
     def downloaded(self, dataset: Dataset) -> list[Path]:
         """The data set's files that are on this machine. Uses no network."""

@@ -20,28 +20,23 @@ _MARKUP = re.compile(
 
 
 def read_rows(
-    path: Path,
-    required_fields: Sequence[str] = (),
-    *,
-    header: Sequence[str] | None = None,
-    list_key: str = "examples",
+    path: Path, required_fields: Sequence[str] = (), *, header: Sequence[str] | None = None
 ) -> list[DataRow]:
     """The rows of a publisher's file that are not blank.
 
     `header` names the columns of a tab-separated file that has neither a header nor quoting.
-    `list_key` is where a JSON object keeps its rows.
     """
     if header:
         rows = grids.rows_under(
             path, dict(enumerate(header)), grids.split_at_tabs(read_lines(path)), header
         )
         return _with_fields(path, rows, required_fields)
-    return _with_fields(path, _rows(path, required_fields, list_key, own=False), required_fields)
+    return _with_fields(path, _rows(path, required_fields, own=False), required_fields)
 
 
 def read_own_rows(path: Path, required_fields: Sequence[str]) -> list[DataRow]:
     """The rows of a user's file, which may have been typed, exported or joined from several."""
-    rows = _with_fields(path, _rows(path, required_fields, "examples", own=True), required_fields)
+    rows = _with_fields(path, _rows(path, required_fields, own=True), required_fields)
     names = set(map(field_key, required_fields))
     for row in rows:
         if row.flaw:
@@ -96,7 +91,7 @@ def _with_fields(path: Path, rows: list[DataRow], required: Sequence[str]) -> li
     return rows
 
 
-def _rows(path: Path, required: Sequence[str], list_key: str, *, own: bool) -> list[DataRow]:
+def _rows(path: Path, required: Sequence[str], *, own: bool) -> list[DataRow]:
     text_of = _own_text if own else read_text
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
@@ -108,7 +103,7 @@ def _rows(path: Path, required: Sequence[str], list_key: str, *, own: bool) -> l
             _check_size(path)
             return grids.read_sheets(path, visible_sheets(path), required)
         case ".jsonl" | ".ndjson" | ".json":
-            return _json_rows(path, text_of(path), list_key, own=own)
+            return _json_rows(path, text_of(path), own=own)
         case ".parquet":
             return _parquet(path)
     raise GlotgateError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
@@ -122,7 +117,7 @@ def _check_size(path: Path) -> None:
     grids.refuse_oversize(path, size)
 
 
-def _json_rows(path: Path, text: str, list_key: str, *, own: bool) -> list[DataRow]:
+def _json_rows(path: Path, text: str, *, own: bool) -> list[DataRow]:
     """Exports give either ending both to one list, and to an object on each line."""
     has_lines = path.suffix.lower() != ".json" or re.search(r"}\s*\n{", text)
     if has_lines and not text.lstrip().startswith("["):
@@ -131,9 +126,9 @@ def _json_rows(path: Path, text: str, list_key: str, *, own: bool) -> list[DataR
             _object_row(path, at, _parse_json(path, line, at, own), "line") for at, line in lines
         ]
     document = _parse_json(path, text, 1, own)
-    values = document.get(list_key) if isinstance(document, dict) else document
+    values = document.get("examples") if isinstance(document, dict) else document
     if not isinstance(values, list):
-        raise GlotgateError(f"{path} should hold a list of objects, alone or under {list_key!r}.")
+        raise GlotgateError(f"{path} should hold a list of objects, alone or under 'examples'.")
     return [_object_row(path, at, value, "row") for at, value in enumerate(values, start=1)]
 
 

@@ -199,15 +199,15 @@ class Benchmark(ABC):
 
     def variants(self) -> Sequence[Variant]:
         """The published variants: one for each of `languages`, unless overridden. Reads no data."""
-        return list(map(self._in_language, self.languages))
+        return list(map(self.variant_in, self.languages))
 
-    def _in_language(self, code: str) -> Variant:
+    def variant_in(self, code: str) -> Variant:
         return Variant(code, code, code if self.writes_text else None)
 
     def variant(self, name: str) -> Variant:
         """A variant by name. A benchmark may accept more than it lists, such as any pair."""
         if self.any_language:
-            return self._in_language(code_of(name))
+            return self.variant_in(code_of(name))
         by_name = {variant.name: variant for variant in self.variants()}
         if name not in by_name:
             raise unknown(f"{self.id} variant", name, by_name)
