@@ -10,7 +10,7 @@ Departures: the prompt does not end in a space, white space around a sentence is
 outside a chat a line break stops generation. lm-eval reports plain chrF. There is no spBLEU.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from glotgate.data.languages import ENGLISH, language, pair_of, published_in, resolve
@@ -33,11 +33,6 @@ FLORES = Dataset(
         "wmt24pp (which is open) in their place."
     ),
 )
-
-
-def prompt(cell: Cell, text: str) -> str:
-    source, target = cell.variant.name.split("-")
-    return translation_prompt(cell, text, language(source).name, language(target).name)
 
 
 class Flores200(TextBenchmark):
@@ -67,13 +62,21 @@ class Flores200(TextBenchmark):
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         source, target = cell.variant.name.split("-")
-        items = []
-        for key, (text, reference) in parallel(files, split, source, target).items():
-            shared = text if cell.variant.language == source else reference
-            items.append(
-                Item(key, key, prompt(cell, text), (reference,), text, shared_sentence=shared)
-            )
-        return items
+        pairs = parallel(files, split, source, target)
+        return translation_items(cell, pairs, language(source).name, language(target).name)
+
+
+def translation_items(
+    cell: Cell, pairs: Mapping[str, tuple[str, str]], source_name: str, target_name: str
+) -> list[Item]:
+    """`pairs` has each sentence and its translation, by id."""
+    tests_target = cell.variant.language == cell.variant.output_language
+    items = []
+    for key, (text, reference) in pairs.items():
+        asked = translation_prompt(cell, text, source_name, target_name)
+        shared = reference if tests_target else text
+        items.append(Item(key, key, asked, (reference,), text, shared_sentence=shared))
+    return items
 
 
 def direction(source: str, target: str, tested: str | None = None) -> Variant:

@@ -9,14 +9,13 @@ its shots from the other sentences of `devtest`.
 
 from functools import partial
 
-from glotgate.benchmarks.flores200 import Flores200
+from glotgate.benchmarks.flores200 import Flores200, translation_items
 from glotgate.data.languages import language, published_in
 from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import read_rows
 from glotgate.errors import GlotgateError
 from glotgate.tasks.base import Cell, Item
-from glotgate.tasks.text import translation_prompt
 
 # How it differs from FLORES-200. A language keeps the code that it has there.
 DROPPED = ("aka_Latn", "kon_Latn", "twi_Latn", "tzm_Tfng")
@@ -74,27 +73,16 @@ class FloresPlus(Flores200):
         return self.read(files, cell, "dev" if has_dev else "devtest")
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
-        variant = cell.variant
-        source, target = variant.name.split("-")
+        source, target = cell.variant.name.split("-")
         texts, references = read_each(partial(self._sentences, files, split), (source, target))
         if unmatched := texts.keys() ^ references.keys():
             raise GlotgateError(
                 f"The {split} files of FLORES+ in {source} and {target} do not line up: only one "
                 f"has the id {min(unmatched)}. Download them again."
             )
-        tested = references if variant.language == variant.output_language else texts
-        return [
-            Item(
-                id=f"{split}-{at}",
-                cluster=f"{split}-{at}",
-                prompt=translation_prompt(cell, texts[at], VARIETIES[source], VARIETIES[target]),
-                references=(references[at],),
-                source=texts[at],
-                shared_sentence=tested[at],
-            )
-            for at in sorted(texts)
-            if texts[at] and references[at]
-        ]
+        pairs = {f"{split}-{at}": (texts[at], references[at]) for at in sorted(texts)}
+        whole = {key: pair for key, pair in pairs.items() if all(pair)}
+        return translation_items(cell, whole, VARIETIES[source], VARIETIES[target])
 
     def _sentences(self, files: DataFiles, split: str, variety: str) -> dict[int, str]:
         """By id. That of a row which is left out is empty, so that the files still line up."""

@@ -20,14 +20,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from glotgate.benchmarks.flores200 import direction, prompt, two_languages
+from glotgate.benchmarks.flores200 import direction, two_languages
 from glotgate.data.languages import ENGLISH, code_of, language
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.errors import GlotgateError
 from glotgate.tasks.base import Cell, Item, Settings, Variant
 from glotgate.tasks.item_ids import numbering_repeats
-from glotgate.tasks.text import TextBenchmark
+from glotgate.tasks.text import TextBenchmark, translation_prompt
 
 # The card gives FLORES-200's Tamazight the file that the table lists as `ber_Tfng`.
 _FILED_UNDER = {"tzm_Tfng": "ber"}
@@ -84,8 +84,9 @@ class SmolBenchmark(TextBenchmark):
 
     def _read(self, files: DataFiles, cell: Cell) -> list[Item]:
         source, target = cell.variant.name.split("-")
+        names = language(source).name, language(target).name
         items = [
-            Item(name, row_id, prompt(cell, text), (reference,), text)
+            Item(name, row_id, translation_prompt(cell, text, *names), (reference,), text)
             for name, row_id, text, reference in self._pair(files, source, target)
             if text and reference
         ]
