@@ -99,9 +99,8 @@ def describe(
 
 @cache
 def _own_code() -> list[str]:
-    """Answers depend on how we lay out, tokenise and stop, so a change to that is a cache miss."""
-    local = Path(__file__).parent
-    return file_digests(sorted([*local.parent.glob("*.py"), *local.rglob("*.py")]))
+    """Answers depend on how we lay out, tokenise and stop, and a Ray node has its own copy."""
+    return file_digests(sorted(Path(__file__).parents[1].rglob("*.py")))
 
 
 def _tensor_digest(tensor: Any) -> str:

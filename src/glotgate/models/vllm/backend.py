@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -51,7 +50,7 @@ def open_vllm(spec: ModelSpec) -> "VllmBackend":
         runtime["kernels"] = str(kernels)
     identity = hashing.result() | {"backend": "vllm"}
     info = describe(checkpoint.name, identity, skeleton, encoder, **runtime)
-    key = fingerprint(info.cache_key, settings, _own_code(), length=32)
+    key = fingerprint(info.cache_key, settings, length=32)
     info = replace(info, size_bytes=checkpoint.size_bytes, cache_key=key)
     return VllmBackend(info, encoder, engine, runner, replace(spec, devices=devices))
 
@@ -102,7 +101,3 @@ def _runner_with(adapter: ModelFiles, engine: Any) -> VllmRunner:
     if adapted == bare and not lora.is_untrained(adapter):
         raise GlotgateError(f"{adapter.name} has no effect on vLLM. {lora.MERGE}")
     return runner
-
-
-def _own_code() -> list[str]:
-    return [file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
