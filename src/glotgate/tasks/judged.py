@@ -130,13 +130,13 @@ class JudgedBenchmark(TextBenchmark):
             raise GlotgateError(f"{cell.id} needs a judge. Name a model with --judge.")
         options = cell.settings.options
         name = str(options["judge_format"])
-        frame = "{prompt}" if name == "chat" else FORMATS.get(name, name)
-        if "{prompt}" not in frame:
+        wrapping = "{prompt}" if name == "chat" else FORMATS.get(name, name)
+        if "{prompt}" not in wrapping:
             raise GlotgateError(
                 f"{cell.id}: judge_format {name!r} is unknown. "
                 f"Use chat, {', '.join(FORMATS)}, or a text with {{prompt}} in it."
             )
-        literal_frame = frame.replace("{", "{{").replace("}", "}}")
+        escaped = wrapping.replace("{", "{{").replace("}", "}}")
         temperature, tokens = (
             float(options["judge_temperature"]),
             int(options["judge_max_new_tokens"]),
@@ -145,7 +145,7 @@ class JudgedBenchmark(TextBenchmark):
             raise GlotgateError(
                 f"{cell.id}: judge_temperature cannot be below 0, nor judge_max_new_tokens below 1."
             )
-        template = literal_frame.replace("{{prompt}}", self.judge_prompt + HOW_TO_REPLY)
+        template = escaped.replace("{{prompt}}", self.judge_prompt + HOW_TO_REPLY)
         return Judge(models.judge, template, name == "chat", temperature, tokens)
 
 

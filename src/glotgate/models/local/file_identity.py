@@ -28,7 +28,7 @@ def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
     base, adapter = checkpoint.base, checkpoint.adapter
     identity = {
         "weights": fingerprint(file_digests(base.weights)),
-        "config": fingerprint(telling(base.read_json("config.json"))),
+        "config": fingerprint(without_incidentals(base.read_json("config.json"))),
     }
     # transformers clears it with each call, but servers that read the file themselves obey it.
     source = tokenizer_files(checkpoint)
@@ -52,12 +52,12 @@ def file_digests(files: Iterable[Path]) -> list[str]:
         return list(pool.map(digest, files))
 
 
-def telling(settings: Mapping[str, Any]) -> dict[str, Any]:
+def without_incidentals(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in INCIDENTAL}
 
 
 def adapter_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    settings = telling(config)
+    settings = without_incidentals(config)
     # peft keeps these as sets, and writes them in any order.
     for key in ("target_modules", "exclude_modules"):
         if isinstance(settings.get(key), list | set):

@@ -17,7 +17,7 @@ from glotgate.hashing import fingerprint
 from glotgate.models.interface import ModelInfo
 from glotgate.models.local import architecture
 from glotgate.models.local.encoding import Encoder
-from glotgate.models.local.file_identity import adapter_settings, file_digests, telling
+from glotgate.models.local.file_identity import adapter_settings, file_digests, without_incidentals
 from glotgate.models.local.loading import Loaded
 
 # Each is copied to main memory, if it is on a GPU.
@@ -35,7 +35,7 @@ def memory_identity(model: PreTrainedModel) -> dict[str, str]:
         digests = dict(zip(tensors, pool.map(_tensor_digest, tensors.values()), strict=True))
     # Saving sets these two.
     saved = {"architectures": [type(model).__name__], "dtype": _dtype_name(model)}
-    config = telling(json.loads(model.config.to_json_string()) | saved)
+    config = without_incidentals(json.loads(model.config.to_json_string()) | saved)
     identity = {"weights": fingerprint(digests), "config": fingerprint(config)}
     if adapters := getattr(model, "peft_config", None):
         settings = {name: adapter_settings(each.to_dict()) for name, each in adapters.items()}
@@ -80,7 +80,7 @@ def describe(
         runtime["window"] = str(window)
     # Answers depend on these too, which are no part of the identity that goldens hold.
     generation = getattr(loaded.model, "generation_config", None)
-    decoding = telling(json.loads(generation.to_json_string())) if generation else None
+    decoding = without_incidentals(json.loads(generation.to_json_string())) if generation else None
     tokenizer = loaded.tokenizer
     reading = (getattr(tokenizer, "response_template", None), tokenizer.model_max_length)
     settings = (decoding, encoder.stops_on, json.dumps(reading))

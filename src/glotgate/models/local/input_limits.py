@@ -35,10 +35,10 @@ class InputLimits:
         encoder_rows = getattr(model.config, "vocab_size", 0) if self.seq2seq else 0
         self.embeddings = max(architecture.embedding_rows(model), encoder_rows)
         self.end_tokens = shipped.end_tokens(model, tokenizer)
-        self.eos = present(tokenizer.eos_token_id) or tuple(sorted(self.end_tokens))[:1]
+        self.eos = _if_any(tokenizer.eos_token_id) or tuple(sorted(self.end_tokens))[:1]
         self.decoder_start = (architecture.decoder_start(model),) if self.seq2seq else ()
         # Stands in for a context that has no tokens, since the first token cannot be scored.
-        self._start = present(tokenizer.bos_token_id) or self.eos
+        self._start = _if_any(tokenizer.bos_token_id) or self.eos
 
     def with_special_tokens(self, tokens: Tokens) -> Tokens:
         closing = self._vocabulary.closing if self.seq2seq else ()
@@ -88,7 +88,7 @@ class InputLimits:
         return [fitted[at] for at in range(len(requests))]
 
 
-def present(token: int | None) -> Tokens:
+def _if_any(token: int | None) -> Tokens:
     return () if token is None else (token,)
 
 
