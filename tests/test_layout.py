@@ -9,7 +9,7 @@ PACKAGE = Path(glotgate.__file__).parent
 # Parts on one line do not import each other.
 LAYERS = """
     errors files hashing
-    toml_table
+    manifest toml_table
     data metrics
     models
     tasks
