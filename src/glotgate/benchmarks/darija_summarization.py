@@ -8,13 +8,7 @@ Departures: ROUGE counts words in any script. lm-eval's keeps only a-z and 0-9, 
 ROUGE figures are not comparable with these.
 """
 
-from glotgate.benchmarks.darija import (
-    DARIJA,
-    DARIJA_BENCH,
-    END_OF_TURN,
-    corpus_items,
-    rewritten,
-)
+from glotgate.benchmarks.darija import DARIJA, DARIJA_BENCH, END_OF_TURN, corpus_items, rewritten
 from glotgate.data.sources import DataFiles
 from glotgate.tasks.base import Cell, Item, Settings
 from glotgate.tasks.text import TextBenchmark

@@ -15,15 +15,7 @@ from glotgate.data.languages import ENGLISH, published_in
 from glotgate.data.sources import DataFiles
 from glotgate.metrics.words import words
 from glotgate.models.interface import Capability, Models, TokenCountRequest
-from glotgate.tasks.base import (
-    Benchmark,
-    Cell,
-    Item,
-    Question,
-    Response,
-    Responses,
-    Settings,
-)
+from glotgate.tasks.base import Benchmark, Cell, Item, Question, Response, Responses, Settings
 
 SIGNATURES = {"fertility": "fertility|special:no", "tokens_vs_english": "tokens_vs_english"}
 
