@@ -232,13 +232,6 @@ def cause(cell: CellOutcome) -> str:
     return " ".join("; ".join([*found, *cell.reasons]).split()) or cell.verdict
 
 
-def why(outcome: RunOutcome) -> str:
-    """The chief reason that a run did not pass."""
-    cells = [f"{cell.id}: {cause(cell)}" for cell in troubled(outcome)]
-    said = [*outcome.causes, *cells, *findings(outcome), *outcome.reasons]
-    return " ".join(next(iter(said), "").split())
-
-
 def headline(outcome: RunOutcome) -> str:
     """What the verdict means, and what it does not cover."""
     return ". ".join(filter(None, [meaning(outcome), not_tested(outcome)]))
