@@ -63,7 +63,7 @@ def test_floors_hold_while_recording(new_project, server):
     server.write = lambda prompt: " ko"
     new_project.configure("[policy.benchmark.flores200]\nfloor = 20\n")
     new_project.approve().ends("fail", "floor")
-    assert sorted(snapshot_of(new_project.golden)) == [
+    assert [name for name in snapshot_of(new_project.golden) if name.endswith(".jsonl")] == [
         "sib200/hau_Latn.jsonl",
         "sib200/yor_Latn.jsonl",
     ]

@@ -70,10 +70,11 @@ def test_a_collapse_is_named_and_gated(project, server, symptom, write):
 def test_a_small_drop_everywhere_fails_only_the_release_gate(project, server):
     def slipping(prompt):
         found = re.search(r"'(hau|yor)(\d+) ", prompt)
-        wrong = found and int(found[2]) // 5 == (found[1] == "yor")
+        wrong = found and int(found[2]) // 4 == (found[1] == "yor")
         return "geography" if wrong else classify(prompt)
 
     server.logprob = preferring(slipping)
+    project.configure("[policy]\nmargin = 5\n")
     run = project.run().ends("fail", "pooled over benchmark sib200")
     assert run.verdicts == dict.fromkeys(CELLS, "pass")
     assert [name for name, ended in run.junit.items() if ended != "ok"] == ["release_gate"]

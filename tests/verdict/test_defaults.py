@@ -97,6 +97,11 @@ def test_the_change_is_inferred_and_sets_the_margin(now, kind, why):
     assert f"because {why}" in how_gated(outcome)[0]
 
 
+def test_fewer_bits_by_the_same_method_are_a_conversion():
+    was, now = QUANTISED | {"config": "8 bits"}, QUANTISED | {"config": "4 bits", "weights": "c"}
+    assert gated([plain_text()], [plain_text(times=1.073)], was=was, now=now).verdict == "fail"
+
+
 def test_a_policy_that_says_training_of_a_quantised_model_waits_for_the_flag():
     def verdict(flag, now=QUANTISED):
         news = [plain_text(times=1.073)]

@@ -49,6 +49,9 @@ def _inferred(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[ChangeKin
     for key, name in _FORMS.items():
         if (was := old.get(key, "none")) != (now := new.get(key, "none")):
             return "conversion", f"its {name} went from {was} to {now}"
+    # An identity names the method alone. Its number of bits shows only in the config.
+    if "quantization" in new and old.get("config") != new.get("config"):
+        return "conversion", f"it is {new['quantization']} with other settings"
     if "weights" not in old or "weights" not in new:
         return "training", "the server does not say which weights it holds"
     if old["weights"] != new["weights"]:

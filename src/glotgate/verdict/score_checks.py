@@ -33,7 +33,7 @@ def score_findings(
         paired = paired_finding("cell", metric, evidence, scale, alpha, rules.margin, strict=strict)
         if limit is None and (can_run_away(metric) or not metric.percent):
             limit = scale.runaway_limit(paired.figures.bound or 0.0)
-    if can_run_away(metric) and paired.found == "pass":
+    if can_run_away(metric) and paired.found in ("pass", "undecided"):
         # Any rise within the limit passes, if it comes from few enough items.
         paired = paired._replace(figures=replace(paired.figures, detectable=limit))
         # Beside a golden whose few runaway outputs outweigh the rest, nonsense looks like a gain.

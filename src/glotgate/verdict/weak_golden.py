@@ -82,7 +82,7 @@ def output_warnings(record: CellRecord, run: CellRun | None) -> Iterator[str]:
     if lost_in_thought := 100 * thinking >= _MOST * header.n:
         yield (
             f"{thinking} of {header.n} outputs are cut off while the model is still thinking. "
-            "Raise `max_new_tokens`, or set `template_kwargs = { enable_thinking = false }`."
+            "Raise `max_new_tokens`, or turn thinking off in `template_kwargs`."
         )
     for symptom, advice in _SYMPTOMS.items():
         if header.health.get(symptom, 0) >= _MOST and not lost_in_thought:

@@ -1,4 +1,4 @@
-"""A project and a golden of the first release, 88cbdec, still approve and still refuse."""
+"""Projects, goldens, results and waivers of the releases 88cbdec and 193d727 still open."""
 
 import re
 import shutil
@@ -7,11 +7,15 @@ from pathlib import Path
 import pytest
 
 from glotgate.report.reading import read
+from glotgate.settings import load_project
 from glotgate.verdict.cell import LEAKS
+from glotgate.verdict.waivers import read_waivers
 from tests.plugin.project import ITEMS, sentence, snapshot_of, translate
 from tests.support.fake_server import arbitrary_logprob
 
-STORED = Path(__file__).with_name("format_1")
+# What each release wrote, with its own code. Never record them again.
+RELEASES = Path(__file__).with_name("stored")
+STORED = RELEASES / "88cbdec"
 
 
 def approved(prompt):
@@ -65,3 +69,26 @@ def test_it_refuses_a_worse_model_in_every_cell(released, server):
 def test_its_results_still_open():
     outcome = read(STORED)
     assert (outcome.verdict, [cell.n for cell in outcome.cells]) == ("pass", [ITEMS] * 5)
+
+
+def test_a_project_of_193d727_approves_its_own_model_and_refuses_a_worse_one(new_project, server):
+    shutil.copytree(RELEASES / "193d727", new_project.folder, dirs_exist_ok=True)
+    new_project.run("--model-identity", "v1", "--release").ends("pass")
+    server.write = lambda prompt: translate(prompt)[:14]
+    new_project.decide("--model-identity", "v3", "--cells", "flores200").ends("fail")
+    assert snapshot_of(new_project.golden) == snapshot_of(RELEASES / "193d727/golden/mine")
+
+
+def test_the_results_and_waivers_of_193d727_still_open():
+    outcome = read(RELEASES / "193d727")
+    failed = [check for cell in outcome.cells for check in cell.checks if check.blocks]
+    assert (outcome.verdict, outcome.change) == ("fail", "training")
+    assert [(check.metric, check.status) for check in failed] == [("chrf++", "fail")]
+    [waiver] = read_waivers(RELEASES / "193d727/golden/mine")
+    assert waiver.bounds == {"flores200/eng_Latn-yor_Latn": {"chrf++": 20.011}}
+
+
+@pytest.mark.parametrize("release", ["88cbdec", "193d727"])
+def test_the_settings_that_init_wrote_still_open(release):
+    cells = load_project(RELEASES / release / "init.toml").suite("release").cells
+    assert {"sib200/swh_Latn", "flores200/fra_Latn-eng_Latn"} <= {cell.id for cell in cells}
