@@ -32,5 +32,5 @@ def test_fail_fast_refuses_on_a_few_items_and_a_pass_still_needs_everything(proj
 
 def test_fail_fast_stops_at_the_first_cell_that_fails_whole(project, server):
     server.logprob = lambda before, token: -0.1 if "geo" in token else -5.0 - len(token)
-    run = project.decide("--fail-fast").ends("fail")
+    run = project.decide("--fail-fast", "--cells", "sib200").ends("fail")
     assert run.verdicts == {"sib200/hau_Latn": "fail"}

@@ -1,8 +1,8 @@
 """Running a plan's cells on a model, whole or for an early look."""
 
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, withheld
 from glotgate.golden.record import CellRecord
 from glotgate.golden.recorder import record_of
-from glotgate.models.interface import Capability, Models
+from glotgate.models.interface import Capability, ModelInfo, Models
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
 from glotgate.tasks.base import Cell, CellRun
@@ -20,6 +20,9 @@ from glotgate.tasks.likelihood import BITS_PER_BYTE
 from glotgate.tasks.running import evaluate
 from glotgate.verdict import early_look
 from glotgate.verdict.cell import Judgement
+
+# Takes the label of its progress, and whether what is asked is confidential.
+Connect = Callable[[str, bool], AbstractContextManager[Models]]
 
 
 class Evaluated(NamedTuple):
@@ -45,20 +48,22 @@ class Evaluator:
     def evaluate(self, cell: Cell, models: Models) -> Evaluated:
         return self._evaluate(cell, models, self._plan.options.limit, only_likelihood=False)
 
-    def look_early(self, cells: Sequence[Cell], models: Models) -> Judgement | None:
+    def look_early(
+        self, cells: Sequence[Cell], model: ModelInfo, connect: Connect
+    ) -> Judgement | None:
         """The first cell that a few of its items prove worse, if there is one."""
-        for cell, items, only_likelihood in self._looks(cells, models):
+        for cell, items, only_likelihood in self._looks(cells, model):
+            confidential = not self._plan.suite.store_outputs(cell)
             # A cell that cannot run says so in its own test.
-            with suppress(GlotgateError):
+            with suppress(GlotgateError), connect("early look", confidential) as models:
                 evaluated = self._evaluate(cell, models, items, only_likelihood=only_likelihood)
                 if judgement := early_look.early_failure(self._plan.gate, *evaluated):
                     return judgement
         return None
 
-    def _looks(self, cells: Sequence[Cell], models: Models) -> Iterator[_Look]:
+    def _looks(self, cells: Sequence[Cell], model: ModelInfo) -> Iterator[_Look]:
         """Likelihood first, which is the sharpest and needs no generation. Then generated text."""
         gate, limit = self._plan.gate, self._plan.options.limit
-        model = models.candidate.info
         recorded = [
             (self._plan.as_asked(cell, model), golden)
             for cell in cells

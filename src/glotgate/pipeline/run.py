@@ -26,7 +26,7 @@ from glotgate.pipeline.declarations import (
     model_name,
     read,
 )
-from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
+from glotgate.pipeline.evaluating import Connect, Evaluated, Evaluator, cost_of
 from glotgate.pipeline.keys import with_keys
 from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
 from glotgate.pipeline.options import RunOptions
@@ -63,7 +63,7 @@ class Run:
         self._judgements: dict[str, Judgement] = {}
         self._errors: dict[str, CellError] = {}
         self._engine: engine.EngineProcess | None = None
-        self._connect: Callable[[str, bool], AbstractContextManager[Models]] | None = None
+        self._connect: Connect | None = None
         self._status = engine.Status()
 
     def answer(
@@ -313,10 +313,9 @@ class Run:
             self.warnings.append("The model is a copy of the baseline, so nothing new was tested.")
 
     def _look_early(self) -> None:
-        confidential = not all(map(self.plan.suite.store_outputs, self.cells))
-        with self._models("early look", confidential) as models:
-            if judgement := Evaluator(self.plan).look_early(self.cells, models):
-                self.add(judgement.outcome.id, judgement)
+        assert self.model
+        if judgement := Evaluator(self.plan).look_early(self.cells, self.model, self._models):
+            self.add(judgement.outcome.id, judgement)
 
     def _note_times(self, started: float, loaded: float) -> None:
         seconds = time.monotonic() - loaded
