@@ -148,11 +148,7 @@ def _refused(facts: RunFacts) -> RunOutcome:
         release=facts.release,
         started=facts.started,
         model=facts.model,
-        reasons=[
-            *declared.remedies(facts.refused),
-            "The run ended there, and no cell ran.",
-            *facts.troubles,
-        ],
+        reasons=[*declared.remedies(facts.refused), *facts.troubles],
         troubles=list(facts.troubles),
         differences=list(facts.refused),
         causes=declared.Declared(facts.refused).causes(cells_failed=False),

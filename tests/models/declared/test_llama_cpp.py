@@ -40,6 +40,7 @@ class TestFiles:
             ({"llama.context_length": 256}, "(`context_length` in GGUF) was 512, and is now 256"),
             ({"llama.rope.freq_base": 1e6}, "was 10,000, and is now 1,000,000"),
             ({"llama.rope.scaling.factor": 2.0}, 'is now "linear"'),
+            ({"general.sampling.mirostat": 2}, "and is now 2."),
             ({"general.sampling.temp": 1.7}, "(`general.sampling.temp` in GGUF)"),
         ],
     )
@@ -89,6 +90,7 @@ def test_any_server_may_show_its_window():
         old, server.window = served(server), 2048
         new = served(server)
     assert "was 8,192, and is now 2,048" in between(old, new)[0].sentence
+    assert between(new, old) == []
     assert len(not_compared(old, new)) == 4
 
 

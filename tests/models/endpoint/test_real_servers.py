@@ -26,6 +26,7 @@ from glotgate.models.interface import (
     TokenCountRequest,
 )
 from glotgate.models.spec import ModelSpec
+from tests.models.declared.copies import between
 from tests.models.endpoint.asking import ask, choose, write
 from tests.models.endpoint.parity import (
     CHATS,
@@ -163,6 +164,11 @@ class TestLlamaServer:
         with closing(open_endpoint(spec)) as backend:
             yield backend
 
+    def test_it_declares_its_checkpoint_and_its_own_decoding(self, pair, spec):
+        settings = ["top_k", "repetition_penalty", "dry_multiplier"]
+        found = between(pair.checkpoint, spec)
+        assert [each.id for each in found] == [f"decoding.{key}" for key in settings]
+
     def test_outputs_and_token_counts_equal_a_local_runs(self, pair, backend):
         requests = [TextRequest(each, Decoding(12, ("e",)), reference="a he") for each in PLAIN]
         assert_as_local(backend, pair.checkpoint, requests)
@@ -233,7 +239,7 @@ class TestOllama:
 
     @pytest.fixture(scope="class")
     @staticmethod
-    def backend(pair):
+    def spec(pair):
         """The model has a template and a penalty, neither of which may touch a plain prompt."""
         home = pair.gguf.parent
         (home / "Modelfile").write_text(
@@ -245,8 +251,17 @@ class TestOllama:
         with serving(["ollama", "serve"], "tiny", home / "log", health="/", env=env) as spec:
             env = os.environ | {"HOME": str(home), "OLLAMA_HOST": spec.endpoint.removesuffix("/v1")}
             subprocess.run(["ollama", "create", "tiny"], cwd=home, env=env, check=True)
-            with closing(open_endpoint(spec)) as backend:
-                yield backend
+            yield spec
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def backend(spec):
+        with closing(open_endpoint(spec)) as backend:
+            yield backend
+
+    def test_it_declares_its_file_and_its_own_template_and_penalty(self, pair, spec):
+        found = between(pair.gguf, spec)
+        assert [each.id for each in found] == ["template", "decoding.repetition_penalty"]
 
     def test_a_plain_prompt_is_sent_raw_and_decoded_as_in_a_local_run(self, pair, backend):
         requests = [

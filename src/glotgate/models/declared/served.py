@@ -24,6 +24,7 @@ from glotgate.models.spec import ModelSpec
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 # As chat templates print them.
 DATE_FORMATS = ("%d %b %Y", "%d %B %Y", "%B %d, %Y", "%Y-%m-%d")
+ONE_TOKEN = {"num_predict": 1}
 SERVERS_NAMES = {"repeat_penalty": "repetition_penalty", "repeat_last_n": "penalty_last_n"}
 
 
@@ -35,7 +36,12 @@ class LlamaDeclared(BaseModel):
     decoding: dict[str, Any] | None = first_of("default_generation_settings.params", default=None)
 
 
+class OllamaTensor(BaseModel):
+    name: str
+
+
 class OllamaShown(BaseModel):
+    tensors: list[OllamaTensor] = []
     parameters: str = ""
     metadata: dict[str, Any] = first_of("model_info", default={})
 
@@ -106,16 +112,16 @@ class _Server:
     async def _ollama(self, shown: OllamaShown) -> Declaration:
         numbers = re.findall(r"^(\w+) +(-?\d[\d.e+-]*)$", shown.parameters, re.MULTILINE)
         parameters = {key: float(value) for key, value in numbers}
-        config = settings.gguf_config(shown.metadata)
-        # Some scalings are tensors, which are not shown.
-        config = {key: value for key, value in config.items() if (key, value) != _NO_SCALING}
+        # It gives null for a long list.
+        known = {key: value for key, value in shown.metadata.items() if value is not None}
+        config = settings.gguf_config(known, tuple(each.name for each in shown.tensors))
         if "num_ctx" in parameters:
             config[settings.WINDOW] = int(parameters["num_ctx"])
         chats: dict[str, str | None] = {}
         for name, chat in probes.PLAIN_CHATS.items():
             # A release that does not know the field writes one token, and shows nothing.
             body = chat | {"_debug_render_only": True, "stream": False}
-            found = await self._ask("/api/chat", body | {"options": _ONE_TOKEN}, OllamaRendered)
+            found = await self._ask("/api/chat", body | {"options": ONE_TOKEN}, OllamaRendered)
             chats[name] = found and found.text and _with_stopped_clock(found.text)
         known = self._hidden(chats) if any(chats.values()) else None
         return Declaration(format="gguf", chats=known, decoding=_stated(parameters), config=config)
@@ -160,10 +166,6 @@ class _Server:
     def _hidden(self, chats: dict[str, str | None] | None) -> dict[str, str | None] | None:
         hide = self._client.address.hide_in_output
         return chats and {name: text and hide(text) for name, text in chats.items()}
-
-
-_NO_SCALING = (settings.ROPE_TYPE, "default")
-_ONE_TOKEN = {"num_predict": 1}
 
 
 def _stated(parameters: Mapping[str, Any]) -> Settings:

@@ -25,8 +25,7 @@ LONG_TOKENS = 1024
 def config_differences(old: Declaration, new: Declaration) -> Iterator[Difference]:
     for key in _comparable(old, new):
         was, now = old.config.get(key), new.config.get(key)
-        # Quantisers untie the output layer, and save a copy of it.
-        if was == now or (key == "tie_word_embeddings" and not now):
+        if was == now or _is_harmless(key, old.config, new.config):
             continue
         name = _name(key, CONFIG_IN_GGUF.get(key), old, new)
         sentence = f"{name} was {shown(was)}, and is now {shown(now)}."
@@ -35,6 +34,16 @@ def config_differences(old: Declaration, new: Declaration) -> Iterator[Differenc
             yield Difference(f"config.{key}", sentence, "long", beyond=beyond)
         else:
             yield Difference(f"config.{key}", sentence, "any")
+
+
+def _is_harmless(key: str, old: Settings, new: Settings) -> bool:
+    # Quantisers untie the output layer, and save a copy of it.
+    if key == "tie_word_embeddings":
+        return not new[key]
+    # Most servers show nothing but their window, which they may widen with no change to the model.
+    was, now = old.get(key), new.get(key)
+    is_a_servers = {WINDOW} in (old.keys(), new.keys())
+    return is_a_servers and isinstance(was, int) and isinstance(now, int) and now > was
 
 
 def _comparable(old: Declaration, new: Declaration) -> list[str]:
@@ -76,10 +85,10 @@ def decoding_differences(old: Declaration, new: Declaration) -> Iterator[Differe
     if old.format != new.format:
         # Each library has defaults of its own, which no conversion changes: only what is stated
         # counts. llama.cpp's converter does not carry the penalty over.
-        defaults, file = DECODING_DEFAULTS["transformers"], now if new.format == "gguf" else was
-        keys = [
-            k for k in keys if k in DECODING_IN_GGUF and (k != "repetition_penalty" or k in file)
-        ]
+        defaults = DECODING_DEFAULTS["gguf"] | DECODING_DEFAULTS["transformers"]
+        in_file = now if new.format == "gguf" else was
+        carried = DECODING_IN_GGUF.keys() - {"repetition_penalty"}
+        keys = [key for key in keys if key in carried or (key in in_file and key in defaults)]
     for key in keys:
         if was.get(key, defaults.get(key)) == now.get(key, defaults.get(key)):
             continue

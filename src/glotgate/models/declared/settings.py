@@ -47,8 +47,8 @@ DECODING_DEFAULTS: dict[Format, Settings] = {
         "min_p": 0.05,
         "repetition_penalty": 1,
         "penalty_last_n": 64,
-        "xtc_probability": 0,
-        "mirostat": 0,
+        **dict.fromkeys(["xtc_probability", "mirostat", "dry_multiplier"], 0),
+        **dict.fromkeys(["presence_penalty", "frequency_penalty"], 0),
     },
 }
 # What llama.cpp takes where a file is silent.
