@@ -1,5 +1,7 @@
 import json
 import math
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,26 +20,53 @@ from tests.report.outcomes import cell, check, failing, run
 from tests.support.tiny import tiny_model, tiny_tokenizer
 
 
-def searched(verdicts):
+def searched(verdicts, hausa=None, part_passes="pass"):
+    """The verdicts of each checkpoint in Yoruba, and in Hausa."""
     asked = []
 
     def trial(checkpoint, cells):
         asked.append(cells)
-        verdict = verdicts[int(checkpoint.name)]
-        return run(cell("a/fine_Latn"), cell("a/yor_Latn", verdict=verdict))
+        at = int(checkpoint.name)
+        found = {"a/hau_Latn": hausa[at] if hausa else "pass", "a/yor_Latn": verdicts[at]}
+        outcome = run(*(cell(id_, verdict=found[id_]) for id_ in cells or found))
+        return (
+            replace(outcome, verdict=part_passes)
+            if cells and outcome.verdict == "pass"
+            else outcome
+        )
 
     return bisect([Path(str(at)) for at in range(len(verdicts))], trial), asked
 
 
-@given(st.integers(0, 40), st.integers(1, 40))
-def test_it_finds_the_break_in_about_log2_trials_on_the_failing_cells(good, bad):
-    found, asked = searched(["pass"] * good + ["fail"] * bad)
-    assert (found.first_bad, found.last_good) == (
-        Path(str(good)),
-        Path(str(good - 1)) if good else None,
-    )
-    assert len(asked) <= 1 + math.ceil(math.log2(good + bad))
-    assert asked == [None] + [["a/yor_Latn"]] * (len(asked) - 1)
+def ends_of(found):
+    return int(found.last_good.name) if found.last_good else -1, int(found.first_bad.name)
+
+
+@given(st.integers(0, 40), st.integers(1, 40), st.sampled_from(["pass", "incomplete"]))
+def test_it_finds_the_break_in_about_log2_trials_on_the_failing_cells(good, bad, part_passes):
+    found, asked = searched(["pass"] * good + ["fail"] * bad, part_passes=part_passes)
+    assert (*ends_of(found), found.undecided) == (good - 1, good, [])
+    assert asked.count(["a/yor_Latn"]) <= math.ceil(math.log2(good + bad))
+    assert asked.count(None) == 1 + bool(good)
+
+
+@given(st.integers(0, 29), st.integers(0, 29), st.integers(1, 30))
+def test_the_answer_holds_for_the_whole_gate(yoruba_breaks, hausa_breaks, hausa_fails_for):
+    yoruba = ["pass" if at < yoruba_breaks else "fail" for at in range(30)]
+    hausa = ["fail" if 0 <= at - hausa_breaks < hausa_fails_for else "pass" for at in range(30)]
+    good, bad = ends_of(searched(yoruba, hausa)[0])
+    assert bad == good + 1
+    assert "fail" in (yoruba[bad], hausa[bad])
+    assert good == -1 or yoruba[good] == hausa[good] == "pass"
+
+
+def test_an_average_that_fails_only_over_some_cells_is_no_break():
+    def trial(checkpoint, cells):
+        if checkpoint.name == "2":
+            return run(failing("a/yor_Latn"), failing("a/hau_Latn"), cell("a/zul_Latn"))
+        return replace(run(cell()), verdict="fail" if cells else "pass")
+
+    assert ends_of(bisect([Path(name) for name in "012"], trial)) == (1, 2)
 
 
 def test_a_checkpoint_that_cannot_be_judged_is_neither_good_nor_bad():
@@ -80,9 +109,12 @@ def test_adapters_are_tried_on_one_loaded_base(tmp_path, tiny_checkpoint, monkey
     model = get_peft_model(tiny_model(), LoraConfig(target_modules=["lm_head"], r=32))
     model.peft_config["default"].base_model_name_or_path = str(tiny_checkpoint)
     for step in (800, 900, 1000, 1100, 1200):
-        if step == 1000:
-            torch.nn.init.normal_(model.lm_head.lora_B["default"].weight, std=5)
+        if step in (800, 1000):
+            std = 5 if step == 1000 else 1e-6
+            torch.nn.init.normal_(model.lm_head.lora_B["default"].weight, std=std)
         model.save_pretrained(f"out/checkpoint-{step}", save_embedding_layers=False)
+    earlier = Path(".glotgate/bisect/checkpoint-5")
+    shutil.copytree(Path(__file__).parents[1] / "report/stored/193d727", earlier)
     loads, load = [], kept_base.load
     monkeypatch.setattr(kept_base, "load", lambda *given: loads.append(given) or load(*given))
 
@@ -93,3 +125,4 @@ def test_adapters_are_tried_on_one_loaded_base(tmp_path, tiny_checkpoint, monkey
     assert (found["last_good"], found["first_bad"]) == ("out/checkpoint-900", "out/checkpoint-1000")
     assert (len(found["evaluated"]), len(loads)) == (3, 1)
     assert "single break" in found["assumption"]
+    assert not earlier.exists()

@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
 
             def trial(checkpoint: Path, cells: Collection[str] | None) -> RunOutcome:
                 tried[checkpoint] = outcome = models.gated(str(checkpoint), checkpoint.name, cells)
-                said = f"{checkpoint}: {outcome.verdict}, {phrasing.tally(outcome)}"
+                scope = " in the failing cells alone" if cells else ""
+                said = f"{checkpoint}: {outcome.verdict}{scope}, {phrasing.tally(outcome)}"
                 print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
                 return outcome
 
@@ -41,7 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
         fields["notice"] = tried[checkpoints[-1]].notice
         fields["warnings"] = phrasing.warnings(tried[checkpoints[-1]])
         fields["evaluated"] = [
-            {"path": path, "verdict": each.verdict} for path, each in tried.items()
+            {"path": path, "verdict": each.verdict, "cells": [cell.id for cell in each.cells]}
+            for path, each in tried.items()
         ]
         print(json.dumps(fields, indent=1, default=str))
     else:

@@ -18,9 +18,9 @@ Trial = Callable[[Path, Collection[str] | None], RunOutcome]
 class Bisection:
     # None where the last checkpoint passes.
     first_bad: Path | None = None
-    # None where that is the baseline itself.
+    # It passes the whole gate. None where that is the baseline itself.
     last_good: Path | None = None
-    # Those that fail in the last checkpoint.
+    # Those that fail in the earliest checkpoint that failed the whole gate.
     cells: list[str] = field(default_factory=list)
     # Checkpoints between the two that could not be judged. The break may be in one of them.
     undecided: list[Path] = field(default_factory=list)
@@ -50,13 +50,25 @@ def bisect(checkpoints: Sequence[Path], trial: Trial) -> Bisection:
         said = [f"The last checkpoint, {checkpoints[-1]}, is incomplete.", *causes.of(last)[:1]]
         raise GlotgateError(" ".join(said))
     found = Bisection(first_bad=checkpoints[-1], cells=_failing_cells(last))
-    suspects = list(checkpoints[:-1])
+    suspects, n_cells = list(checkpoints[:-1]), len(last.cells)
+    # These did not fail in `found.cells`, which are quicker to run than the whole gate.
+    screened: list[Path] = []
     while untried := [each for each in suspects if each not in found.undecided]:
-        middle = untried[len(untried) // 2]
-        verdict, at = trial(middle, found.cells).verdict, suspects.index(middle)
-        if verdict == "fail":
+        ahead = [each for each in untried if each not in screened]
+        middle = ahead[len(ahead) // 2] if ahead else untried[-1]
+        at, narrow = suspects.index(middle), bool(ahead) and 0 < len(found.cells) < n_cells
+        outcome = trial(middle, found.cells if narrow else None)
+        if narrow and outcome.verdict != "fail":
+            screened += suspects[: at + 1]
+            continue
+        # A cell fails whatever else runs, but an average over some cells is not the gate's.
+        if narrow and not any(cell.verdict == "fail" for cell in outcome.cells):
+            outcome, narrow = trial(middle, None), False
+        if outcome.verdict == "fail":
             found.first_bad, suspects = middle, suspects[:at]
-        elif verdict == "pass":
+            if not narrow:
+                found.cells, screened = _failing_cells(outcome), []
+        elif outcome.verdict == "pass":
             found.last_good, suspects = middle, suspects[at + 1 :]
         else:
             found.undecided.append(middle)
