@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,29 +8,31 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.verdict.decision import RunFacts, decide
-from glotgate.verdict.waivers import Waiver, add_waiver, drops_in, read_waivers
+from glotgate.verdict.waivers import Waiver, add_waiver, basis_of, drops_in, read_waivers
 from tests.verdict.runs import REFERENCES, policy_of, quiz, translation
 
 OTHER = cell_of("quiz", "swh_Latn")
 
 
-def gated(empty=0, lost=0, model="next", waivers=(), toml=""):
+def gated(empty=0, lost=0, model="next", waivers=(), toml="", golden="approved", edit=None):
     """Swahili has a translation, of which some outputs may be empty, and a quiz."""
 
     def records(empty, lost, model):
         outputs = [""] * empty + REFERENCES[empty:]
         runs = [translation(outputs, model=model), quiz(cell=OTHER, lost=lost, model=model)]
-        return RecordSet.of(record_of(run, True) for run in runs)
+        made = [record_of(run, True) for run in runs]
+        made[0].items[0].update(edit or {})
+        return RecordSet.of(made)
 
     policy = replace(policy_of(toml), waivers=waivers)
-    new, old = records(empty, lost, model), records(0, 0, "approved")
+    new, old = records(empty, lost, model), records(0, 0, golden)
     return decide(new, old, policy, RunFacts(release=True))
 
 
 def waiver_for(outcome):
     cell, model = outcome.cells[0], outcome.model
-    bounds = {cell.id: drops_in(cell)}
-    return [Waiver(reason="Known", model=model.name, identity=model.identity, bounds=bounds)]
+    fields = {"bounds": {cell.id: drops_in(cell)}, "basis": {cell.id: cell.basis}}
+    return [Waiver(reason="Known", model=model.name, identity=model.identity, **fields)]
 
 
 def test_it_covers_the_score_the_hard_limit_the_symptoms_and_the_pool():
@@ -46,15 +49,52 @@ def test_it_covers_the_score_the_hard_limit_the_symptoms_and_the_pool():
     [
         ({"empty": 17}, "The waiver is void: chrf is worse by"),
         ({"model": "later"}, "The waiver for next is void"),
+        ({"golden": "another"}, "written for other items or another golden"),
+        ({"edit": {"data": "another"}}, "written for other items or another golden"),
         ({"lost": 30}, ""),
         ({"toml": "benchmark.mt.floor = 90"}, ""),
     ],
-    ids=["a larger drop", "another model", "another cell", "a floor"],
+    ids=[
+        "a larger drop",
+        "another model",
+        "another golden",
+        "other items",
+        "another cell",
+        "a floor",
+    ],
 )
 def test_what_it_does_not_cover(changes, warning):
     outcome = gated(**{"empty": 16} | changes, waivers=waiver_for(gated(empty=16)))
     assert outcome.verdict == "fail"
     assert warning in " ".join(outcome.cells[0].warnings)
+
+
+def test_an_earlier_releases_waiver_opens_covers_nothing_and_says_how_to_renew_it(tmp_path):
+    [waiver] = waiver_for(gated(16))
+    stored = waiver.model_dump(include={"reason", "model", "identity", "bounds"})
+    (tmp_path / "waivers.json").write_text(json.dumps({"format": 1, "waivers": [stored]}))
+    outcome = gated(16, waivers=read_waivers(tmp_path))
+    assert outcome.verdict == "fail"
+    renewal = f"glotgate accept --cells {outcome.cells[0].id} --reason Known"
+    assert renewal in " ".join(outcome.cells[0].warnings)
+    add_waiver(tmp_path, *waiver_for(outcome))
+    assert read_waivers(tmp_path) == (waiver,)
+
+
+@pytest.mark.parametrize(
+    ("identity", "stored", "same"),
+    [({"weights": "a"}, True, True), ({}, True, False), ({"weights": "a"}, False, False)],
+    ids=["known weights", "an unnamed server", "confidential"],
+)
+def test_a_golden_with_other_answers_is_the_same_only_by_its_weights(identity, stored, same):
+    def basis(right):
+        run = quiz(10, right)
+        return basis_of(
+            record_of(replace(run, model=replace(run.model, identity=identity)), stored)
+        )
+
+    assert basis(6) == basis(6)
+    assert (basis(6) == basis(7)) == same
 
 
 def test_a_later_waiver_replaces_only_the_same_models(tmp_path):

@@ -40,12 +40,18 @@ def run(arguments: argparse.Namespace) -> int:
         raise GlotgateError(
             "None of those cells got worse in that run, so there is nothing to waive."
         )
-    model = outcome.model
+    model, basis = outcome.model, {cell.id: cell.basis for cell in cells if cell.basis}
+    if bounds.keys() - basis.keys():
+        raise GlotgateError("Those results are from an earlier glotgate. Run the gate again first.")
     waiver = Waiver(
-        reason=arguments.reason, model=model.name, identity=model.identity, bounds=bounds
+        reason=arguments.reason,
+        model=model.name,
+        identity=model.identity,
+        bounds=bounds,
+        basis=basis,
     )
     path = add_waiver(golden, waiver)
-    lines = [f"Accepted for {model.name}, and for no other model:"]
+    lines = [f"Accepted for {model.name}, on these items and against this golden alone:"]
     for id_, drops in bounds.items():
         lines.append(f"  {id_}: " + ", ".join(f"{n} worse by {d:g}" for n, d in drops.items()))
     lines.append(f"Commit {path} for review, and run the gate again.")

@@ -22,7 +22,7 @@ from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
 from glotgate.verdict.scale import Scale
 from glotgate.verdict.thresholds import Thresholds
-from glotgate.verdict.waivers import waiver_in_force
+from glotgate.verdict.waivers import basis_of, waiver_in_force
 
 NO_GOLDEN = "There is no golden for this cell."
 RECORD_AGAIN = "Record the golden again from the approved model, with --snapshot-update."
@@ -73,13 +73,14 @@ class Gate:
             compared.make(rescored(old, new, run), new, run, change)
 
         reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]
-        waiver = None
+        dropped = any(each.figures.drop > 0 for each in compared.findings)
+        waiver, basis = None, basis_of(old) if old and dropped else None
         if self.recording:
             warnings += weak_golden.score_warnings(cell, rules)
             warnings += weak_golden.output_warnings(new, run)
             reasons += filter(None, [shrinkage(old.header, cell) if old else None])
         else:
-            waiver, void = waiver_in_force(self.policy.waivers, cell, compared.findings)
+            waiver, void = waiver_in_force(self.policy.waivers, cell, basis, compared.findings)
             reasons += compared.gaps
             warnings += [*compared.warnings, *void]
         waived = waiver.bounds[cell.id] if waiver else {}
@@ -101,6 +102,7 @@ class Gate:
                 checks, old if compared.outcome.compared else None, new, run
             ),
             waiver=waiver.reason if waiver else None,
+            basis=basis,
             reasons=reasons,
             warnings=warnings,
         )

@@ -151,6 +151,8 @@ class CellOutcome:
     differences: list[str] = field(default_factory=list)
     # The reason given in the waiver that covers its drop.
     waiver: str | None = None
+    # Where something dropped, the fingerprint of the golden and items that a waiver is tied to.
+    basis: str | None = None
     # Set where its test went wrong, as by an assertion of the user's. The last reason says how.
     mishap: Verdict | None = None
     # Why it did not pass, beyond what `checks` say.
