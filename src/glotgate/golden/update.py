@@ -23,7 +23,7 @@ def refusal(
     for cell in golden.cells.values():
         if cell.id in chosen and limit is not None and limit < cell.n:
             return _shrinks(cell, limit)
-    return _mixture(golden, model.identity, chosen)
+    return mixture(golden, model.identity, chosen)
 
 
 def shrinkage(old: Header, new: Header) -> str | None:
@@ -70,15 +70,19 @@ def _objection(golden: RecordSet, cells: list[Header]) -> str | None:
                 f"{new.id} now has {new.n} items, and {old.n} in the golden. If its data or "
                 "`limit` was meant to shrink, record every cell in one run."
             )
-    return _mixture(golden, identity, chosen)
+    return mixture(golden, identity, chosen)
 
 
-def _mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[str]) -> str | None:
-    left = [
-        cell
-        for cell in golden.cells.values()
-        if cell.id not in chosen and cell.model.identity != identity
-    ]
+def mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[str]) -> str | None:
+    """Why recording only these cells could leave the golden with two models."""
+    rest = [cell for cell in golden.cells.values() if cell.id not in chosen]
+    left = [cell for cell in rest if cell.model.identity != identity]
+    if rest and not left and "weights" not in identity:
+        return (
+            f"This update would leave {some([cell.id for cell in rest])} as they are, and a server "
+            "does not say whether it still holds that model. Record every cell, or give "
+            "--model-identity to this update and to a whole one before it."
+        )
     if not left:
         return _left_unfinished(golden, chosen)
     theirs = left[0].model
@@ -168,11 +172,6 @@ def _notes(before: RecordSet, run: RecordSet, chosen: list[str]) -> list[str]:
         f"Recorded in {before.folder}: {len(chosen) - len(replaced)} added, "
         f"{len(replaced)} replaced, {len(before.cells) - len(replaced)} left as they were."
     ]
-    if len(replaced) < len(before.cells) and "weights" not in run.cells[chosen[0]].model.identity:
-        notes.append(
-            "A server does not say which weights it holds, so the cells left may be another "
-            "model's. Name the weights with --model-identity to have that checked."
-        )
     if fewer := [id_ for id_ in replaced if run.cells[id_].n < before.cells[id_].n]:
         notes.append(f"The data now has fewer items than before in {some(fewer)}.")
     if limited := [id_ for id_ in chosen if run.cells[id_].n < run.cells[id_].total_items]:

@@ -95,7 +95,7 @@ class Decision:
         results.finish(folder, self.outcome, drift, commands)
 
     def record_golden(self, folder: Path, offered: Collection[str]) -> Sequence[str]:
-        """Write the cells that pass, of those `offered`, and say what was done.
+        """Write the cells that pass, and say what was done. Each changed one must be `offered`.
 
         A run that did not reach its end writes nothing: part of a golden would look like a whole.
         """
@@ -110,7 +110,8 @@ class Decision:
                 raise GlotgateError(f"{id_} was not recorded: assert `result == golden` for it.")
         current = gate_of(self.old, self.policy, self.facts).golden.cells
         retired = self.old.cells.keys() - current.keys()
-        return update.commit(folder, self.new, passed & set(offered), retired)
+        # Unchanged cells too, which shows that this one model answered them all.
+        return update.commit(folder, self.new, passed, retired)
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"

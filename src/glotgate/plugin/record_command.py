@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from glotgate.golden.record_set import RecordSet
+from glotgate.golden.update import mixture
 from glotgate.pipeline.options import RunOptions
 from glotgate.verdict.outcomes import RunOutcome
 
@@ -22,10 +23,7 @@ _FILTERS = dict.fromkeys(("-k", "-m", "--lang", "--deselect", "--ignore", "--ign
 def record_command(config: pytest.Config, outcome: RunOutcome, golden: RecordSet) -> str:
     """Without what may be secret, and without any filter for which it would be refused."""
     ran = {cell.id: cell.n for cell in outcome.cells}
-    identity = outcome.model and outcome.model.identity
-    mixes = any(
-        id_ not in ran and cell.model.identity != identity for id_, cell in golden.cells.items()
-    )
+    mixes = bool(outcome.model and mixture(golden, outcome.model.identity, ran))
     shrinks = any(ran.get(id_, cell.n) < cell.n for id_, cell in golden.cells.items())
     dropped = _NEVER | (_FILTERS if mixes else {}) | ({"--limit": True} if shrinks else {})
     arguments = list(_without(list(map(str, config.invocation_params.args)), dropped))
