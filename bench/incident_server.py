@@ -1,6 +1,7 @@
 """llama-server on loopback, behind a proxy that may spoil what the model writes."""
 
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -29,6 +30,8 @@ def serving(file: Path, spoil: Spoil | None = None, options: tuple[str, ...] = (
     command = ["llama-server", "--model", file, "--alias", NAME, "--ctx-size", WINDOW]
     command += ["--parallel", 1, "--cache-type-k", "f32", "--cache-type-v", "f32", "-fa", "off"]
     command += ["--host", "127.0.0.1", "--port", port, *options]
+    if threads := os.environ.get("OMP_NUM_THREADS"):
+        command += ["--threads", threads]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with (
         subprocess.Popen(list(map(str, command)), **quiet) as process,

@@ -45,7 +45,8 @@ def _zeros_in(file: Path) -> Iterator[tuple[str, bool]]:
     """Each tensor's name, and whether it is all zero."""
     if file.suffix == ".safetensors":
         # As bytes, since numpy has no bfloat16. A zero may be negative.
-        for name, tensor in safetensors.deserialize(file.read_bytes()):
+        tensors = safetensors.deserialize(file.read_bytes())  # type: ignore[no-untyped-call]
+        for name, tensor in tensors:
             yield name, not tensor["data"].translate(None, b"\x00\x80")
         return
     import torch

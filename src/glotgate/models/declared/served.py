@@ -102,7 +102,7 @@ class _Server:
         chats: dict[str, str | None] = {}
         for name, chat in probes.PLAIN_CHATS.items():
             found = await self._ask("/tokenize", chat, Tokenised)
-            text = found and await self._decode(found.tokens)
+            text = await self._decode(found.tokens) if found else None
             chats[name] = text and _with_stopped_clock(text)
         tokens = await self._tokens(chats, "prompt", "add_special_tokens")
         # A server that tokenises texts, and no chat, has no template.
@@ -122,9 +122,9 @@ class _Server:
             # A release that does not know the field writes one token, and shows nothing.
             body = chat | {"_debug_render_only": True, "stream": False}
             found = await self._ask("/api/chat", body | {"options": ONE_TOKEN}, OllamaRendered)
-            chats[name] = found and found.text and _with_stopped_clock(found.text)
-        known = self._hidden(chats) if any(chats.values()) else None
-        return Declaration(format="gguf", chats=known, decoding=_stated(parameters), config=config)
+            chats[name] = _with_stopped_clock(found.text) if found and found.text else None
+        seen = self._hidden(chats) if any(chats.values()) else None
+        return Declaration(format="gguf", chats=seen, decoding=_stated(parameters), config=config)
 
     async def _tokens(
         self, chats: Mapping[str, str | None] | None, text_field: str, special_field: str
@@ -155,7 +155,7 @@ class _Server:
         if not tokens:
             return ""
         found = await self._ask("/detokenize", {"tokens": tokens}, Detokenised)
-        return found and self._client.address.hide_in_output(found.text)
+        return self._client.address.hide_in_output(found.text) if found else None
 
     async def _ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT | None:
         with suppress(RefusedError):
