@@ -23,8 +23,10 @@ from glotgate.models.interface import (
 )
 from glotgate.settings import load_project
 from glotgate.suites.catalog import BENCHMARKS
+from glotgate.suites.overrides import overridden
+from glotgate.suites.suite_table import SettingsTable
 from glotgate.tasks.base import Cell
-from glotgate.tasks.fitted import fitted
+from glotgate.tasks.fitted import fitted, with_options
 from glotgate.tasks.running import evaluate
 from tests.support.scripted import models_of
 
@@ -268,6 +270,17 @@ def test_chats_are_asked_as_shipped_even_of_a_candidate_that_lost_its_end_token(
     assert len({each.seed for each in decodings}) == 16
     roles = {tuple(turn.role for turn in each.prompt.history) for each in endless.requests}
     assert roles == {(), ("system", "user", "assistant", "user", "assistant")}
+
+
+@pytest.mark.parametrize(("chosen", "budget"), [(8, 90), (500, 500)])
+def test_a_suite_can_raise_the_budget_of_a_reply_but_not_lower_it(chosen, budget):
+    benchmark, model = BENCHMARKS["preflight_chat"], Reader()
+    cell = Cell(benchmark, benchmark.variant("en"), benchmark.defaults)
+    cell = overridden(
+        with_options(cell, {"reply_tokens": 90}), SettingsTable(max_new_tokens=chosen)
+    )
+    evaluate(cell, DataFiles(), models_of(model))
+    assert {request.decoding.max_new_tokens for request in model.requests} == {budget}
 
 
 def test_replies_in_another_language_are_a_symptom():

@@ -54,7 +54,7 @@ class PreflightChat(PreflightBenchmark):
 
     def takes(self, setting: str, settings: Settings) -> bool:
         """It takes `chat` so that a suite's `system` and `template_kwargs` reach it."""
-        return setting in ("limit", "chat")
+        return setting in ("limit", "chat", "max_new_tokens")
 
     def sources(self, files: DataFiles, code: str) -> list[str]:
         return [BUILT_IN] if code in built_in_texts() else super().sources(files, code)
@@ -88,6 +88,8 @@ class PreflightChat(PreflightBenchmark):
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         budget = int(cell.settings.options.get(REPLY_TOKENS, Decoding.max_new_tokens))
+        # A suite's small budget is meant for its other cells, so it can only raise this one.
+        budget = max(budget, cell.settings.max_new_tokens or 0)
         requests = []
         for question in questions:
             seed = int(fingerprint(cell.variant.name, question.item.id, length=7), 16)
