@@ -190,6 +190,13 @@ def test_a_model_that_learns_the_commonest_answer_has_not_collapsed():
     assert gated([labelled([0, 1] * 50, truths)], [labelled(truths, truths)]).verdict == "pass"
 
 
+def test_a_constant_answer_fails_although_it_scores_above_a_poor_golden():
+    old = with_bits(translation([f"x{at} q" for at in range(40)]))
+    [cell] = gated([old], [with_bits(translation(["Wakulima wa mji"] * 40))]).cells
+    assert cell.metrics["chrf"] > cell.old_metrics["chrf"] + 15
+    assert check_of(cell, "health", "same_answer").status == "fail"
+
+
 def with_foreign(items, foreign):
     """The score is left as it is, as where a cell has no reference to lose against."""
     run = limited(translation(), items)

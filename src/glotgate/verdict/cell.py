@@ -33,8 +33,6 @@ LEAKS = (
 # The share of the golden's scored references that may fall out of the window, as when the
 # tokenizer has changed.
 _MOST_UNSCORED = 0.05
-# A gain of this many points shows that the commonest answer is the right one.
-_CLEAR_GAIN = 15.0
 
 
 @dataclass(frozen=True)
@@ -149,7 +147,7 @@ class _Comparison:
         likelihood = self._likelihood(old.header, new.header, pairing, change)
         self.findings += [*score, *likelihood]
         self._symptoms(old, new, pairing)
-        if score[0].figures.drop > -_CLEAR_GAIN:
+        if not symptom_checks.has_learnt(metric, score[0].figures, new.header):
             self._collapse(old, new, pairing)
 
         self.outcome = beside_golden(self.outcome, old, new, pairing)

@@ -9,9 +9,10 @@ import numpy as np
 from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import Header, ItemRecord
 from glotgate.golden.symptoms import rate_of
+from glotgate.metrics.base import Metric
 from glotgate.metrics.symptom_names import DEFECTS
 from glotgate.stats.effects import weigh
-from glotgate.stats.figures import Figures
+from glotgate.stats.figures import NEGLIGIBLE, Figures
 from glotgate.stats.paired import items_needed, paired_test
 from glotgate.stats.signflip import Floats
 from glotgate.verdict.findings import Finding, clusters_of, fixed_limit, hard_limit
@@ -25,6 +26,7 @@ _DEVIATIONS = 3
 _VARIETY_LEFT = 0.2
 # That must be this many points and this many answers, or a near tie could do it.
 _LEAST_COLLAPSE, _FEWEST_COLLAPSED = 10.0, 3
+_CLEAR_GAIN = 15.0
 
 
 def symptom_finding(
@@ -61,6 +63,13 @@ def collapse_finding(old: float, new: float, items: int) -> Finding:
     figures = Figures(old=old, new=new, change=new - old, higher_is_better=False)
     limit = max(least, (1 - _VARIETY_LEFT) * (100 - old))
     return hard_limit(SAME_ANSWER, figures, limit)._replace(kind="health")
+
+
+def has_learnt(metric: Metric, score: Figures, cell: Header) -> bool:
+    """Whether the commonest answer is the right one. One sentence for all can gain chrF too."""
+    right = score.new if metric.higher_is_better else 100 - score.new
+    constant = max(50.0, cell.chance or 0.0) + NEGLIGIBLE
+    return metric.percent and -score.drop >= _CLEAR_GAIN and right > constant
 
 
 def ceiling_findings(cell: Header, rules: CellRules) -> list[Finding]:
