@@ -197,6 +197,17 @@ def test_a_constant_answer_fails_although_it_scores_above_a_poor_golden():
     assert check_of(cell, "health", "same_answer").status == "fail"
 
 
+def test_answers_that_are_the_goldens_have_not_collapsed():
+    truths = [at % 7 for at in range(200)]
+    run = labelled([0 if at < 20 or at % 2 else truths[at] for at in range(200)], truths)
+    assert gated([run], [limited(run, 20)]).cells[0].verdict == "pass"
+
+    new = record_of(labelled([0] * 200, truths), store_outputs=False)
+    old = replace(new, header=replace(new.header, same_answer=None))
+    outcome = decide(RecordSet.of([new]), RecordSet.of([old]), policy_of(), RunFacts())
+    assert outcome.cells[0].verdict == "pass"
+
+
 def with_foreign(items, foreign):
     """The score is left as it is, as where a cell has no reference to lose against."""
     run = limited(translation(), items)

@@ -223,7 +223,10 @@ class _Comparison:
             return
         if was is None and old.header.store_outputs:
             was = share_of_commonest([item.get("output") for item in pairing.old])
-        found = symptom_checks.collapse_finding(was or 0.0, now, len(pairing.new))
+        # The golden's share may be of more items than ran, or of texts where this is of choices.
+        items = len(pairing.new)
+        unchanged = now - 100 * (items - (pairing.agreed() or 0)) / items
+        found = symptom_checks.collapse_finding(max(was or 0.0, unchanged), now, items)
         if found.found == "fail":
             self._note(found, in_golden=was is not None)
 
