@@ -223,6 +223,12 @@ def test_symptoms_have_a_hard_limit_that_a_little_noise_does_not_break():
     assert gated([with_foreign(10, 1)], [with_foreign(10, 3)]).verdict == "pass"
 
 
+@pytest.mark.parametrize(("items", "was", "now"), [(15, 6, 14), (10, 3, 9), (15, 9, 15)])
+def test_a_large_unproved_rise_of_a_common_symptom_is_undecided(items, was, now):
+    [cell] = gated([with_foreign(items, was)], [with_foreign(items, now)]).cells
+    assert check_of(cell, "health", "wrong_language").status == "undecided"
+
+
 def test_max_symptoms_limits_a_rate_with_or_without_a_golden():
     limit = "max_symptoms = { wrong_language = 5 }"
     assert gated([with_foreign(40, 2)], [with_foreign(40, 2)], limit).verdict == "pass"

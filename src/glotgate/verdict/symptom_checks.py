@@ -11,7 +11,7 @@ from glotgate.golden.record import Header, ItemRecord
 from glotgate.golden.symptoms import rate_of
 from glotgate.metrics.base import Metric
 from glotgate.metrics.symptom_names import DEFECTS
-from glotgate.stats.effects import weigh
+from glotgate.stats.effects import Evidence, weigh
 from glotgate.stats.figures import NEGLIGIBLE, Figures
 from glotgate.stats.paired import items_needed, paired_test
 from glotgate.stats.signflip import Floats
@@ -22,6 +22,8 @@ SAME_ANSWER = "same_answer"
 # The default hard limits on the rise of a rate, in points, where the cell is large enough for them.
 _MOST_RISE, _MOST_RISE_OF_DEFECT = 25.0, 4.0
 _DEVIATIONS = 3
+# Fewer outputs than this newly show a symptom too often by chance.
+_FEWEST_UNDECIDED = 6
 # Answers have collapsed when all but this share of those that were not the commonest have gone.
 _VARIETY_LEFT = 0.2
 # That must be this many points and this many answers, or a near tie could do it.
@@ -51,7 +53,7 @@ def symptom_finding(
         return Finding("health", symptom, figures, "fail")
     if limit.found == "fail" and symptom not in rules.max_symptoms:
         return limit._replace(kind="health")
-    if evidence.new == 100 and evidence.old <= 50:
+    if _is_large(evidence):
         return Finding("health", symptom, figures, "undecided", items_needed(evidence, alpha))
     return Finding("health", symptom, figures, "pass")
 
@@ -84,6 +86,14 @@ def ceiling_findings(cell: Header, rules: CellRules) -> list[Finding]:
 
 def rates_of(cell: Header) -> dict[str, float]:
     return cell.health | ({} if cell.same_answer is None else {SAME_ANSWER: cell.same_answer})
+
+
+def _is_large(evidence: Evidence) -> bool:
+    """Whether a rise takes over half of the outputs, or all that were clean and over a quarter."""
+    rise, is_total = evidence.new - evidence.old, evidence.new == 100
+    if evidence.lost - evidence.gained < _FEWEST_UNDECIDED:
+        return is_total and rise >= 50
+    return rise > (_MOST_RISE if is_total else 50) + NEGLIGIBLE
 
 
 def _noise(rate: float, items: int) -> float:
