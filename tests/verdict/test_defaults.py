@@ -69,7 +69,10 @@ def test_a_score_at_chance_guards_nothing():
         return [replace(run, responses=replace(run.responses, chance=50))]
 
     assert gated(at(104), at(104)).verdict == "incomplete"
-    assert gated(at(120), at(120)).verdict == "pass"
+    # Better than chance, but by so little that guessing would often pass.
+    assert gated(at(120), at(120)).verdict == "incomplete"
+    assert gated(at(120), at(120), "max_drop = 3").verdict == "pass"
+    assert gated(at(130), at(130)).verdict == "pass"
 
 
 def test_a_language_that_the_policy_makes_advisory_is_named_as_untested():

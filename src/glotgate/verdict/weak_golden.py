@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from statistics import NormalDist
 
 from glotgate.golden.record import CellRecord, Header
 from glotgate.stats.figures import Figures
 from glotgate.stats.paired import default_margin
 from glotgate.tasks.base import CellRun
 from glotgate.verdict.policy import CellRules
-from glotgate.verdict.scale import is_no_better_than_empty
+from glotgate.verdict.scale import Scale, is_no_better_than_empty
 
 # The percentage of outputs from which a fault is taken to be in how the model is asked.
 _MOST = 50
@@ -34,15 +35,24 @@ _NOT_OF_ANSWERS = (
 
 
 def is_uninformed(golden: Header, new: Header, rules: CellRules, score: Figures) -> bool:
-    """Whether a model that does not know the language could match the golden's score."""
+    """Whether a model that does not know the language could pass this score's checks."""
     name = rules.metric.name
     if name in _NOT_OF_ANSWERS or is_no_better_than_empty(name, golden.scores):
         return True
-    return name == new.primary and _is_chance(score.old or 0.0, new.chance, min(golden.n, new.n))
+    if name != new.primary or not new.chance:
+        return False
+    old, chance, items = score.old or 0.0, new.chance, min(golden.n, new.n)
+    drop, margin = old - _lucky(chance, items), score.bound or 0.0
+    # A guess is right or wrong whatever the golden answered, so many items change either way.
+    noise = math.sqrt((old * (100 - chance) + chance * (100 - old)) / items)
+    proved = max(margin, -NormalDist().inv_cdf(score.alpha or 0.5) * noise)
+    limit = math.inf if rules.max_drop is None else rules.max_drop
+    return drop <= min(proved, limit) and not Scale.of(rules.metric, old).is_large(drop, margin)
 
 
-def _is_chance(score: float, chance: float | None, items: int) -> bool:
-    return bool(chance and score <= chance + 1.645 * math.sqrt(chance * (100 - chance) / items))
+def _lucky(chance: float, items: int) -> float:
+    """What guessing beats one time in twenty."""
+    return chance + 1.645 * math.sqrt(chance * (100 - chance) / items)
 
 
 def score_warnings(golden: Header, rules: CellRules) -> list[str]:
@@ -67,7 +77,7 @@ def score_warnings(golden: Header, rules: CellRules) -> list[str]:
             f"{stated}, so not even a total loss would break the hard limit of "
             f"{rules.max_drop:g}. Lower `max_drop` for this cell."
         ]
-    if metric.name == golden.primary and _is_chance(score, golden.chance, golden.n):
+    if metric.name == golden.primary and golden.chance and score <= _lucky(golden.chance, golden.n):
         return [
             f"{stated}, which cannot be told from chance level ({golden.chance:.1f}), so this "
             "score does not count as guarding its language."
