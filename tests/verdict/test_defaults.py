@@ -240,14 +240,16 @@ def test_max_symptoms_limits_a_rate_with_or_without_a_golden():
 
 
 def test_a_symptom_that_the_golden_lacks_blocks_only_where_it_shows():
-    def verdict(outputs):
+    def verdict(outputs, more=""):
         old = record_of(translation(), store_outputs=False)
         old = replace(old, header=replace(old.header, health={"looping": 0.0}))
         new = record_of(translation(outputs), store_outputs=False)
-        policy = policy_of("margin = 40")
-        return decide(RecordSet.of([new]), RecordSet.of([old]), policy, RunFacts()).verdict
+        policy = policy_of(f"margin = 40\n{more}")
+        return decide(RecordSet.of([new]), RecordSet.of([old]), policy, RunFacts()).cells[0].verdict
 
-    assert (verdict(REFERENCES), verdict([""] * 12 + REFERENCES[12:])) == ("pass", "incomplete")
+    emptied = [""] * 12 + REFERENCES[12:]
+    assert (verdict(REFERENCES), verdict(emptied)) == ("pass", "incomplete")
+    assert verdict(emptied, "advisory = true") == "pass"
 
 
 def test_a_stray_closing_tag_is_read_alike_on_both_sides(tmp_path):

@@ -234,7 +234,7 @@ class _Comparison:
         """A rate that the golden lacks matters only if the model would fail against none."""
         if in_golden:
             self.findings.append(found)
-        elif found.found in BLOCKING:
+        elif found.found in BLOCKING and not self.rules.advisory:
             self.gaps.append(
                 f"{found.figures.new:.0f}% of the outputs have the symptom {found.metric}, and the "
                 f"golden holds no rate to compare that with. {RECORD_AGAIN}"
