@@ -19,6 +19,8 @@ WINDOW = 8192
 START_SECONDS = 600
 # Takes a reply, and a number from 0 to 1 that its request fixes.
 Spoil = Callable[[str, float], str]
+# Rows that spoil one file's replies ask it the same seeded questions, so it answers them once.
+_REPLIES: dict[tuple, httpx.Response] = {}
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def serving(file: Path, spoil: Spoil | None = None, options: tuple[str, ...] = (
     with (
         subprocess.Popen(list(map(str, command)), **quiet) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False) as server,
-        ThreadingHTTPServer(("127.0.0.1", 0), _handler(server, spoil)) as proxy,
+        ThreadingHTTPServer(("127.0.0.1", 0), _handler(server, (file, options), spoil)) as proxy,
     ):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
@@ -57,7 +59,9 @@ def _wait_until_ready(server: httpx.Client, process: subprocess.Popen) -> None:
     raise RuntimeError("llama-server did not start.")
 
 
-def _handler(server: httpx.Client, spoil: Spoil | None) -> type[BaseHTTPRequestHandler]:
+def _handler(
+    server: httpx.Client, served: object, spoil: Spoil | None
+) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
@@ -65,7 +69,10 @@ def _handler(server: httpx.Client, spoil: Spoil | None) -> type[BaseHTTPRequestH
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {"Content-Type": "application/json"}
-            reply = server.request(self.command, self.path, content=body, headers=headers)
+            key = (served, self.command, self.path, body)
+            if (reply := _REPLIES.get(key)) is None:
+                reply = server.request(self.command, self.path, content=body, headers=headers)
+                _REPLIES[key] = reply
             content = reply.content
             if spoil and reply.is_success and self.path.endswith("/chat/completions"):
                 content = _spoiled(json.loads(body), content, spoil)

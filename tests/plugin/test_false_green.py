@@ -151,5 +151,6 @@ def test_a_cell_that_the_suite_has_lost_stops_a_release_until_it_is_retired(proj
 
 
 def test_a_benchmark_with_no_test_is_named(project):
-    (project.folder / "evals/test_flores200.py").unlink()
-    project.run().ends("pass", "partial run", "No test runs flores200/eng_Latn-hau_Latn")
+    for name in ("flores200", "own_benchmarks"):
+        (project.folder / f"evals/test_{name}.py").unlink()
+    project.run().ends("incomplete", "No test runs flores200/eng_Latn-hau_Latn")

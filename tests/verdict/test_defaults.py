@@ -264,3 +264,8 @@ def test_the_verdict_line_says_what_the_back_end_left_untested():
     model = replace(model, untested=["the quantised arithmetic"])
     outcome = gated([quiz()], [quiz()], now=FLOAT, model=model, release=True)
     assert headline(outcome).endswith("Not tested: the quantised arithmetic")
+
+
+def test_a_rule_for_cells_that_a_stored_run_left_out_is_no_mistake():
+    outcome = gated([quiz(), plain_text()], [plain_text()], "max_drop = 3", partial=True)
+    assert outcome.verdict == "pass"

@@ -90,7 +90,7 @@ class Controller:
         if self._troubles:
             raise GlotgateError(self._troubles.pop(0))
         alerts.check_targets(alert_targets(self._config))
-        run.warnings += self._untested(run)
+        run.troubles += self._untested(run)
         run.prepare(all_data=False, say=self._say)
         self._shared.withdraw(run.data.lacking)
         sys.stdout.flush()

@@ -55,7 +55,10 @@ def _inferred(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[ChangeKin
     if "weights" not in old or "weights" not in new:
         return "training", "the server does not say which weights it holds"
     if old["weights"] != new["weights"]:
-        return "training", "its weights differ, in the same dtype, quantisation and back end"
+        return (
+            "training",
+            "its weights differ, and run in the same dtype, quantisation and back end",
+        )
     if old.get("adapter") != new.get("adapter"):
         return "training", "its adapter differs"
     return "conversion", _UNTOUCHED if old == new else "it has the golden's weights"

@@ -96,8 +96,10 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
     dropped = sorted(gate.golden.cells.keys() - suite_cells)
     reasons = list(facts.troubles) or ([] if cells else ["No cell ran."])
     warnings = list(facts.warnings)
-    if suite_cells <= (known := {**gate.golden.cells, **new.cells}).keys():
-        reasons += idle_rules(policy, [known[id_] for id_ in sorted(suite_cells)])
+    known = {**gate.golden.cells, **new.cells}
+    # A stored run does not know its suite's other cells, and the golden does.
+    if (whole := set(known) if facts.suite_cells is None else suite_cells) <= known.keys():
+        reasons += idle_rules(policy, [known[id_] for id_ in sorted(whole)])
     if dropped:
         (reasons if facts.release else warnings).append(_dropped_cells(dropped, facts.suite))
     if facts.release and not reasons:

@@ -53,6 +53,10 @@ def early_failure(gate: Gate, new: CellRecord, run: CellRun | None) -> Judgement
         found = likelihood_finding(pairing, rules, change, alpha)
     else:
         found = score_findings(pairing, rules, change, alpha)[0]
+    # Training may only have made it surer, and a few items cannot show whether its ranks hold.
+    excusable = found.figures.drop <= (found.figures.old or 0.0) / 2
+    if change == "training" and metric.name in LIKELIHOOD_METRICS and excusable:
+        return None
     effects = weighed(pairing, metric)[0].effects
     p = lower_tail(effects + (found.figures.bound or 0.0) / len(effects))
     if found.found != "fail" or p > alpha:
