@@ -73,8 +73,6 @@ class Suite:
         answers: Literal["logprobs", "generated"] | None = None,
     ) -> "Suite":
         """With these settings wherever a benchmark can take them. Cell ids stay."""
-        if shots is not None and shots < 0:
-            raise GlotgateError(f"The number of shots cannot be {shots}. Use 0 or more.")
         table = SettingsTable(shots=shots, chat=chat, answers=answers)
         dropped = chat_keys_held(self.cells) if chat is False else []
         return replace(

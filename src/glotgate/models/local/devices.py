@@ -14,7 +14,6 @@ from glotgate.models.local.failures import opening
 from glotgate.models.spec import ModelSpec
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-DTYPE_ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
 # The rest of a GPU's memory is left for activations and the key-value cache.
 WEIGHTS_SHARE = 0.85
 BATCH_BYTES = 2**30
@@ -70,14 +69,12 @@ def _named(text: str, gpus: tuple[str, ...]) -> tuple[str, ...]:
     return (gpus[index],) if numbered else gpus
 
 
-def chosen_dtype(typed: str, devices: Sequence[str]) -> torch.dtype | None:
+def chosen_dtype(name: str, devices: Sequence[str]) -> torch.dtype | None:
     """None stands for the checkpoint's own."""
-    name = typed.strip().lower().removeprefix("torch.")
-    name = DTYPE_ALIASES.get(name, name)
     if name == "auto":
         return torch.float32 if devices[0] == "cpu" else None
     if name not in DTYPES:
-        raise unknown("dtype", typed, ["auto", *DTYPES])
+        raise unknown("dtype", name, ["auto", *DTYPES])
     return DTYPES[name]
 
 
