@@ -27,8 +27,9 @@ from glotgate.models.endpoint.scoring import (
     UnscorableError,
 )
 from glotgate.models.endpoint.served import TRIVIAL
-from glotgate.models.endpoint.token_scorer import TokenIds, TokenScorer, score_by_steps
+from glotgate.models.endpoint.token_scorer import TokenScorer, score_by_steps
 from glotgate.models.interface import Capability, Prompt
+from glotgate.models.local.jobs import Tokens
 
 NEUTRAL = EXTENSIONS["llama.cpp"] | {"temperature": 0.0}
 # Outweighs any logit.
@@ -80,13 +81,13 @@ class LlamaScorer(TokenScorer):
         # Texts that took turns, token by token, would push each other out of the prompt cache.
         self._turn = asyncio.Lock()
 
-    async def encode(self, text: str, *, special: bool = False) -> TokenIds:
+    async def encode(self, text: str, *, special: bool = False) -> Tokens:
         return await self._tokenize(text, add_special=special)
 
-    async def encode_literally(self, text: str) -> TokenIds:
+    async def encode_literally(self, text: str) -> Tokens:
         return await self._tokenize(text, parse_special=False)
 
-    async def _tokenize(self, text: str, **fields: bool) -> TokenIds:
+    async def _tokenize(self, text: str, **fields: bool) -> Tokens:
         body = self.fields | fields | {"content": text, "with_pieces": True}
         tokens = (await self.server.ask("/tokenize", body, Spelled)).tokens
         for token in tokens:
@@ -98,7 +99,7 @@ class LlamaScorer(TokenScorer):
         body = self.fields | chat_fields(prompt)
         return (await self.server.ask("/apply-template", body, Detokenised)).text
 
-    async def complete(self, tokens: TokenIds, budget: int, **fields: object) -> LlamaCompletion:
+    async def complete(self, tokens: Tokens, budget: int, **fields: object) -> LlamaCompletion:
         body = {
             **self.fields,
             **LLAMA_UNPARSED,
@@ -112,7 +113,7 @@ class LlamaScorer(TokenScorer):
         return await self.server.ask("/completion", body | fields, LlamaCompletion)
 
     async def score(
-        self, context: TokenIds, endings: Sequence[TokenIds], *, spelled: bool
+        self, context: Tokens, endings: Sequence[Tokens], *, spelled: bool
     ) -> list[list[ScoredToken]]:
         async with self._turn:
             stepped = await score_by_steps(context, endings, self._step)
@@ -121,7 +122,7 @@ class LlamaScorer(TokenScorer):
             for ending, logprobs in zip(endings, stepped, strict=True)
         ]
 
-    async def _step(self, before: TokenIds, wanted: set[int]) -> dict[int, float]:
+    async def _step(self, before: Tokens, wanted: set[int]) -> dict[int, float]:
         known: dict[int, float] = {}
         for token in sorted(wanted):
             written = self._yardstick if _ends_within_character(self._spellings[token]) else token
@@ -133,7 +134,7 @@ class LlamaScorer(TokenScorer):
                 known[token] = await self._beside_yardstick(before, token, known[written])
         return known
 
-    async def _beside_yardstick(self, before: TokenIds, token: int, yardstick: float) -> float:
+    async def _beside_yardstick(self, before: Tokens, token: int, yardstick: float) -> float:
         """The server reports nothing when it writes a token that ends within a character.
 
         So the token is biased into second place, and the ratio of the first two is read.
@@ -147,7 +148,7 @@ class LlamaScorer(TokenScorer):
         return math.log(ratio) + HEAD_START if ratio else -math.inf
 
     async def _chances(
-        self, before: TokenIds, written: int, likeliest: int, **fields: object
+        self, before: Tokens, written: int, likeliest: int, **fields: object
     ) -> dict[int, float]:
         reply = await self.complete(before, 1, n_probs=likeliest, **NEUTRAL | fields)
         if not reply.completion_probabilities:
@@ -175,7 +176,7 @@ class LlamaScorer(TokenScorer):
         bare = {Capability.BARE_LIKELIHOOD} if self.start else set()
         self.capabilities = AFTER_PLAIN_PROMPTS | bare | (IN_CHATS if await self.chats() else set())
 
-    async def start_without_bos(self) -> TokenIds:
+    async def start_without_bos(self) -> Tokens:
         """A GGUF file names a BOS token even where the checkpoint's tokenizer has none.
 
         A local run would then use EOS, so the choice is certain only where the two are one.

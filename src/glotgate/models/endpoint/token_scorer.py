@@ -12,11 +12,10 @@ from glotgate.models.endpoint.failures import TooLongError
 from glotgate.models.endpoint.scoring import ScoredEndings, ScoredToken, Scorer, shared_start
 from glotgate.models.interface import Prompt
 from glotgate.models.layout import as_text
+from glotgate.models.local.jobs import Tokens
 from glotgate.models.local.rating import in_windows
 from glotgate.models.local.vocabulary import TAIL_CHARACTERS
 from glotgate.models.stopping import THINKING_OFF, empty_thought_for, past_thinking
-
-TokenIds = tuple[int, ...]
 
 
 class TokenScorer(Scorer, ABC):
@@ -25,14 +24,14 @@ class TokenScorer(Scorer, ABC):
         # Its source, where the server tells.
         self.chat_template = ""
         # What the tokenizer puts before a text, such as BOS.
-        self.opening: TokenIds = ()
+        self.opening: Tokens = ()
         # What a text with no prompt comes after, where that is known.
-        self.start: TokenIds = ()
+        self.start: Tokens = ()
 
     @abstractmethod
-    async def encode(self, text: str, *, special: bool = False) -> TokenIds: ...
+    async def encode(self, text: str, *, special: bool = False) -> Tokens: ...
 
-    async def encode_literally(self, text: str) -> TokenIds:
+    async def encode_literally(self, text: str) -> Tokens:
         """With the name of a special token as text like any other, where the server can."""
         return await self.encode(text)
 
@@ -41,7 +40,7 @@ class TokenScorer(Scorer, ABC):
 
     @abstractmethod
     async def score(
-        self, context: TokenIds, endings: Sequence[TokenIds], *, spelled: bool
+        self, context: Tokens, endings: Sequence[Tokens], *, spelled: bool
     ) -> list[list[ScoredToken]]: ...
 
     @abstractmethod
@@ -62,7 +61,7 @@ class TokenScorer(Scorer, ABC):
         empty = empty_thought_for(self.chat_template, text.rpartition(prompt.text or " ")[2])
         return text + (past_thinking(text) or ("" if has_switch else empty))
 
-    def opened(self, tokens: TokenIds) -> TokenIds:
+    def opened(self, tokens: Tokens) -> Tokens:
         """With the tokenizer's BOS, unless the text brought its own."""
         has_own = tokens[: len(self.opening)] == self.opening
         return (tokens if has_own else self.opening + tokens) or self.start
@@ -98,7 +97,7 @@ class TokenScorer(Scorer, ABC):
             for token in (await self.score(job.context, [job.tokens], spelled=True))[0]
         ]
 
-    async def _following(self, tail: str, text: str) -> TokenIds:
+    async def _following(self, tail: str, text: str) -> Tokens:
         """The text's tokens after the tail's, by the rule of a local run."""
         names_special = await self.encode(text) != await self.encode_literally(text)
         encode = self.encode_literally if names_special else self.encode
@@ -110,7 +109,7 @@ class TokenScorer(Scorer, ABC):
         return await encode(text)
 
 
-def forks(endings: Sequence[TokenIds]) -> dict[TokenIds, set[int]]:
+def forks(endings: Sequence[Tokens]) -> dict[Tokens, set[int]]:
     """Each start that the endings have, and the tokens that follow it."""
     following = defaultdict(set)
     for ending in endings:
@@ -120,9 +119,9 @@ def forks(endings: Sequence[TokenIds]) -> dict[TokenIds, set[int]]:
 
 
 async def score_by_steps(
-    context: TokenIds,
-    endings: Sequence[TokenIds],
-    step: Callable[[TokenIds, set[int]], Awaitable[Mapping[int, float]]],
+    context: Tokens,
+    endings: Sequence[Tokens],
+    step: Callable[[Tokens, set[int]], Awaitable[Mapping[int, float]]],
 ) -> list[list[float]]:
     """Ask about one position at a time. In sorted order, each extends what the server has kept."""
     known = {

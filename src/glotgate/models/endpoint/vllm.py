@@ -20,8 +20,9 @@ from glotgate.models.endpoint.scoring import (
     UnscorableError,
 )
 from glotgate.models.endpoint.served import TRIVIAL, ServedModel
-from glotgate.models.endpoint.token_scorer import TokenIds, TokenScorer, forks, score_by_steps
+from glotgate.models.endpoint.token_scorer import TokenScorer, forks, score_by_steps
 from glotgate.models.interface import Capability, Prompt
+from glotgate.models.local.jobs import Tokens
 
 # `prompt_logprobs` and `echo` compute the whole prompt again for each choice, past the prefix
 # cache. Asking about the next token uses the cache, but takes a request for each position.
@@ -47,7 +48,7 @@ class VllmScorer(TokenScorer):
         self._served = served
         self._can_step = False
 
-    async def encode(self, text: str, *, special: bool = False) -> TokenIds:
+    async def encode(self, text: str, *, special: bool = False) -> Tokens:
         return await self._served.tokenize(text, special=special) if text else ()
 
     async def render_chat(self, prompt: Prompt) -> str:
@@ -60,14 +61,14 @@ class VllmScorer(TokenScorer):
         return text
 
     async def score(
-        self, context: TokenIds, endings: Sequence[TokenIds], *, spelled: bool
+        self, context: Tokens, endings: Sequence[Tokens], *, spelled: bool
     ) -> list[list[ScoredToken]]:
         if self._can_step and not spelled and len(forks(endings)) <= MOST_STEPS:
             stepped = await score_by_steps(context, endings, self._step)
             return [list(map(ScoredToken, logprobs)) for logprobs in stepped]
         return [await self._score_at_once(context, ending) for ending in endings]
 
-    async def _score_at_once(self, context: TokenIds, ending: TokenIds) -> list[ScoredToken]:
+    async def _score_at_once(self, context: Tokens, ending: Tokens) -> list[ScoredToken]:
         rows = (await self._ask(context + ending, prompt_logprobs=1)).prompt or []
         pairs = zip(ending, rows[len(context) :], strict=False)
         found = [row[token] for token, row in pairs if row and token in row]
@@ -75,7 +76,7 @@ class VllmScorer(TokenScorer):
             raise UnscorableError(TOO_FEW)
         return [ScoredToken(each.logprob, each.decoded_token or "", each.rank) for each in found]
 
-    async def _step(self, before: TokenIds, wanted: set[int]) -> dict[int, float]:
+    async def _step(self, before: Tokens, wanted: set[int]) -> dict[int, float]:
         reply = await self._ask(
             before, logprobs=1, logprob_token_ids=sorted(wanted), return_tokens_as_token_ids=True
         )
@@ -86,7 +87,7 @@ class VllmScorer(TokenScorer):
             raise UnscorableError(TOO_FEW)
         return found
 
-    async def _ask(self, tokens: TokenIds, **fields: object) -> VllmScores:
+    async def _ask(self, tokens: Tokens, **fields: object) -> VllmScores:
         body = {"model": self._served.name, "prompt": tokens, "max_tokens": 1, "temperature": 0.0}
         return await self._served.client.ask("completions", body | fields, VllmScores)
 

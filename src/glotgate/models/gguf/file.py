@@ -4,7 +4,6 @@ The header is read here because the `gguf` package's reader builds several array
 and merge, which is slow and large for today's vocabularies.
 """
 
-import hashlib
 import mmap
 import re
 import struct
@@ -16,7 +15,7 @@ from typing import Any
 from gguf.constants import GGUFValueType, LlamaFileType, TokenType
 
 from glotgate.errors import GlotgateError
-from glotgate.hashing import fingerprint
+from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.chat_template import ChatTemplate
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
@@ -86,11 +85,7 @@ class GgufFile:
         return {at: text for at, (text, kind) in pairs if kind in kinds}
 
     def digest(self) -> str:
-        digests = []
-        for part in self.parts:
-            with part.open("rb") as stream:
-                digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
-        return fingerprint(digests)
+        return fingerprint(file_digests(self.parts))
 
     @property
     def _token_texts(self) -> list[str]:

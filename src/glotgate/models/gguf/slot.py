@@ -8,10 +8,10 @@ from gguf.constants import TokenType
 from glotgate.models.endpoint.llama import NEUTRAL, LlamaCompletion, LlamaScorer
 from glotgate.models.endpoint.replies import Detokenised
 from glotgate.models.endpoint.responder import Responder
-from glotgate.models.endpoint.token_scorer import TokenIds
 from glotgate.models.gguf.file import GgufFile
 from glotgate.models.gguf.process import OwnServer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
+from glotgate.models.local.jobs import Tokens
 from glotgate.models.stopping import may_think, read_answer
 
 # Conversion fills in a BOS token that the tokenizer lacks, and a text with no prompt follows BOS
@@ -28,7 +28,7 @@ class GgufSlot(LlamaScorer, Responder):
         # Padded embeddings have rows that no token stands for.
         self._padding = file.tokens_of_type(TokenType.UNUSED)
 
-    async def complete(self, tokens: TokenIds, budget: int, **fields: object) -> LlamaCompletion:
+    async def complete(self, tokens: Tokens, budget: int, **fields: object) -> LlamaCompletion:
         await self._own_server.make_room(len(tokens) + budget)
         return await super().complete(tokens, budget, **fields)
 
@@ -43,7 +43,7 @@ class GgufSlot(LlamaScorer, Responder):
     async def before_answer(self, prompt: Prompt) -> str:
         return self._file.template.render(prompt, scoring=True)
 
-    async def start_without_bos(self) -> TokenIds:
+    async def start_without_bos(self) -> Tokens:
         bos, eos = self._file.named_token("bos"), self._file.named_token("eos")
         if not bos or bos == eos:
             return tuple(eos)
@@ -58,7 +58,7 @@ class GgufSlot(LlamaScorer, Responder):
         tokens = self.opened(await self.encode(text))
         self.require_room(len(tokens) + decoding.max_new_tokens)
         sampling = {} if decoding.as_shipped else NEUTRAL | {"temperature": decoding.temperature}
-        written: TokenIds = ()
+        written: Tokens = ()
         while True:
             reply = await self.complete(
                 tokens + written,

@@ -1,12 +1,9 @@
 """What a checkpoint's files are, from their content alone. It needs no torch."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from glotgate.hashing import fingerprint
+from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
 from glotgate.models.local.tokenizer import tokenizer_files
 
@@ -41,15 +38,6 @@ def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
         settings = adapter_settings(adapter.read_json(ADAPTER_CONFIG))
         identity["adapter"] = fingerprint(file_digests(adapter.weights), settings)
     return identity
-
-
-def file_digests(files: Iterable[Path]) -> list[str]:
-    def digest(file: Path) -> str:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(digest, files))
 
 
 def without_incidentals(settings: Mapping[str, Any]) -> dict[str, Any]:

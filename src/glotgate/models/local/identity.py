@@ -13,11 +13,11 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from glotgate.hashing import fingerprint
+from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.interface import ModelInfo
 from glotgate.models.local import architecture
 from glotgate.models.local.encoding import Encoder
-from glotgate.models.local.file_identity import adapter_settings, file_digests, without_incidentals
+from glotgate.models.local.file_identity import adapter_settings, without_incidentals
 from glotgate.models.local.loading import Loaded
 
 # Each is copied to main memory, if it is on a GPU.
