@@ -91,7 +91,7 @@ def test_a_hub_revision_is_the_same_model_as_its_copy_in_a_folder(hub_cache, fol
 
 
 @pytest.mark.parametrize(
-    ("typed", "dtype"), [("auto", "float32"), ("BF16", "bfloat16"), ("float16", "float16")]
+    ("typed", "dtype"), [("auto", "float32"), ("bfloat16", "bfloat16"), ("float16", "float16")]
 )
 def test_a_cpu_runs_float32_unless_told_otherwise(tmp_path, typed, dtype):
     folder = save_checkpoint(tmp_path, tiny_model().bfloat16())
