@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from glotgate.models.endpoint import client
+from glotgate.models.endpoint import client, rate_limit
 from glotgate.models.endpoint.backend import open_endpoint
 from glotgate.models.spec import ModelSpec
 from tests.support.fake_server import FakeServer
@@ -12,6 +12,7 @@ from tests.support.fake_server import FakeServer
 def no_key_and_short_waits(monkeypatch):
     monkeypatch.delenv("GLOTGATE_API_KEY", raising=False)
     monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(rate_limit, "FIRST_PAUSE_SECONDS", 0.001)
 
 
 @pytest.fixture

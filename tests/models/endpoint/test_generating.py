@@ -165,18 +165,6 @@ def test_a_strict_api_gets_all_that_it_takes_and_no_more(server, connect, fields
     assert [set(call.body) for call in server.calls] == [fields]
 
 
-@pytest.mark.parametrize("budget_field", ["max_tokens", "max_completion_tokens"])
-def test_an_api_that_cannot_decode_greedily_is_refused(server, connect, budget_field):
-    def intercept(call):
-        if call.body and budget_field not in call.body:
-            return refusal(400, "Mind max_tokens and max_completion_tokens")
-        return refusal(400, "'temperature' does not support 0") if call.body else None
-
-    server.intercept = intercept
-    with pytest.raises(GlotgateError, match="'temperature' does not support 0"):
-        connect()
-
-
 @pytest.mark.parametrize(("budget", "switch"), [(256, False), (4096, None)])
 def test_thinking_is_turned_off_unless_the_budget_has_room_for_it(server, connect, budget, switch):
     write(connect(), chat=True, max_new_tokens=budget)

@@ -25,7 +25,7 @@ PASSING_FAULTS = {
         Reply(body={"choices": [{"text": None, "finish_reason": "length"}]}),
         "content is null",
     ),
-    "429": (refusal(429, "Slow down", retry_after=None), "429 .*“Slow down"),
+    "408": (refusal(408, "Too slow", retry_after=None), "408 .*“Too slow"),
     "500": (refusal(500, "CUDA error", retry_after="soon"), "500 .*“CUDA error"),
     "502 from a proxy": (Reply(502, b"<h1>Bad\n\x1b[1mGateway</h1>"), r"Bad \[1mGateway"),
     "dropped": (DROP, "dropped the connection"),
@@ -86,7 +86,7 @@ def test_an_empty_output_is_an_answer(server, connect):
 
 def test_the_retry_comes_no_sooner_than_the_server_asks(server, connect):
     backend = connect()
-    server.faults.append(refusal(429, retry_after="0.3"))
+    server.faults.append(refusal(503, retry_after="0.3"))
     start = time.monotonic()
     write(backend)
     assert time.monotonic() - start >= 0.3
@@ -101,9 +101,10 @@ def test_retry_after_is_seconds_or_a_date():
 
 
 @pytest.mark.parametrize("retry_after", ["86400", "Fri, 31 Dec 2999 23:59:59 GMT"])
-def test_a_wait_past_the_limit_is_an_error_at_once(server, connect, retry_after):
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_wait_past_the_limit_is_an_error_at_once(server, connect, status, retry_after):
     backend = connect()
-    server.faults.append(refusal(429, retry_after=retry_after))
+    server.faults.append(refusal(status, retry_after=retry_after))
     with pytest.raises(GlotgateError, match=r"asks for a wait of \d+ seconds"):
         write(backend)
     assert len(server.calls) == 1

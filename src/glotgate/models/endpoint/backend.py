@@ -8,7 +8,7 @@ from glotgate.hashing import fingerprint
 from glotgate.models.chat_template import tuned_for_chat
 from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.client import Client
-from glotgate.models.endpoint.dialects import Dialect
+from glotgate.models.endpoint.dialects import OWN_SAMPLING, Dialect
 from glotgate.models.endpoint.echo import probe_echo
 from glotgate.models.endpoint.event_loop import Opened, ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
@@ -81,6 +81,11 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
         except GlotgateError as error:
             tuned = False
             warnings.append(f"{name} counts as a base model, since a chat failed. {error}")
+    if any(each.name == OWN_SAMPLING for each in served.dialects):
+        warnings.append(
+            f"{name} takes no temperature, so it samples as its server chooses. Its answers "
+            "change from run to run, and a small loss takes more items to find."
+        )
     cache_key = None
     if spec.identity:
         identity["weights"] = spec.identity

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from textwrap import shorten
 from typing import TYPE_CHECKING, TypeVar
 
@@ -20,6 +21,7 @@ from glotgate.models.endpoint.failures import (
     TransientError,
     failure,
 )
+from glotgate.models.endpoint.rate_limit import RateLimit
 from glotgate.models.endpoint.replies import BROKEN, Complaint, Completion
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Client:
         self.address = address
         self._timeout_seconds = timeout_seconds
         self._has_answered = False
+        self._rate_limit = RateLimit()
         self._http = httpx.AsyncClient(
             headers={**address.headers, "Content-Type": "application/json"},
             # httpx's own time-outs start again with each byte, so ours is around the request.
@@ -59,7 +62,7 @@ class Client:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(TransientError), wait=_wait_or_give_up
         )
-        return await retrying(self.ask_once, route, body, kind)
+        return await retrying(self._rate_limit.wait_out, partial(self.ask_once, route, body, kind))
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -91,6 +94,9 @@ class Client:
             message += " Redirects are not followed: give the final URL."
         if "Failed to parse input" in said and BROKEN in said:
             raise BrokenTextError(message, status)
+        # OpenAI answers 429 to an account with no credit too, which no wait will mend.
+        if '"insufficient_quota"' in text:
+            raise GlotgateError(message)
         raise failure(status, message, retry_after)
 
     async def _exchange(self, route: str, body: Body | None) -> tuple["httpx.Response", bytes]:
@@ -162,7 +168,7 @@ def _wait_or_give_up(state: tenacity.RetryCallState) -> float:
     if wait is None:
         wait = FIRST_WAIT_SECONDS * (2 ** (state.attempt_number - 1) + random.random())
     if wait > LONGEST_WAIT_SECONDS:
-        raise GlotgateError(f"{error} It asks for a wait of {wait:.0f} seconds: run again later.")
+        raise error.too_long_a_wait()
     attempts = ATTEMPTS_AFTER_TIME_OUT if isinstance(error, TimedOutError) else ATTEMPTS
     if state.attempt_number >= attempts:
         raise GlotgateError(f"{error} Gave up after {state.attempt_number} attempts.")

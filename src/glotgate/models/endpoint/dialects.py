@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import Decoding, Prompt
 from glotgate.models.layout import as_messages, as_text
-from glotgate.models.stopping import THINKING_TAGS
+from glotgate.models.stopping import NO_ROOM_TO_THINK, THINKING_TAGS
 
 STANDARD = {"top_p": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
 EXTENSIONS: dict[str, dict[str, object]] = {
@@ -55,6 +55,10 @@ TRANSFORMERS_CONFIG = {
 }
 # The template's values that Ollama has a field for, which is `think`.
 OLLAMA_THINKING = {("enable_thinking", bool), ("reasoning_effort", str)}
+# Tokens for thoughts that an API neither shows nor lets be turned off. Only those used are paid.
+ROOM_TO_THINK = 8192
+# For reasoning models that refuse every setting, even a temperature.
+OWN_SAMPLING = "own-sampling"
 
 Fields = dict[str, object]
 
@@ -63,6 +67,7 @@ Fields = dict[str, object]
 class Dialect:
     name: str
     budget_field: str = "max_tokens"
+    always_thinks: bool = False
 
     def request(self, prompt: Prompt, decoding: Decoding, extra: Fields) -> tuple[str, Fields]:
         """The route, and the body without the model's name."""
@@ -79,7 +84,13 @@ class Dialect:
         return "completions", {"prompt": as_text(prompt)} | fields
 
     def _sampling(self, decoding: Decoding) -> Fields:
-        fields: Fields = {self.budget_field: decoding.max_new_tokens}
+        budget = decoding.max_new_tokens
+        # So small a budget is meant for the answer alone.
+        if self.always_thinks and budget <= NO_ROOM_TO_THINK:
+            budget += ROOM_TO_THINK
+        fields: Fields = {self.budget_field: budget}
+        if self.name == OWN_SAMPLING:
+            return fields
         if self.name != "minimal":
             fields["seed"] = decoding.seed
         if decoding.as_shipped:
@@ -127,4 +138,7 @@ def dialects_to_try(owner: str | None, *, chat: bool) -> list[Dialect]:
         return [*dialects, Dialect("minimal")]
     # OpenAI's newer models refuse max_tokens, while other servers ignore its successor.
     newer = [Dialect(name, "max_completion_tokens") for name in ("standard", "minimal")]
-    return [*dialects, Dialect("minimal"), *newer]
+    # With room from the start, since OpenAI may refuse a greeting that ends inside a thought.
+    budget_fields = ("max_tokens", "max_completion_tokens")
+    sampled = [Dialect(OWN_SAMPLING, field, always_thinks=True) for field in budget_fields]
+    return [*dialects, Dialect("minimal"), *newer, *sampled]

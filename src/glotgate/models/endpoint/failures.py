@@ -24,6 +24,14 @@ class TransientError(GlotgateError):
         super().__init__(message)
         self.retry_after = retry_after
 
+    def too_long_a_wait(self) -> GlotgateError:
+        wait = f"It asks for a wait of {self.retry_after:.0f} seconds: run again later."
+        return GlotgateError(f"{self} {wait}")
+
+
+class RateLimitedError(TransientError):
+    """The server takes no more requests for a while."""
+
 
 class TimedOutError(TransientError):
     """No whole reply came in time."""
@@ -53,7 +61,10 @@ def failure(status: int, message: str, retry_after: str | None) -> GlotgateError
     # Once a stream has begun, an error comes under the status of a success.
     if status < 300:
         status = 400 if PAST_THE_WINDOW.search(message) else 500
-    if status in (408, 429) or (status >= 500 and status != 501):
+    # 529 is Anthropic's "overloaded".
+    if status in (429, 529):
+        return RateLimitedError(message, seconds_to_wait(retry_after))
+    if status == 408 or (status >= 500 and status != 501):
         return TransientError(message, seconds_to_wait(retry_after))
     if status == 413 or PAST_THE_WINDOW.search(message):
         return TooLongError(message, status)

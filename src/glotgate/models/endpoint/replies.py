@@ -123,8 +123,13 @@ class Completion(CompletionFields):
     @property
     def has_thought(self) -> bool:
         """Whether the server took a thinking block out of the text."""
-        hidden = self.reasoning_tokens or self.new_tokens > self.completion_tokens
-        return bool(self.reasoning or self.reasoning_content or hidden)
+        return bool(self.reasoning or self.reasoning_content or self.hides_thought)
+
+    @property
+    def hides_thought(self) -> bool:
+        """Whether only the counts show that the model thought, as on hosted APIs."""
+        counted = self.reasoning_tokens or self.new_tokens > self.completion_tokens
+        return bool(counted) and not (self.reasoning or self.reasoning_content)
 
     @property
     def counts_output(self) -> bool:

@@ -132,6 +132,11 @@ class ServedModel:
                 self._routes[chat] = route
         return self._routes[chat]
 
+    @property
+    def dialects(self) -> list[Dialect]:
+        """Of the routes that have been tried, and work."""
+        return [route for route in self._routes.values() if isinstance(route, Dialect)]
+
     async def first_route(self) -> Dialect | RefusedError:
         """Completions where they are served, and else chat."""
         route = await self.route(chat=False)
@@ -142,8 +147,11 @@ class ServedModel:
         for dialect in dialects_to_try(self.owner, chat=chat):
             try:
                 reply = await self._send(replace(GREETING, chat=chat), dialect, GREETING_DECODING)
-                is_ollama = reply.system_fingerprint == "fp_ollama"
-                return await self._ollamas_own(chat, dialect) if is_ollama else dialect
+                if reply.system_fingerprint == "fp_ollama":
+                    return await self._ollamas_own(chat, dialect)
+                # An open server's thoughts count towards the budget, as a checkpoint's do.
+                is_hosted_thinker = chat and reply.hides_thought and self.owner not in BY_OWNER
+                return replace(dialect, always_thinks=True) if is_hosted_thinker else dialect
             except RefusedError as refusal:
                 refusals.append(refusal)
                 if refusal.status not in (400, 422):
