@@ -18,6 +18,7 @@ from glotgate.models.engine.replicas import own_devices, start_replicas, thread_
 from glotgate.models.engine.slices import ReplicaLostError
 from glotgate.models.interface import SimilarityRequest
 from glotgate.models.spec import ModelSpec
+from tests.models.engine import lingering
 from tests.models.engine.helpers import (
     PATIENCE,
     choices,
@@ -87,6 +88,14 @@ def test_replicas_give_the_same_answers_survive_a_death_and_leave_with_the_engin
         run.process.kill()
         eventually(lambda: not is_running(survivor))
         assert "engine has stopped" in str(stranded.exception(PATIENCE))
+
+
+def test_closing_waits_for_all_that_the_engine_started(monkeypatch, pytestconfig):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
+    monkeypatch.setattr("glotgate.models.engine.process.run_engine", lingering.run_engine)
+    with running(ModelSpec("any")) as run:
+        (child,) = eventually(run.process.children)
+    assert not is_running(child)
 
 
 CONTROLLER = """

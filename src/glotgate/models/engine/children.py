@@ -6,13 +6,18 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any, NamedTuple
 
+import psutil
+
 LOG_BYTES = 64_000
+# A process that is stuck in a driver may never end.
+EXIT_SECONDS = 60
 # On Linux, huge pages make a CPU's forward pass about a fifth faster, since each new tensor takes
 # fewer page faults.
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -59,6 +64,29 @@ def _tuned(environment: Mapping[str, str]) -> dict[str, str]:
     spins = {"GOMP_SPINCOUNT": str(count), "KMP_BLOCKTIME": "0"}
     # A spin count would override the policy.
     return {**HUGE_PAGES, **({} if "OMP_WAIT_POLICY" in environment else spins), **environment}
+
+
+def started_by(leader: int) -> set[psutil.Process]:
+    """Its descendants, and its group, in which those that it has orphaned are still found."""
+    found = set()
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(pid) == leader:
+                found.add(psutil.Process(pid))
+    with suppress(psutil.Error):
+        found.update(psutil.Process(leader).children(recursive=True))
+    return found
+
+
+def wait_until_gone(processes: Iterable[psutil.Process]) -> None:
+    deadline = time.monotonic() + EXIT_SECONDS
+    for process in processes:
+        with suppress(psutil.Error):
+            # An orphan may never be reaped. It has let go of all once its last thread has ended.
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.01)
 
 
 def how_it_ended(status: int) -> str:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine.children import log_tail, spawn
+from glotgate.models.engine.children import log_tail, spawn, started_by, wait_until_gone
 from glotgate.models.engine.messages import EngineAddress, EnginePlan, Status, one_line
 from glotgate.models.engine.service import run_engine
 from glotgate.models.interface import ModelInfo
@@ -115,10 +115,13 @@ class EngineProcess:
             self._changed.notify_all()
 
     def _end(self) -> None:
+        others = started_by(self._child.process.pid)
         # The engine is not yet reaped, so its id cannot have passed to another group.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.process.pid, signal.SIGKILL)
         self._ending = self._child.end()
+        # They hold their GPUs' memory until they are gone, and the next model may load at once.
+        wait_until_gone(others)
         self._last_output = "\n".join(log_tail(self._log, OUTPUT_LINES))
         if self._status.confidential:
             self._last_output = "[withheld, since the engine was given confidential text]"
