@@ -38,5 +38,5 @@ class ModelSpec:
 
     @property
     def served(self) -> bool:
-        """Whether a server runs it: the user's, or the one that is started for a GGUF file."""
+        """Whether it runs outside the pool of replicas: on a server, or in llama.cpp's process."""
         return bool(self.endpoint) or self.is_gguf

@@ -1,13 +1,13 @@
-"""A GGUF file on a real llama-server, against the same weights under transformers."""
+"""A GGUF file on a real llama.cpp, against the same weights under transformers."""
 
+import random
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint import llama
 from glotgate.models.endpoint.backend import open_endpoint
-from glotgate.models.gguf import process
 from glotgate.models.interface import (
     Capability,
     ChoiceRequest,
@@ -21,7 +21,7 @@ from glotgate.models.interface import (
 from glotgate.models.spec import ModelSpec
 from tests.models.endpoint.asking import ask, choose, likelihood, write
 from tests.models.endpoint.parity import CHATS, PLAIN, assert_as_local, choices_after, texts_after
-from tests.support.tiny_gguf import WINDOW, needs_llama_server, tiny_pair
+from tests.support.tiny_gguf import TEMPLATE, WINDOW, needs_llama_server, recurrent_pair, tiny_pair
 
 pytestmark = [needs_llama_server, pytest.mark.xdist_group("gguf")]
 THINKING = Prompt("Why?", chat=True, template_kwargs=(("thinks", True),))
@@ -39,11 +39,10 @@ def backend(pair):
             yield backend
 
 
-@pytest.mark.parametrize("likeliest", [1, 1000], ids=["by bias", "among the likeliest"])
-def test_choices_and_likelihoods(pair, backend, monkeypatch, likeliest):
-    monkeypatch.setattr(llama, "LIKELIEST", likeliest)
+def test_choices_likelihoods_and_ranks(pair, backend):
     requests = choices_after(PLAIN + CHATS) + texts_after([None, *PLAIN, *CHATS])
-    assert_as_local(backend, pair.checkpoint, requests)
+    answers, _ = assert_as_local(backend, pair.checkpoint, requests)
+    assert answers[-1].log_rank > 0
 
 
 def test_the_name_of_a_special_token_stays_text(pair, backend):
@@ -53,7 +52,6 @@ def test_the_name_of_a_special_token_stays_text(pair, backend):
 
 
 def test_outputs_with_their_references_and_token_counts(pair, backend):
-    """A random model's output is seldom valid UTF-8, which llama-server refuses by default."""
     requests = [
         TextRequest(prompt, Decoding(24, stop, skip_leading_space=skips), reference="ሰላም a")
         for prompt in PLAIN + CHATS
@@ -65,11 +63,13 @@ def test_outputs_with_their_references_and_token_counts(pair, backend):
     assert_as_local(backend, pair.checkpoint, [TokenCountRequest(t) for t in ("", "ሰላም a he")])
 
 
-def test_a_stop_string_does_not_end_a_thought(backend, monkeypatch):
+def test_a_stop_string_does_not_end_a_thought(backend, tmp_path):
     assert not ask(backend, [TextRequest(THINKING, Decoding(2))])[0].cut_off_thinking
-    monkeypatch.setattr("glotgate.models.stopping.NO_ROOM_TO_THINK", 0)
+    pair = tiny_pair(tmp_path, template=TEMPLATE.replace("thinks", "enable_thinking"))
+    asked = replace(THINKING, template_kwargs=(("enable_thinking", True),))
     every_letter = tuple(map(chr, range(33, 127)))
-    [answer] = ask(backend, [TextRequest(THINKING, Decoding(12, every_letter))])
+    with opened(pair) as thinker:
+        [answer] = ask(thinker, [TextRequest(asked, Decoding(12, every_letter))])
     assert answer.prompt.endswith("<think>\n")
     assert (answer.output, answer.cut_off, answer.cut_off_thinking) == ("", True, True)
 
@@ -121,35 +121,29 @@ def test_a_text_longer_than_the_window_is_scored_whole(backend):
     assert len(likelihood(backend, "x" * (WINDOW + 20)).bits) == WINDOW + 20
 
 
-def test_the_server_grows_for_a_long_prompt_while_others_are_answered(pair, monkeypatch):
-    monkeypatch.setattr(process, "FIRST_ROOM", 256)
-    prompts = [Prompt("x" * size) for size in (5, 9, 400, 7, 300, 3)]
+def test_more_work_than_the_cache_or_the_sequences_hold_at_once(pair, backend):
+    rng = random.Random(0)
+    prompts = [Prompt("".join(rng.choices("xy", k=rng.choice((3, 9, 400))))) for _ in range(80)]
+    requests = [
+        TextRequest(each, Decoding(rng.choice((1, 6))), reference="a he") for each in prompts
+    ]
+    assert_as_local(backend, pair.checkpoint, requests)
+
+
+def test_a_stream_that_is_left_early_leaves_nothing_behind(backend):
+    requests = [TextRequest(Prompt(f"{number}?"), Decoding(1 + number)) for number in range(60)]
+    whole = ask(backend, requests)
+    with closing(backend.stream(requests)) as answers:
+        next(answers)
+    assert ask(backend, requests) == whole
+
+
+def test_a_recurrent_model_shares_its_prompts_too(tmp_path):
+    pair = recurrent_pair(tmp_path)
+    requests = [TextRequest(prompt, Decoding(6), reference="a he") for prompt in PLAIN + CHATS]
     with opened(pair) as backend:
-        requests = [TextRequest(each, Decoding(8), reference="a he") for each in prompts]
+        assert_as_local(backend, pair.checkpoint, choices_after(PLAIN + CHATS))
         assert_as_local(backend, pair.checkpoint, requests)
-
-
-def test_shots_and_prompts_are_computed_once(pair, monkeypatch):
-    computed, real_ask = [], process.OwnServer.ask
-
-    class Counted(llama.LlamaCompletion):
-        timings: dict
-
-    async def counting(server, route, body, kind):
-        if route != "/completion":
-            return await real_ask(server, route, body, kind)
-        reply = await real_ask(server, route, body | {"response_fields": []}, Counted)
-        computed.append(reply.timings["prompt_n"])
-        return reply
-
-    monkeypatch.setattr(process.OwnServer, "ask", counting)
-    prompts = [Prompt(f"{number}?", (Shot("x" * 300, "b"),)) for number in range(4)]
-    with opened(pair, concurrency=1) as backend:
-        computed.clear()
-        ask(backend, [TextRequest(each, Decoding(4), reference="yes") for each in prompts])
-        ask(backend, [ChoiceRequest(each, ("yes", "no")) for each in prompts])
-    assert computed[0] > 300
-    assert max(computed[1:]) <= len("0?")
 
 
 def test_what_it_is(pair, backend, tmp_path):
@@ -160,8 +154,8 @@ def test_what_it_is(pair, backend, tmp_path):
         "quantization": "F32",
         "weights": "",
     }
-    assert info.capabilities == set(Capability) - {Capability.RANKS}
-    assert info.runtime["llama.cpp"]
+    assert info.capabilities == set(Capability)
+    assert "ggml 0." in info.runtime["llama.cpp"]
     assert str(pair.gguf.parent) not in repr(info)
 
     moved = tmp_path / "tiny.gguf"
@@ -203,7 +197,7 @@ def test_a_split_file(tmp_path):
 
 def test_weights_that_are_not_numbers_give_no_score(tmp_path):
     pair = tiny_pair(tmp_path, edit=lambda model: model.model.norm.weight.data.fill_(float("nan")))
-    with pytest.raises(GlotgateError, match=r"NaN|llama-server"), opened(pair) as backend:
+    with pytest.raises(GlotgateError, match="NaN"), opened(pair) as backend:
         choose(backend)
 
 

@@ -1,17 +1,19 @@
-"""What goes wrong with a file, with llama-server, and with the options."""
+"""What goes wrong with a file, with llama.cpp, and with the options."""
 
 import random
+import struct
 from contextlib import closing
-from pathlib import Path
 
 import gguf
 import psutil
 import pytest
+from numpy._core import _multiarray_umath
 
 from glotgate.errors import GlotgateError
 from glotgate.models.endpoint.backend import open_endpoint
 from glotgate.models.gguf.file import read_gguf
-from glotgate.models.gguf.program import find_program
+from glotgate.models.gguf.library import require_context_settings, with_context_settings
+from glotgate.models.gguf.model import gpu_names, where_it_runs
 from glotgate.models.spec import ModelSpec
 from tests.models.endpoint.asking import write
 from tests.models.engine.helpers import eventually, is_running, running
@@ -20,9 +22,9 @@ from tests.support.tiny_gguf import needs_llama_server, tiny_pair
 pytestmark = pytest.mark.xdist_group("gguf")
 
 
-def servers_under(pid=None):
+def llamas_under(pid=None):
     children = psutil.Process(pid).children(recursive=True)
-    return [each for each in children if "--cache-ram" in each.cmdline()]
+    return [each for each in children if "run_llama" in " ".join(each.cmdline())]
 
 
 def opened(path, **settings):
@@ -30,17 +32,10 @@ def opened(path, **settings):
 
 
 def refused(path, message, **settings):
-    before = servers_under()
+    before = llamas_under()
     with pytest.raises(GlotgateError, match=message):
         open_endpoint(ModelSpec(str(path), **settings))
-    assert servers_under() == before
-
-
-def stand_in(monkeypatch, folder, script):
-    program = folder / "llama-server"
-    program.write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(folder))
+    assert llamas_under() == before
 
 
 def test_the_header_reads_as_the_gguf_package_reads_it(pair):
@@ -124,61 +119,90 @@ def test_options_that_could_not_act(pair, option):
     refused(pair.gguf, f"--{next(iter(option))} does not apply", **option)
 
 
-def test_a_missing_or_old_llama_server(pair, tmp_path, monkeypatch):
+def test_a_llama_cpp_that_is_missing_or_has_no_usable_library(pair, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     refused(pair.gguf, r"was not found.*conda install")
-    stand_in(monkeypatch, tmp_path, "echo 'error: invalid argument: --cache-ram' >&2; exit 1")
-    refused(pair.gguf, r"too old.*--cache-ram.*conda install")
+    (tmp_path / "llama-server").touch(mode=0o755)
+    refused(pair.gguf, r"has no shared library.*--endpoint")
+    (tmp_path / "libllama.so").write_text("no library")
+    refused(pair.gguf, r"libllama.so cannot be loaded.*conda install")
+    (tmp_path / "libllama.so").unlink()
+    (tmp_path / "libllama.so").symlink_to(_multiarray_umath.__file__)
+    refused(pair.gguf, r"cannot use this build.*it has no ggml_")
 
 
-def test_devices(tmp_path, monkeypatch):
-    listing = (
-        "Available devices:\n  CUDA0: Small (8 MiB, 7 MiB free)\n  CUDA1: Big (80 MiB, 1 MiB free)"
+def context_settings(counts, flash=-1, cache=1, unified=False, sizes=(512, 2048, 512, 1)):
+    """As llama.h lays them out, with the counts that builds have put before the threads."""
+    return struct.pack(
+        f"4I{counts}I2i4i6fIf2P2i2P6?2P",
+        *(*sizes, *[0] * counts, 4, 4, -1, -1, -1, flash, 0, 0, -1, -1, -1, -1, 0, -1),
+        *(0, 0, cache, cache, 0, 0, False, True, True, True, True, unified, 0, 0),
     )
-    stand_in(monkeypatch, tmp_path, f"echo '{listing}'")
-    for devices, argument, words in [(("cpu",), "none", "cpu"), (("cuda:1",), "CUDA1", "Big")]:
-        program = find_program(devices)
-        assert program.command[program.command.index("--device") + 1] == argument
-        assert program.device == words
-    assert find_program(()).device == "Small, Big"
-    with pytest.raises(GlotgateError, match="no device CUDA2"):
-        find_program(("cuda:2",))
+
+
+@pytest.mark.parametrize("counts", range(4))
+def test_settings_are_found_wherever_a_build_has_them(counts):
+    asked = context_settings(counts, flash=0, cache=0, unified=True, sizes=(4096, 64, 64, 8))
+    assert with_context_settings(context_settings(counts), 4096, 64, 8) == asked
+
+
+@pytest.mark.parametrize("default", [{"flash": 1}, {"cache": 8}, {"unified": True}])
+def test_settings_that_cannot_be_recognised_are_not_guessed(default):
+    with pytest.raises(GlotgateError, match="not where they used to be"):
+        with_context_settings(context_settings(1, **default), 4096, 64, 8)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("4096", "40960"), ("disabled", "auto"), ("true", "false"), ("f32", "f16")]
+)
+def test_the_library_must_confirm_its_settings(right, wrong):
+    log = "n_seq_max = 8\nn_ctx = 4096\nn_batch = 64\nn_ubatch = 64\nflash_attn = disabled\n"
+    log += "kv_unified = true\nK (f32): 1 MiB, V (f32): 1 MiB\n"
+    require_context_settings(log, 4096, 64, 8)
+    with pytest.raises(GlotgateError, match="cannot use this build"):
+        require_context_settings(log.replace(right, wrong), 4096, 64, 8)
+
+
+def test_devices():
+    assert (gpu_names(["cpu"]), gpu_names(["cuda", "cuda:2"])) == ([], ["CUDA0", "CUDA2"])
     for devices in [("cpu", "cpu"), ("cuda", "cuda:0"), ("cpu", "cuda:0"), ("mps",)]:
-        with pytest.raises(GlotgateError, match="runs in one server"):
-            find_program(devices)
+        with pytest.raises(GlotgateError, match="is loaded once"):
+            gpu_names(devices)
+
+
+@pytest.mark.parametrize(
+    ("layers", "device"),
+    [(33, "Small, Big (R)"), (20, "Small, Big (R) (20 of 33 layers), cpu"), (0, "cpu")],
+)
+def test_the_device_is_where_the_layers_went(layers, device):
+    log = "load: using device CUDA0 (Small) (0000:01:00.0) - 7 MiB free\n"
+    log += "load: using device CUDA1 (Big (R)) (unknown id) - 70 MiB free\n"
+    assert where_it_runs(f"{log}load_tensors: offloaded {layers}/33 layers to GPU\n") == device
 
 
 @needs_llama_server
-class TestTheServer:
+class TestTheProcess:
     def test_weights_that_are_cut_short(self, pair, tmp_path):
         (tmp_path / "m.gguf").write_bytes(pair.gguf.read_bytes()[:-9000])
-        refused(tmp_path / "m.gguf", r"while loading m.gguf.*not within the file bounds.*corrupt")
+        refused(tmp_path / "m.gguf", r"not load m.gguf.*not within the file bounds.*corrupt")
 
-    def test_it_is_private_ignores_the_users_settings_and_ends_with_the_run(
-        self, pair, monkeypatch
-    ):
-        monkeypatch.setenv("LLAMA_ARG_API_PREFIX", "/elsewhere")
-        monkeypatch.setenv("HTTP_PROXY", "unusable://127.0.0.1")
-        before = servers_under()
-        with opened(pair.gguf):
-            server, watcher = (each for each in servers_under() if each not in before)
-            assert not server.net_connections("inet")
-            folder = Path(server.cmdline()[-1]).parent
-            assert folder.stat().st_mode & 0o777 == 0o700
-        assert not server.is_running()
-        eventually(lambda: not is_running(watcher))
-        assert not folder.exists()
+    def test_a_device_that_is_not_there(self, pair):
+        refused(pair.gguf, "has no device CUDA99", devices=("cuda:99",))
 
-    def test_it_dies(self, pair):
-        before = servers_under()
-        with opened(pair.gguf) as backend:
-            next(each for each in servers_under() if each not in before).kill()
-            with pytest.raises(GlotgateError, match=r"killed by SIGKILL.* while running.*Memory"):
-                write(backend)
+    def test_it_ignores_the_users_settings_and_says_when_it_dies(self, pair, monkeypatch):
+        monkeypatch.setenv("LLAMA_GRAPH_REUSE_DISABLE", "1")
+        before = llamas_under()
+        with opened(pair.gguf, devices=("cpu",)) as backend:
+            assert backend.info.runtime["device"] == "cpu"
+            [process] = (each for each in llamas_under() if each not in before)
+            assert "LLAMA_GRAPH_REUSE_DISABLE" not in process.environ()
+            process.kill()
+            for _ in range(2):
+                with pytest.raises(GlotgateError, match=r"by SIGKILL.* while running.*Memory"):
+                    write(backend)
 
     def test_it_does_not_outlive_the_engine_which_is_killed(self, pair):
-        with running(ModelSpec(str(pair.gguf), concurrency=1)) as run:
+        with running(ModelSpec(str(pair.gguf))) as run:
             run.engine.wait_until_ready()
-            started = servers_under(run.process.pid)
-        assert len(started) == 2
-        eventually(lambda: not any(map(is_running, started)))
+            [started] = llamas_under(run.process.pid)
+        eventually(lambda: not is_running(started))

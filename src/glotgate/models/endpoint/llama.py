@@ -1,4 +1,4 @@
-"""Scoring on llama-server, through its own routes.
+"""Scoring on a llama-server that --endpoint names, through its own routes.
 
 It gives no log-probabilities of a prompt, only of tokens that it writes. So it is made to write
 each token in turn, with a bias, and reports the probability that the token had before the bias.

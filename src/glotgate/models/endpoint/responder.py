@@ -49,21 +49,21 @@ class Responder(ABC):
             )
         match request:
             case TextRequest():
-                return await self._with_reference(request)
+                return await self.with_reference(request)
             case ChoiceRequest(prompt, choices):
-                answer, dropped = await _fitted(prompt, partial(self.scorer.choose, choices))
+                answer, dropped = await fitted(prompt, partial(self.scorer.choose, choices))
                 return replace(answer, shots_dropped=dropped)
             case LikelihoodRequest(text, None):
                 return await self.scorer.likelihood(text, None)
             case LikelihoodRequest(text, Prompt() as prompt):
-                return (await _fitted(prompt, partial(self.scorer.likelihood, text)))[0]
+                return (await fitted(prompt, partial(self.scorer.likelihood, text)))[0]
             case TokenCountRequest(text):
                 return TokenCount(await self.count(text))
         raise GlotgateError("A server cannot be a BERTScore encoder. Name a checkpoint for it.")
 
-    async def _with_reference(self, request: TextRequest) -> TextAnswer:
+    async def with_reference(self, request: TextRequest) -> TextAnswer:
         prompt, likelihood = request.prompt, None
-        answer, dropped = await _fitted(prompt, partial(self.write, request.decoding))
+        answer, dropped = await fitted(prompt, partial(self.write, request.decoding))
         if request.reference is not None and self.scorer.scores_after(prompt):
             with suppress(TooLongError):
                 as_asked = replace(prompt, shots=prompt.shots[dropped:])
@@ -71,7 +71,7 @@ class Responder(ABC):
         return replace(answer, shots_dropped=dropped, likelihood=likelihood)
 
 
-async def _fitted(
+async def fitted(
     prompt: Prompt, ask: Callable[[Prompt], Awaitable[ResultT]]
 ) -> tuple[ResultT, int]:
     """Ask with as many of the last shots as there is room for, and count the others."""

@@ -42,7 +42,7 @@ class ScoredToken:
     logprob: float
     # Bytes are exact. Text is as the server prints it, which may hide part of a character.
     spelling: bytes | str = ""
-    rank: int | None = None
+    rank: float | None = None
 
 
 # The exact text that some endings follow, and each one's tokens.

@@ -1,1 +1,1 @@
-"""GGUF files, run by a llama-server that lasts as long as the run."""
+"""GGUF files, run by llama.cpp's own library in a process that lasts as long as the run."""

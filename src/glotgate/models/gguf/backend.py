@@ -1,30 +1,77 @@
-"""Opening a GGUF file."""
+"""Opening a GGUF file, and passing requests to the process that runs it."""
 
-import asyncio
+import os
+import subprocess
+import tempfile
+import threading
+from dataclasses import replace
 
-from glotgate.errors import GlotgateError
-from glotgate.hashing import fingerprint
-from glotgate.models.endpoint.event_loop import Opened, ServedBackend
-from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.scoring import UnscorableError
-from glotgate.models.gguf.file import GgufFile, read_gguf
-from glotgate.models.gguf.process import OwnServer
-from glotgate.models.gguf.program import INSTALL, LlamaProgram, find_program
-from glotgate.models.gguf.slot import GgufSlot
-from glotgate.models.interface import Backend, Capability, ModelInfo
+from glotgate.errors import GlotgateError, quoted
+from glotgate.models.engine.children import log_tail, spawn
+from glotgate.models.engine.replicas import Order, RemoteReplica
+from glotgate.models.engine.slices import Answers, Requests
+from glotgate.models.gguf.file import read_gguf
+from glotgate.models.gguf.process import run_llama
+from glotgate.models.gguf.program import environment, find_installation
 from glotgate.models.spec import ModelSpec
 
-# Slots are decoded together, which is faster, but each has an attention cache of its own.
-MOST_SLOTS = 4
+# A crash is followed by a traceback, and the line that names the cause comes before it.
+LOG_LINES, CAUSES = 200, ("GGML_ASSERT", "what()", "error", "Error")
 
 
-def open_gguf(spec: ModelSpec) -> Backend:
-    _refuse_idle_options(spec)
-    file = read_gguf(spec.name)
-    program = find_program(spec.devices)
-    slots = 1 if spec.plain else min(spec.concurrency, MOST_SLOTS)
-    server = OwnServer(program, file, slots, spec.timeout_seconds)
-    return ServedBackend(_open(server, file, program, slots), server.close)
+class GgufBackend:
+    def __init__(self, spec: ModelSpec) -> None:
+        _refuse_idle_options(spec)
+        self._file, installation = read_gguf(spec.name), find_installation()
+        self._spec = replace(spec, name=str(self._file.parts[0]))
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._child = spawn(
+            run_llama,
+            installation.library,
+            # The library looks for its back ends in the working folder.
+            cwd=installation.programs,
+            env=environment() | {"GGML_NO_BACKTRACE": "1"},
+            stdout=self._log,
+            stderr=subprocess.STDOUT,
+        )
+        self._replica = RemoteReplica("llama.cpp", self._send)
+        # Batches form within one slice of requests, so that -n changes no output.
+        self._turn = threading.Lock()
+        self._doing = "loading"
+        try:
+            self.info = self._replica.open(self._spec)
+        except BaseException:
+            self.close()
+            raise
+        self._doing = "running"
+
+    def stream(self, requests: Requests) -> Answers:
+        with self._turn:
+            yield from self._replica.stream(self._spec, requests)
+
+    def close(self) -> None:
+        self._child.end()
+        self._child.connection.close()
+        self._log.close()
+
+    def _send(self, order: Order) -> object:
+        try:
+            self._child.connection.send(order)
+            return self._child.connection.recv()
+        except (EOFError, OSError):
+            return self._last_words(self._child.end())
+
+    def _last_words(self, how: str) -> GlotgateError:
+        lines = log_tail(self._log, LOG_LINES)
+        said = next((line for line in lines if any(cause in line for cause in CAUSES)), "")
+        said = said.replace(f"{self._file.parts[0].parent}{os.sep}", "")
+        advice = "The file may be corrupt, or newer than this llama.cpp."
+        if "memory" in how + said or "alloc" in said:
+            advice = "Memory may have run out: lower --concurrency, or use fewer --shots."
+        quote = f": {quoted(said, 1000)}" if said else ""
+        return GlotgateError(
+            f"llama.cpp {how} while {self._doing} {self._file.name}{quote}. {advice}"
+        )
 
 
 def _refuse_idle_options(spec: ModelSpec) -> None:
@@ -36,29 +83,3 @@ def _refuse_idle_options(spec: ModelSpec) -> None:
     ]:
         if is_set:
             raise GlotgateError(f"{option} does not apply to a GGUF file. {remedy}.")
-
-
-async def _open(server: OwnServer, file: GgufFile, program: LlamaProgram, count: int) -> Opened:
-    await server.make_room(1)
-    weights = await asyncio.to_thread(file.digest)
-    slots = [GgufSlot(server, file, number) for number in range(count)]
-    try:
-        for slot in slots:
-            await slot.probe()
-    except (RefusedError, UnscorableError) as error:
-        why = error.why if isinstance(error, UnscorableError) else error
-        raise GlotgateError(f"This llama-server cannot score text ({why}). {INSTALL}") from error
-    identity = {"backend": "llama.cpp", "quantization": file.quantization, "weights": weights}
-    build = slots[0].properties.build_info
-    runtime = {"device": program.device, "llama.cpp": build, "slots": str(count)}
-    info = ModelInfo(
-        file.name,
-        identity,
-        runtime | {"window": str(file.window or "unknown")},
-        fingerprint(identity, runtime, length=32),
-        slots[0].capabilities | {Capability.PLAIN_PROMPTS},
-        tuned_for_chat=file.tuned_for_chat,
-        control_tokens=file.control_tokens,
-        size_bytes=sum(part.stat().st_size for part in file.parts),
-    )
-    return info, slots

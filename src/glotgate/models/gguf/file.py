@@ -107,7 +107,7 @@ def read_gguf(name: str) -> GgufFile:
     architecture = metadata.get("general.architecture")
     if architecture in NOT_DECODERS or file.of_architecture("attention.causal") is False:
         raise GlotgateError(
-            f"{path.name} holds a {architecture} model, which llama-server cannot ask to continue "
+            f"{path.name} holds a {architecture} model, which llama.cpp cannot ask to continue "
             "a text. Give the GGUF file of a decoder, or gate the checkpoint."
         )
     return file

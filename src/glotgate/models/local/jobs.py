@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Tokens = tuple[int, ...]
+# Logits that are closer than this share of their row's spread count as partly tied.
+NEAR_TIE = 1e-4
 
 
 @dataclass(frozen=True)

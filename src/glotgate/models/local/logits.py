@@ -7,7 +7,7 @@ import torch
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
-from glotgate.models.local.jobs import GenerateJob, Rating
+from glotgate.models.local.jobs import NEAR_TIE, GenerateJob, Rating
 
 NOT_FINITE = (
     "The model's logits are NaN or infinite, so no score would mean anything. "
@@ -15,8 +15,6 @@ NOT_FINITE = (
 )
 # Rating copies logits, and so takes only this many at a time.
 LOGITS_AT_ONCE = 2**21
-# Logits that are closer than this share of their row's spread count as partly tied.
-NEAR_TIE = 1e-4
 # Float32 logits move by less than this between one batch shape and another.
 ROUNDING = 2e-4
 # A broken model can tie at every step, and settling one tie costs a whole prompt.
