@@ -4,6 +4,7 @@ import glotgate
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.run import Run
 
 SETTINGS = """
 [benchmarks.secret]
@@ -55,3 +56,12 @@ def test_every_fault_of_the_data_is_told_before_a_model_is_looked_for(settings, 
 def test_data_alone_never_downloads(settings, options, downloads):
     plan = Plan.of(RunOptions.of({"settings": settings, **options}), settings.parent)
     assert plan.suite.download_rest == downloads
+
+
+def test_a_language_with_no_text_leaves_the_others_to_run(settings, tmp_path):
+    options = {"suite": "preflight", "lang": ["Wolof"], "data": tmp_path / "data", "model": "any"}
+    run = Run(Plan.of(RunOptions.of(options), settings.parent, tmp_path / "scratch"))
+    run.prepare(gating=False, all_data=False)
+    assert "preflight_text/eng_Latn" in run.data.items
+    assert "preflight_text/wol_Latn" in run.data.lacking
+    assert "A language has no text: Wolof." in run.troubles[0]

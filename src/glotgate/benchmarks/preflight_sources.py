@@ -10,7 +10,7 @@ from pathlib import Path
 from glotgate.benchmarks import flores200
 from glotgate.benchmarks.sib200 import Sib200
 from glotgate.data.languages import language, published_in
-from glotgate.data.missing import MissingFilesError
+from glotgate.data.missing import Missing, MissingFilesError
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import read_line_rows
 from glotgate.data.typed_rows import tidy
@@ -142,11 +142,12 @@ def _sentences(source: str, files: DataFiles, cell: Cell) -> dict[str, str]:
     return sentences
 
 
-def _no_text(code: str) -> GlotgateError:
-    hub = " SIB-200 has it, but could not be read: --data DIR may also hold sib200/."
-    return GlotgateError(
-        f"There is no text in {language(code).name}. Put {USUAL_SENTENCES} or more sentences, one "
-        f"to a line, in DIR/text/{code}.txt and pass --data DIR."
-        f"{hub * (code in published_in('sib200'))} "
-        f"glotgate's own text covers only {built_in_languages()}."
+def _no_text(code: str) -> MissingFilesError:
+    hub = "SIB-200 has it, but could not be read: --data DIR may also hold sib200/."
+    advice = (
+        f"Put {USUAL_SENTENCES} or more sentences, one to a line, in DIR/text/{code}.txt and pass "
+        "--data DIR.",
+        hub * (code in published_in("sib200")),
+        f"glotgate's own text covers only {built_in_languages()}.",
     )
+    return MissingFilesError(Missing("A language has no text", language(code).name, advice=advice))
