@@ -87,3 +87,12 @@ def test_a_damaged_or_stale_declaration_is_never_trusted(served, new_project):
     assert "declared.json is damaged" in glotgate.gate(evaluation).reasons[0]
     file.write_text(json.dumps(json.loads(kept.read_text()) | {"model": "another"}))
     assert "the golden does not hold" in glotgate.gate(evaluation).outcome.untested[-1]
+
+
+def test_a_setting_that_is_lost_in_saving_again_fails(tmp_path, tiny_checkpoint, no_loading):
+    tiny_model(rms_norm_eps=1e-3).save_pretrained(tmp_path / "copy", max_shard_size="20KB")
+    tiny_tokenizer().save_pretrained(tmp_path / "copy")
+    folder = Project(tmp_path / "project", []).create().folder
+    options = {"model": str(tmp_path / "copy"), "baseline": str(tiny_checkpoint)}
+    plan = Plan.of(RunOptions.of(options | {"data": folder / "data"}), folder, tmp_path / "scratch")
+    assert gated(plan).verdict == "fail"

@@ -90,6 +90,7 @@ def test_a_language_that_the_policy_makes_advisory_is_named_as_untested():
         (TUNED | {"dtype": "bfloat16"}, "conversion", "its dtype went from float32 to bfloat16"),
         ({"backend": "endpoint"}, "conversion", "its back end went from transformers to endpoint"),
         (FLOAT | {"tokenizer": "other"}, "conversion", "it has the golden's weights"),
+        (TUNED | {"rounding": "about 5 bits"}, "conversion", "its weights look rounded to about 5"),
         (TUNED, "training", "its weights differ"),
         (FLOAT | {"adapter": "lora"}, "training", "its adapter differs"),
     ],

@@ -55,6 +55,8 @@ def _inferred(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[ChangeKin
     if "weights" not in old or "weights" not in new:
         return "training", "the server does not say which weights it holds"
     if old["weights"] != new["weights"]:
+        if (rounding := new.get("rounding")) and rounding != old.get("rounding"):
+            return "conversion", f"its weights look rounded to {rounding}"
         return (
             "training",
             "its weights differ, and run in the same dtype, quantisation and back end",

@@ -52,7 +52,7 @@ class Declaration(Frozen):
     decoding: Settings | None = None
     # With the library's defaults filled in.
     config: Settings = {}
-    # For a GGUF file, whose own digest covers its metadata: that of samples of its tensors.
+    # The digest of samples of its tensors. That of its files moves whenever they are saved again.
     tensors: str | None = None
     # Whether it has an adapter that changes nothing.
     idle_adapter: bool = False

@@ -19,6 +19,7 @@ from glotgate.models.local import architecture
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.file_identity import adapter_settings, without_incidentals
 from glotgate.models.local.loading import Loaded
+from glotgate.models.local.weight_samples import rounding_of, sample_of
 
 # Each is copied to main memory, if it is on a GPU.
 TENSORS_HASHED_AT_ONCE = 4
@@ -37,6 +38,11 @@ def memory_identity(model: PreTrainedModel) -> dict[str, str]:
     saved = {"architectures": [type(model).__name__], "dtype": _dtype_name(model)}
     config = without_incidentals(json.loads(model.config.to_json_string()) | saved)
     identity = {"weights": fingerprint(digests), "config": fingerprint(config)}
+    identity |= rounding_of(
+        sample_of(each.flatten()).float().cpu().numpy()
+        for name, each in tensors.items()
+        if _is_float_matrix(each) and "lora_" not in name
+    )
     if adapters := getattr(model, "peft_config", None):
         settings = {name: adapter_settings(each.to_dict()) for name, each in adapters.items()}
         # Adapters can be switched, merged or scaled with no change to a tensor or a setting.
@@ -111,6 +117,11 @@ def _tensor_digest(tensor: Any) -> str:
     digest = hashlib.sha256(f"{tensor.dtype} {list(tensor.shape)}".encode())
     digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
     return digest.hexdigest()
+
+
+def _is_float_matrix(tensor: torch.Tensor) -> bool:
+    is_float = tensor.dtype in (torch.float32, torch.float16, torch.bfloat16)
+    return type(tensor) is torch.Tensor and is_float and tensor.ndim > 1 and tensor.numel() > 0
 
 
 def _dtype_name(model: PreTrainedModel) -> str:
