@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import Field, ValidationError
 
 from glotgate.data.tables import read_text
+from glotgate.data.task_names import codes_in
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.registry import register
 from glotgate.suites.catalog import BENCHMARKS
@@ -21,6 +22,7 @@ from glotgate.suites.own_table import OwnTable
 from glotgate.suites.suite import Suite, SuiteBuilder
 from glotgate.suites.suite_table import SuiteTable, Texts
 from glotgate.tasks.base import Benchmark
+from glotgate.tasks.foreign import TOOLS
 from glotgate.toml_table import TomlTable
 from glotgate.verdict.policy import PolicyTable
 
@@ -35,6 +37,7 @@ class _ProjectTable(TomlTable):
     suites: dict[str, SuiteTable] = Field(default_factory=dict)
     benchmarks: dict[str, OwnTable] = Field(default_factory=dict)
     policy: PolicyTable = Field(default_factory=PolicyTable)
+    task_languages: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Project:
     default_suite: str
     policy: PolicyTable
     _builder: SuiteBuilder
+    # By a pattern of the names of other tools' tasks.
+    task_languages: Mapping[str, str]
 
     @property
     def benchmarks(self) -> Mapping[str, Benchmark]:
@@ -70,6 +75,9 @@ def load_project(path: Path | None) -> Project:
     with _blaming(path, "modules"):
         functions = _run_modules([root / each for each in modules])
     table, own = _validated(_ProjectTable, path, values), dict[str, Benchmark]()
+    with _blaming(path, "task_languages"):
+        for typed in table.task_languages.values():
+            codes_in(typed)
     for function in functions:
         name = function.rows.__name__
         keys = _validated(FunctionTable, f"{path}, modules, {name}", function.keys)
@@ -86,8 +94,8 @@ def load_project(path: Path | None) -> Project:
         if table.default_suite not in builder.names:
             raise unknown("suite", table.default_suite, builder.names)
     with _blaming(path, "policy"):
-        table.policy.check_names(builder.benchmarks, builder.names)
-    return Project(root, table.default_suite, table.policy, builder)
+        table.policy.check_names(builder.benchmarks, [*builder.names, *TOOLS])
+    return Project(root, table.default_suite, table.policy, builder, table.task_languages)
 
 
 def _migrated(values: dict[str, Any]) -> dict[str, Any]:

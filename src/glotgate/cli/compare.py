@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
@@ -14,8 +15,8 @@ from glotgate.metrics.registry import METRICS
 from glotgate.pipeline.api import gate
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.plan import require_outside
-from glotgate.pipeline.stored import compare, open_stored
-from glotgate.report import causes, phrasing
+from glotgate.pipeline.stored import StoredRun, compare, open_stored
+from glotgate.report import alerts, causes, phrasing
 from glotgate.report.comparison import CellChange, Comparison, Grouping, changes_table
 from glotgate.report.folder import claimed, default_folder, void
 from glotgate.report.sweep import Candidate, Sweep
@@ -36,16 +37,21 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.results:
         _void_results(arguments)
     project = project_of(arguments)
-    old = open_stored(arguments.old)
-    new = open_stored(arguments.new[0]).opened_in(project, arguments.data)
+    targets = alerts.all_targets(arguments.notify)
+    alerts.check_targets(targets)
+    old = open_stored(arguments.old, project)
+    new = open_stored(arguments.new[0], project).opened_in(project, arguments.data)
     policy = project.policy.for_suite(new.suite)
     comparison = compare(old, new, policy, _metric(arguments.metric))
-    decision = _gated(arguments.new[0], arguments)
+    decision = _gated(new, old, arguments)
     printers = {"table": _text, "markdown": _markdown, "csv": _csv, "json": _json}
     printers[arguments.format](comparison, decision.outcome)
     if arguments.results:
         decision.write(arguments.results)
-    if not comparison.changes:
+    # A run of glotgate's own has sent the environment's alerts already.
+    for note in alerts.notify(decision.outcome, targets if new.logs else arguments.notify or ()):
+        print(note, file=sys.stderr)
+    if not comparison.changes and not new.logs:
         cell, reason = next(iter(comparison.not_comparable.items()))
         raise GlotgateError(f"No cell can be compared. For example, {cell}: {reason}.")
     return 0 if decision else 1
@@ -59,31 +65,31 @@ def _void_results(arguments: argparse.Namespace) -> None:
         void(arguments.results)
 
 
-def _gated(path: Path, arguments: argparse.Namespace) -> Decision:
+def _gated(new: Path | StoredRun, old: StoredRun, arguments: argparse.Namespace) -> Decision:
     release, change, settings = arguments.release, arguments.change, arguments.settings
-    return gate(
-        path, arguments.old, release=release, change=change, settings=settings, data=arguments.data
-    )
+    return gate(new, old, release=release, change=change, settings=settings, data=arguments.data)
 
 
 def _several(arguments: argparse.Namespace) -> int:
     """Each later run is gated against the first, as `sweep` would have."""
+    if arguments.notify:
+        raise GlotgateError("--notify is for comparing two runs.")
     if arguments.metric:
         raise GlotgateError("--metric is for comparing two runs. Set `metric` in the policy.")
     folder = arguments.results or default_folder(arguments.settings, "sweep")
     with claimed(folder):
         void_sweep(folder)
-        open_stored(arguments.old)
-        project_of(arguments)
-        sweep = Sweep(str(arguments.old), [_candidate(path, arguments) for path in arguments.new])
+        old = open_stored(arguments.old, project_of(arguments))
+        candidates = [_candidate(path, old, arguments) for path in arguments.new]
+        sweep = Sweep(str(arguments.old), candidates)
         write_sweep(folder, sweep)
     print_sweep(sweep, arguments.format, folder)
     return 0 if sweep.smallest_passing else 1
 
 
-def _candidate(path: Path, arguments: argparse.Namespace) -> Candidate:
+def _candidate(path: Path, old: StoredRun, arguments: argparse.Namespace) -> Candidate:
     try:
-        return Candidate(str(path), _gated(path, arguments).outcome)
+        return Candidate(str(path), _gated(path, old, arguments).outcome)
     except GlotgateError as error:
         return Candidate(
             str(path), RunOutcome(verdict="incomplete", suite="", reasons=[str(error)])
@@ -91,6 +97,8 @@ def _candidate(path: Path, arguments: argparse.Namespace) -> Candidate:
 
 
 def _metric(name: str | None) -> str | None:
+    if name in METRICS:
+        return name
     by_folded = {known.casefold(): known for known in METRICS}
     if name is not None and name.casefold() not in by_folded:
         raise unknown("metric", name, METRICS)

@@ -25,7 +25,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("fetch", "download a suite's data and models, to run with no network", _fetch),
         ("show", "print an item's exact prompt and scored tokens", _show),
         ("doctor", "check a model on this machine, and estimate a suite's time", _doctor),
-        ("compare", "compare stored runs or goldens, with no model", _compare),
+        ("compare", "compare stored runs, goldens or other tools' logs, with no model", _compare),
+        ("record", "make the logs of lm-eval or Inspect a golden", _record),
         ("sweep", "gate several candidates, and name the smallest that passes", _sweep),
         ("bisect", "find the first checkpoint of a training run that fails", _bisect),
         ("accept", "waive a drop that a run found, for that model alone", _accept),
@@ -77,11 +78,17 @@ def _doctor(parser: argparse.ArgumentParser) -> None:
 
 def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("old", type=Path, metavar="OLD", help="a results folder or a golden")
+    add("old", type=Path, metavar="OLD", help="a results folder, a golden, or a tool's logs")
     add("new", type=Path, nargs="+", metavar="NEW", help="likewise; each is gated against OLD")
     add("--format", type=str.lower, choices=_FORMATS, default="table")
     add("--metric", metavar="NAME", help="to show for one NEW; default: each cell's gated metric")
     add_options(add, "change", "release", "settings", "data", results="where the pages go")
+    add("--notify", action="append", metavar="URL", help="an Apprise URL to alert unless it passes")
+
+
+def _record(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("logs", type=Path, metavar="LOGS", help="a folder of them, or one file")
+    add_options(parser.add_argument, "settings", golden="default: golden/lm-eval or golden/inspect")
 
 
 def _sweep(parser: argparse.ArgumentParser) -> None:

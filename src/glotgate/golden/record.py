@@ -58,6 +58,9 @@ class Header:
     likelihood: Literal["scored", "unavailable"] | None = None
     # The fingerprint of each published row that could not be used.
     left_out: list[str] = field(default_factory=list)
+    # Of another tool's task: its further scores that are gated, and those that cannot be.
+    also_gated: list[str] = field(default_factory=list)
+    unreduced: list[str] = field(default_factory=list)
 
     @property
     def public(self) -> "Header":

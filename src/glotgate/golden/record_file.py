@@ -44,8 +44,9 @@ def dumps(record: CellRecord) -> str:
 def _file(format_: int, header: Header, body: str) -> str:
     fields = {"format": format_, **asdict(header)}
     del fields["model"]["runtime"], fields["model"]["untested"]
-    if not fields["left_out"]:
-        del fields["left_out"]
+    for rare in ("left_out", "also_gated", "unreduced"):
+        if not fields[rare]:
+            del fields[rare]
     return _line({**fields, "checksum": _checksum(fields, body)}) + body
 
 
@@ -106,6 +107,11 @@ def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
         fields: dict[str, Any] = from_json(line, allow_inf_nan=False)
         newer = fields["format"] > SEALED
     except (ValueError, KeyError, TypeError):
+        if line.startswith('{"doc_id"'):
+            raise GlotgateError(
+                f"{origin} is a log of lm-eval. Give it to `glotgate compare` or `glotgate "
+                "record`, under the name that lm-eval gave it."
+            ) from None
         raise GlotgateError(f"{origin} is cut short, or is no glotgate record. {_REMEDY}") from None
     if newer:
         raise GlotgateError(

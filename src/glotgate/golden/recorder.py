@@ -78,6 +78,8 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
         symptom_signatures=finder.signatures if finder else {},
         likelihood=_likelihood_state(run),
         left_out=list(run.left_out),
+        also_gated=list(run.responses.also_gated),
+        unreduced=list(run.responses.unreduced),
     )
     return CellRecord(header, items, key)
 
@@ -110,8 +112,10 @@ def record_of_counts(cell_id: str, metric: str, counts: Sequence[Counts]) -> Cel
     return CellRecord(header, items)
 
 
-def rounded(metric: str, counts: Sequence[float]) -> list[float]:
-    values = (round(float(count), _COARSE.get(metric, DECIMALS)) for count in counts)
+def rounded(metric: str, counts: Sequence[float], *, exact: bool = False) -> list[float]:
+    """Another tool's counts are `exact`, so that they give that tool's own score."""
+    decimals = DECIMALS if exact else _COARSE.get(metric, DECIMALS)
+    values = (count if type(count) is int else round(float(count), decimals) for count in counts)
     return [int(value) if value % 1 == 0 else value for value in values]
 
 
@@ -122,9 +126,12 @@ def _item_of(
     record: ItemRecord = {
         "id": item.id,
         "cluster": item.cluster,
-        "data": fingerprint(item.source, item.references, item.choices, length=12),
+        "data": item.digest or fingerprint(item.source, item.references, item.choices, length=12),
         "prompt": _hash_prompt(question.prompt),
-        "counts": {name: rounded(name, response.counts[name]) for name in signatures},
+        "counts": {
+            name: rounded(name, response.counts[name], exact="|by:" in signature)
+            for name, signature in signatures.items()
+        },
     }
     if item.shared_sentence:
         record["sentence"] = fingerprint(" ".join(item.shared_sentence.split()), length=12)

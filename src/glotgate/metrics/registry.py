@@ -6,11 +6,26 @@ from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics import classification, distance, final_number, overlap, translation
 from glotgate.metrics.appearance import as_seen
 from glotgate.metrics.base import Counter, Counts, Metric, Normalization
+from glotgate.metrics.foreign import foreign_metric
 from glotgate.metrics.ratios import error_rate, percent, ratio
 from glotgate.metrics.symptom_names import SYMPTOMS
 from glotgate.metrics.user import UserMetric
 
-METRICS: dict[str, Metric] = {
+
+class _Metrics(dict[str, Metric]):
+    """It also knows other tools' metrics, which it does not list."""
+
+    def __missing__(self, name: str) -> Metric:
+        if metric := foreign_metric(name):
+            return metric
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or bool(foreign_metric(str(name)))
+
+
+METRICS = _Metrics()
+METRICS |= {
     metric.name: metric
     for metric in (
         Metric("chrf", translation.chrf_score),

@@ -15,9 +15,10 @@ from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, with_records
 from glotgate.pipeline.run import Run
-from glotgate.pipeline.stored import open_stored
+from glotgate.pipeline.stored import StoredRun, open_stored, with_tasks_owed
 from glotgate.report import phrasing
-from glotgate.settings import load_project
+from glotgate.settings import Project, load_project
+from glotgate.tasks.foreign import TOOLS
 from glotgate.verdict.decision import gate_of
 from glotgate.verdict.outcomes import ChangeKind
 from glotgate.verdict.waivers import read_waivers
@@ -60,9 +61,7 @@ class Evaluation:
         path = self._plan.own_golden if folder is None else folder_of(folder, "golden")
         facts = replace(self._facts, recording=True)
         decision = Decision(self._records, RecordSet.open(path), self._plan.policy, facts)
-        for cell in phrasing.troubled(decision.outcome):
-            raise GlotgateError(f"The golden is unchanged. {cell.id}: {phrasing.cause(cell)}")
-        decision.record_golden(path, self.cells)
+        decision.record_whole(path)
         for warning in decision.warnings:
             _LOG.warning("%s", phrasing.printable(warning))
         return decision
@@ -90,8 +89,8 @@ def evaluate(model: Any = None, *, tokenizer: Any = None, **options: Any) -> Eva
 
 
 def gate(
-    new: Evaluation | Folder,
-    against: Evaluation | Folder | None = None,
+    new: Evaluation | Folder | StoredRun,
+    against: Evaluation | Folder | StoredRun | None = None,
     *,
     release: bool = False,
     change: ChangeKind | None = None,
@@ -100,8 +99,9 @@ def gate(
 ) -> Decision:
     """Decide whether `new` is worse than `against`, which is the suite's golden by default.
 
-    Each is an evaluation, or the folder of a golden or of a run's results. Stored
-    confidential cells open only with their data: `data` is its folder, if the suite names none.
+    Each is an evaluation, the folder of a golden or of a run's results, or the logs of lm-eval or
+    Inspect. Stored confidential cells open only with their data: `data` is its folder, if the
+    suite names none.
     """
     options = RunOptions.of(
         {"release": release, "change": change, "settings": settings, "data": data}
@@ -109,27 +109,33 @@ def gate(
     if isinstance(new, Evaluation):
         records, facts, plan = new._records, new._facts, new._plan
         policy, golden = plan.policy, plan.own_golden
-        named = plan.options.golden
+        named, project = plan.options.golden, plan.project
         if options.settings:
             policy = load_project(options.settings).policy.for_suite(facts.suite)
     else:
         project = load_project(options.settings or find_settings(Path.cwd()))
-        stored = open_stored(folder_of(new, "new")).opened_in(project, options.data)
+        stored = _stored(new, "new", project).opened_in(project, options.data)
         records, facts = stored.records, stored.facts
         policy, golden = stored.policy_in(project), project.root / "golden" / facts.suite
         named = None
     if against is None:
-        old = RecordSet.open(named or with_records(golden, facts.suite))
+        older = StoredRun(RecordSet.open(named or with_records(golden, facts.suite)))
     elif isinstance(against, Evaluation):
-        old = against._records
+        older = StoredRun(against._records)
     else:
-        older = open_stored(folder_of(against, "against"))
-        old = older.records
+        older = _stored(against, "against", project)
         # A golden has its own waivers. Any other run is a baseline, and takes the suite's.
-        golden = golden if older.outcome else folder_of(against, "against")
+        golden = golden if older.outcome else older.records.folder or golden
+    old = older.records
     policy = replace(policy.with_change(options.change), waivers=read_waivers(golden))
+    if facts.suite in TOOLS:
+        facts = with_tasks_owed(facts, older, policy)
     gate_of(old, policy, facts).golden.require_one_model()
     return Decision(records, old, policy, replace(facts, release=options.release)).settled()
+
+
+def _stored(given: Folder | StoredRun, name: str, project: Project) -> StoredRun:
+    return given if isinstance(given, StoredRun) else open_stored(folder_of(given, name), project)
 
 
 def _check_borrowing(model: object, tokenizer: object, options: Mapping[str, Any]) -> None:

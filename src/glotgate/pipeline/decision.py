@@ -94,6 +94,12 @@ class Decision:
         results.write_declaration(folder, self.new)
         results.finish(folder, self.outcome, drift, commands)
 
+    def record_whole(self, folder: Path) -> Sequence[str]:
+        """Write every cell, or none."""
+        for cell in phrasing.troubled(self.outcome):
+            raise GlotgateError(f"The golden is unchanged. {cell.id}: {phrasing.cause(cell)}")
+        return self.record_golden(folder, self.new.cells)
+
     def record_golden(self, folder: Path, offered: Collection[str]) -> Sequence[str]:
         """Write the cells that pass, and say what was done. Each changed one must be `offered`.
 

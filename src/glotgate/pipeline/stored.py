@@ -5,6 +5,7 @@ from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
+from glotgate.golden.logs.reading import Logs, find_logs, read_logs
 from glotgate.golden.record import Header
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.keys import with_keys
@@ -14,6 +15,7 @@ from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
 from glotgate.report.reading import read
 from glotgate.settings import Project
 from glotgate.suites.suite import SAMPLE_NOTICE
+from glotgate.tasks.foreign import TOOLS
 from glotgate.verdict.decision import CellError, CellName, RunFacts, decide
 from glotgate.verdict.outcomes import CellOutcome, RunOutcome, Verdict
 from glotgate.verdict.policy import Policy, SuitePolicyTable
@@ -24,10 +26,13 @@ class StoredRun:
     records: RecordSet
     # None for a golden.
     outcome: RunOutcome | None = None
+    logs: Logs | None = None
 
     @property
     def suite(self) -> str:
         """A golden's folder is named for its suite, unless the user chose another."""
+        if self.logs:
+            return self.logs.tool
         folder = self.records.folder
         return self.outcome.suite if self.outcome else folder.resolve().name if folder else ""
 
@@ -47,7 +52,8 @@ class StoredRun:
 
     def policy_in(self, project: Project) -> Policy:
         """A run keeps the `change` that it was told."""
-        if not self.outcome and project.policy.suite and self.suite not in project.suite_names:
+        known = [*project.suite_names, *TOOLS]
+        if not self.outcome and project.policy.suite and self.suite not in known:
             raise GlotgateError(
                 f"The policy has rules for some suites, and {self.records.folder} does not say "
                 "which is its own. Name the folder after its suite, or give a run's results."
@@ -63,6 +69,13 @@ class StoredRun:
     def facts(self) -> RunFacts:
         """For judging it again. What a run left undone, it has still left undone."""
         facts = RunFacts(suite=self.suite, notice=self.notice)
+        if logs := self.logs:
+            return replace(
+                facts,
+                selected=[CellName(id_, logs.tool, code) for id_, code in logs.languages.items()],
+                errors={id_: CellError(reason) for id_, reason in logs.lacking.items()},
+                warnings=logs.notes,
+            )
         if self.outcome is None:
             return facts
         run = self.outcome
@@ -77,6 +90,24 @@ class StoredRun:
         )
 
 
+def with_tasks_owed(facts: RunFacts, old: StoredRun, policy: Policy) -> RunFacts:
+    """Logs have no suite, so every task that the old side has is owed, and must be whole there."""
+    selected = {name.id: name for name in facts.selected or ()}
+    errors = dict(facts.errors)
+    for id_, cell in old.records.cells.items():
+        if id_ not in selected and not policy.retires(cell):
+            selected[id_] = CellName(id_, cell.benchmark, cell.language)
+            errors[id_] = CellError(
+                "The new logs lack this task. Run it or, if it is meant to go, name it in the "
+                "policy's `retired`."
+            )
+    for name in (old.facts.selected or ()) if old.logs else ():
+        if error := old.facts.errors.get(name.id):
+            selected.setdefault(name.id, name)
+            errors.setdefault(name.id, CellError(f"In the old logs: {error.reason}"))
+    return replace(facts, selected=list(selected.values()), errors=errors)
+
+
 def _error_of(cell: CellOutcome) -> CellError | None:
     # The first release did not mark a failed assertion, which is a failure with no failed check.
     asserted = cell.verdict == "fail" and not phrasing.blocking(cell.checks)
@@ -84,19 +115,22 @@ def _error_of(cell: CellOutcome) -> CellError | None:
     return CellError("".join(cell.reasons[-1:]), verdict) if verdict else None
 
 
-def open_stored(path: Path) -> StoredRun:
+def open_stored(path: Path, project: Project | None = None) -> StoredRun:
     if not path.exists():
         raise GlotgateError(f"{path} does not exist. Give a results folder or a golden's folder.")
     if path.name in (RESULTS, RECORDS) and (path.parent / RESULTS).is_file():
         path = path.parent
     if (path / RESULTS).is_file():
         stored = StoredRun(RecordSet.open(path / RECORDS), read(path))
+    elif found := find_logs(path):
+        logs = read_logs(found, project.task_languages if project else {})
+        return StoredRun(logs.records, logs=logs)
     else:
         stored = StoredRun(RecordSet.open(path))
     if not stored.records.cells:
         raise GlotgateError(
             f"{path} holds no recorded cell. Give a results folder with its {RECORDS}/, "
-            "or one suite's golden, such as golden/african."
+            "one suite's golden, such as golden/african, or the logs of lm-eval or Inspect."
         )
     stored.records.require_one_model()
     return stored
@@ -128,6 +162,9 @@ def compare(
             reasons[id_] = "only in the new run"
         elif metrics[id_] not in cell.signatures.keys() & before[id_].signatures.keys():
             reasons[id_] = f"{metrics[id_]} was not scored in both runs"
+    for side in (old, new):
+        lacking = side.logs.lacking.items() if side.logs else ()
+        reasons |= {id_: why.rstrip(".") for id_, why in lacking if id_ not in side.records.cells}
     policy = replace(policy, metrics=metrics, waivers=())
     outcome = decide(new.records.without(reasons), old.records, policy, RunFacts())
     found = {cell.id: _change(cell, before[cell.id]) for cell in outcome.cells}
@@ -135,10 +172,11 @@ def compare(
     changes = [each for _, each in sorted(found.items()) if isinstance(each, CellChange)]
     models = [run.records.model for run in (old, new)]
     old_model, new_model = (model.name if model else "no model" for model in models)
+    notes = [note for side in (old, new) if side.logs for note in side.logs.notes]
     return Comparison(
         old_model=old_model,
         new_model=new_model,
-        notices=list(dict.fromkeys(filter(None, (old.notice, new.notice)))),
+        notices=list(dict.fromkeys(filter(None, (old.notice, new.notice, *notes)))),
         changes=sorted(changes, key=lambda change: -change.gain),
         not_comparable=dict(sorted(reasons.items())),
     )

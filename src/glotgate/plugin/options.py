@@ -1,7 +1,5 @@
 """The options that the plugin adds to pytest."""
 
-import os
-
 import pytest
 
 from glotgate.pipeline import options
@@ -20,5 +18,7 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def alert_targets(config: pytest.Config) -> list[str]:
-    given = [*(config.option.notify or ()), *os.environ.get("GLOTGATE_NOTIFY", "").split()]
-    return [url for url in given if url]
+    # Imported late, since the earlier verdict must be void before anything slow.
+    from glotgate.report import alerts
+
+    return alerts.all_targets(config.option.notify)

@@ -21,6 +21,11 @@ WORST_ROWS = 5
 LINE_WIDTH = 400
 
 
+def all_targets(given: Iterable[str] | None) -> list[str]:
+    """Those of `--notify`, and those of the environment."""
+    return [url for url in (*(given or ()), *os.environ.get("GLOTGATE_NOTIFY", "").split()) if url]
+
+
 def check_targets(urls: Iterable[str]) -> None:
     """Refuse a URL that Apprise cannot use, before the run and without repeating it."""
     for position, url in enumerate(urls, 1):

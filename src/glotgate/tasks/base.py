@@ -44,6 +44,8 @@ class Item:
     shared_sentence: str | None = None
     # Whether it was published in another script than its language's.
     wrong_script: bool = False
+    # The fingerprint of its data, where its score depends on more than the texts above.
+    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,9 @@ class Responses:
     signatures: Mapping[str, str]
     # What blind guessing scores on the primary metric, where that is known.
     chance: float | None = None
+    # Of another tool's task: its further scores that are gated, and those that cannot be.
+    also_gated: Sequence[str] = ()
+    unreduced: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from glotgate.golden.rescoring import rescored, shared_symptoms
 from glotgate.golden.update import shrinkage
 from glotgate.metrics.signatures import canonical
 from glotgate.tasks.base import CellRun
+from glotgate.tasks.foreign import irreducible
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
 from glotgate.verdict import score_checks, symptom_checks, weak_golden
 from glotgate.verdict.change import change_between
@@ -29,6 +30,9 @@ RECORD_AGAIN = "Record the golden again from the approved model, with --snapshot
 LEAKS = (
     "The golden of this confidential cell is not sealed, so its labels and outputs can be worked "
     f"out from it. {RECORD_AGAIN} Version control will still hold the old file."
+)
+_NAME_A_METRIC = (
+    "To gate one of the other scores alone, name it as the cell's `metric` in the policy."
 )
 # The share of the golden's scored references that may fall out of the window, as when the
 # tokenizer has changed.
@@ -127,7 +131,9 @@ class _Comparison:
         self, old: CellRecord, new: CellRecord, run: CellRun | None, change: ChangeKind
     ) -> None:
         rules, metric = self.rules, self.rules.metric
-        pairing = pair_up(old, new, [metric.name, (rules.pooled or metric).name])
+        pairing = pair_up(old, new, [metric.name, (rules.pooled or metric).name, *rules.also_gated])
+        if rules.unreduced and not rules.advisory:
+            self.gaps.append(f"{irreducible(rules.unreduced)} {_NAME_A_METRIC}")
         differences = model_differences(old.header.model, new.header.model)
         self.outcome = replace(self.outcome, differences=differences, mismatches=pairing.mismatches)
         self.gaps += [
@@ -143,9 +149,12 @@ class _Comparison:
         if not scored.old:
             return
 
-        score = score_checks.score_findings(scored, rules, change, self.thresholds.score)
+        alpha = self.thresholds.score / (1 + len(rules.also_gated))
+        score = score_checks.score_findings(scored, rules, change, alpha)
         likelihood = self._likelihood(old.header, new.header, pairing, change)
         self.findings += [*score, *likelihood]
+        for further in map(rules.for_further, rules.also_gated):
+            self.findings += score_checks.score_findings(pairing, further, change, alpha)
         self._symptoms(old, new, pairing)
         if not symptom_checks.has_learnt(metric, score[0].figures, new.header):
             self._collapse(old, new, pairing)

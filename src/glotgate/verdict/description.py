@@ -88,7 +88,8 @@ def with_losses(
             continue
         metric = METRICS[finding.metric]
         if metric.name not in LIKELIHOOD_METRICS:
-            outcome = replace(outcome, losses=worst_losses(metric, pairing, items))
+            if metric.name == outcome.primary:
+                outcome = replace(outcome, losses=worst_losses(metric, pairing, items))
         elif finding.found not in ("pass", "underpowered"):
             losses = worst_losses(metric, pairing.where_scored(metric.name), items)
             outcome = replace(outcome, likelihood_losses=losses)

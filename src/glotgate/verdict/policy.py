@@ -15,6 +15,7 @@ from glotgate.metrics.registry import METRICS
 from glotgate.metrics.symptom_names import SYMPTOMS
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks.base import Benchmark, Cell
+from glotgate.tasks.foreign import TOOLS
 from glotgate.tasks.text import OF_INPUT
 from glotgate.toml_table import TomlTable
 from glotgate.verdict.outcomes import ChangeKind
@@ -79,9 +80,10 @@ class PolicyTable(SuitePolicyTable):
         """Refuse names that mean nothing."""
         _require("suite", self.suite, list(suite_names))
         for table in (self, *self.suite.values()):
-            _require("benchmark", table.benchmark, list(benchmarks))
+            _require("benchmark", table.benchmark, [*benchmarks, *TOOLS])
             for cell_id in table.cell:
-                _check_cell_id(cell_id, benchmarks)
+                if cell_id.partition("/")[0] not in TOOLS:
+                    _check_cell_id(cell_id, benchmarks)
             if table.language:
                 variants = (each for known in benchmarks.values() for each in known.variants())
                 _check_languages(
@@ -89,7 +91,7 @@ class PolicyTable(SuitePolicyTable):
                 )
             narrow = (*table.benchmark.values(), *table.cell.values())
             metrics = [each.metric for each in narrow if each.metric]
-            _require("metric", metrics, list(METRICS))
+            _require("metric", [name for name in metrics if name not in METRICS], list(METRICS))
             for name in metrics:
                 if name.startswith(OF_INPUT):
                     raise GlotgateError(
@@ -175,6 +177,15 @@ class CellRules:
     # Rules that name this cell or its benchmark and cannot apply; and wider ones that pass it by.
     mistakes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Of another tool's task. Both are empty where the policy names the one metric to gate.
+    also_gated: Sequence[str] = ()
+    unreduced: Sequence[str] = ()
+
+    def for_further(self, name: str) -> "CellRules":
+        """For one of `also_gated`. Limits in points reach only a score that is in points."""
+        alike = self.metric.percent and METRICS[name].percent
+        margin, limit = (self.margin, self.max_drop) if alike else (None, None)
+        return replace(self, metric=METRICS[name], margin=margin, max_drop=limit, strict=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,6 +272,8 @@ class Policy:
                 for each in (benchmark, language)
             ),
         }
+        if "metric" not in narrow:
+            values |= {"also_gated": cell.also_gated, "unreduced": cell.unreduced}
         return CellRules(**values, mistakes=mistakes, warnings=warnings)
 
     def _named(self, kind: str, name: str) -> list[TomlTable]:

@@ -1,0 +1,146 @@
+"""Inspect's logs, as its own reader gives them."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from glotgate.data.task_names import UNDETERMINED, languages_of_task
+from glotgate.errors import GlotgateError
+from glotgate.golden.logs.logged import LoggedRun, LoggedTask
+from glotgate.hashing import fingerprint
+from glotgate.metrics.reducing import Measure
+from glotgate.models.interface import Prompt
+from glotgate.tasks.base import Item, Question, Response, Responses, Settings
+from glotgate.tasks.foreign import INSPECT, with_scores
+
+LOG = re.compile(r".+\.eval|\d{4}-\d\d-\d\dT\d\d[:-]\d\d[:-]\d\d.*\.json")
+# Metrics that say how sure a score is.
+_SPREAD = re.compile(r"(.*[_/])?(stderr|std|var|ci)(_.*|\d*)")
+_DECODING = {"max_tokens", "temperature", "top_p", "top_k", "stop_seqs", "system_message"}
+_LANGUAGE_ARGUMENT = re.compile("lang|locale")
+
+
+def read_run(path: Path) -> LoggedRun:
+    log = _read(path, header_only=True).eval
+    provider, _, model = log.model.partition("/")
+    model = str(log.model_args.get("model_path") or model or provider)
+    tasks = {_name_of(log.task, log.task_args_passed): partial(_task, path)}
+    return LoggedRun(INSPECT, path, _in_utc(log.created), model, {"backend": provider}, tasks)
+
+
+def _in_utc(created: str) -> str:
+    return datetime.fromisoformat(created).astimezone(UTC).strftime("%Y-%m-%dT%H-%M-%S")
+
+
+def _read(path: Path, **options: Any) -> Any:
+    try:
+        from inspect_ai.log import read_eval_log
+    except ImportError:
+        raise GlotgateError(
+            f"{path} is a log of Inspect. To read it, install glotgate[inspect]."
+        ) from None
+    try:
+        return read_eval_log(path.absolute(), **options)
+    except Exception as error:
+        raise GlotgateError(f"Inspect cannot read {path}: {type(error).__name__}.") from error
+
+
+def _name_of(task: str, arguments: Mapping[str, Any]) -> str:
+    """One task with other arguments is another cell. They may be private, so they are hashed."""
+    name, others = task.rpartition("/")[2], {}
+    for key, value in arguments.items():
+        [word] = value if isinstance(value, list) and len(value) == 1 else [value]
+        named = f"{name}_{word}"
+        is_code = _LANGUAGE_ARGUMENT.search(key) and re.fullmatch(r"[\w-]{2,20}", str(word))
+        if is_code and languages_of_task(named, {}).under_test != UNDETERMINED:
+            name = named
+        else:
+            others[key] = value
+    return f"{name}@{int(fingerprint(others, length=8), 16)}" if others else name
+
+
+def _task(path: Path) -> LoggedTask:
+    log = _read(path, exclude_fields={"events", "store", "attachments"})
+    if log.status != "success" or log.invalidated or not log.results:
+        state = "invalidated" if log.invalidated else log.status
+        raise GlotgateError(f"{path.name} is not a finished log: its status is {state}.")
+    if not log.samples:
+        raise GlotgateError(f"{path.name} has no samples. Run Inspect without --no-log-samples.")
+    scorers = list(dict.fromkeys(score.scorer for score in log.results.scores))
+    samples = [each for each in log.samples if _is_scored(each, scorers)]
+    lacking = log.results.total_samples - len(samples)
+    lack = f"{lacking} of the {log.results.total_samples} samples in {path.name} have no score."
+    if not samples:
+        raise GlotgateError(lack)
+    responses = [
+        Response("", {}, sample.output.completion, cut_off=_was_cut_off(sample.output))
+        for sample in samples
+    ]
+    epochs = log.eval.config.epochs or 1
+    decoding = log.plan.config.model_dump(include=_DECODING, exclude_none=True)
+    options = {
+        "version": str(log.eval.task_version),
+        "epochs": epochs,
+        "generation": fingerprint(decoding, length=8),
+        "scoring": fingerprint([str(score.params) for score in log.results.scores], length=8),
+    }
+    return LoggedTask(
+        list(map(_question, samples)),
+        with_scores(Responses(responses, {}), list(_measures(log, samples)), INSPECT),
+        Settings(chat=True, options=options),
+        max((log.eval.dataset.samples or 0) * epochs, log.results.total_samples),
+        scorers,
+        lack if lacking > 0 else None,
+    )
+
+
+def _is_scored(sample: Any, scorers: list[str]) -> bool:
+    scores = sample.scores or {}
+    values = [scores[name].value if name in scores else math.nan for name in scorers]
+    unscored = any(isinstance(value, float) and math.isnan(value) for value in values)
+    return not (sample.error or unscored)
+
+
+def _was_cut_off(output: Any) -> bool:
+    return bool(output.choices) and output.stop_reason in ("max_tokens", "model_length")
+
+
+def _question(sample: Any) -> Question:
+    given = [sample.input] if isinstance(sample.input, str) else [m.text for m in sample.input]
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    # What follows the model's first reply depends on the model.
+    opening = [each.text for each in takewhile(lambda m: m.source != "generate", sample.messages)]
+    item = Item(
+        id=f"{sample.id}#{sample.epoch}",
+        cluster=str(sample.id),
+        prompt="\n".join(opening),
+        references=tuple(filter(None, targets)),
+        source=given[-1],
+        digest=fingerprint(given, targets, sample.choices, length=12),
+    )
+    return Question(item, Prompt(item.prompt))
+
+
+def _measures(log: Any, samples: list[Any]) -> Iterator[Measure]:
+    from inspect_ai.scorer import value_to_float
+
+    to_float = value_to_float()
+    for score in log.results.scores:
+        values = [sample.scores[score.scorer].value for sample in samples]
+        reducer = score.reducer if score.reducer != "mean" else None
+        for reduction in (log.reductions or ()) if reducer else ():
+            if (reduction.scorer, reduction.reducer) == (score.scorer, reducer):
+                # Such as the best of its epochs, which each of them then counts as.
+                by_id = {each.sample_id: each.value for each in reduction.samples}
+                values = [by_id.get(sample.id) for sample in samples]
+        values = [value.get(score.name) if isinstance(value, dict) else value for value in values]
+        numbers = [to_float(v) if isinstance(v, str | int | float) else None for v in values]
+        scorer = "/".join(dict.fromkeys(filter(None, (score.scorer, score.name, reducer))))
+        for name, metric in score.metrics.items():
+            if not _SPREAD.fullmatch(name):
+                yield Measure(f"{name},{scorer}", "mean", True, numbers, metric.value)

@@ -1,0 +1,70 @@
+"""A task as a tool logged it, and its record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from glotgate.data.sources import DataFiles
+from glotgate.data.task_names import TaskLanguages
+from glotgate.golden.record import CellRecord
+from glotgate.golden.recorder import record_of
+from glotgate.golden.symptoms import CUT_OFF
+from glotgate.models.interface import ModelInfo, Models
+from glotgate.tasks.base import Benchmark, Cell, CellRun, Item, Question, Responses, Settings
+from glotgate.tasks.foreign import LM_EVAL, variant_of
+
+
+@dataclass(frozen=True)
+class LoggedTask:
+    questions: Sequence[Question]
+    responses: Responses
+    settings: Settings
+    # Before any limit.
+    total_items: int
+    # What scores its outputs. None if it generates none.
+    scored_by: Sequence[str] | None
+    # Why it is not whole.
+    lack: str | None = None
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    """One results file of lm-eval, or one log of Inspect."""
+
+    tool: str
+    path: Path
+    # Sorts by time.
+    date: str
+    model: str
+    # What the log says of the model, beside its name.
+    identity: Mapping[str, str]
+    # How to read each task, by its name. Only those that are compared are read.
+    tasks: Mapping[str, Callable[[], LoggedTask]]
+
+    @property
+    def model_name(self) -> str:
+        """A golden holds no machine's path."""
+        is_path = self.model.startswith(("/", ".", "~")) or self.model.count("/") > 2
+        return (PurePosixPath(self.model).name if is_path else self.model) or "a model"
+
+
+class _Replay(Benchmark):
+    def __init__(self, tool: str, family: str, task: LoggedTask) -> None:
+        self.id, self.corpus, self._task = tool, family, task
+
+    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
+        return [question.item for question in self._task.questions]
+
+    def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
+        return self._task.responses
+
+
+def record_of_task(tool: str, name: str, task: LoggedTask, languages: TaskLanguages) -> CellRecord:
+    variant = variant_of(name, languages, task.scored_by)
+    cell = Cell(_Replay(tool, languages.family, task), variant, task.settings)
+    run = CellRun(cell, ModelInfo("", {}), task.questions, task.responses, task.total_items)
+    record = record_of(run, store_outputs=True)
+    # lm-eval does not log what ended an output.
+    unknown = CUT_OFF if tool == LM_EVAL else None
+    health = {key: rate for key, rate in record.header.health.items() if key != unknown}
+    return replace(record, header=replace(record.header, health=health))

@@ -1,0 +1,162 @@
+"""Finding logs, choosing among a folder's runs, and making records of their tasks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from glotgate.data.task_names import UNDETERMINED, TaskLanguages, languages_of_task
+from glotgate.errors import GlotgateError, some
+from glotgate.golden.logs import inspect, lm_eval
+from glotgate.golden.logs.logged import LoggedRun, record_of_task
+from glotgate.golden.model import ModelSummary
+from glotgate.golden.record import CellRecord
+from glotgate.golden.record_set import RecordSet
+from glotgate.hashing import fingerprint
+from glotgate.tasks.foreign import INSPECT
+
+_SET_LANGUAGES = "[task_languages] in glotgate.toml"
+
+
+@dataclass(frozen=True)
+class Logs:
+    tool: str
+    records: RecordSet
+    # By cell id, for every task: also those that have no record.
+    languages: Mapping[str, str]
+    # By cell id: why its evidence is missing, or is not whole.
+    lacking: Mapping[str, str]
+    # What was inferred or chosen, for the user to check.
+    notes: Sequence[str]
+
+
+def find_logs(path: Path) -> list[Path]:
+    """The file itself, or those in a folder and its subfolders. lm-eval makes one for a model."""
+    if path.is_file():
+        return [path] if _reader(path) or lm_eval.SAMPLES.fullmatch(path.name) else []
+    files = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
+    samples = {m["date"]: each for each in files if (m := lm_eval.SAMPLES.fullmatch(each.name))}
+    logs = [each for each in files if _reader(each)]
+    # Samples that have lost their results file may be those of the newest run.
+    alone = [own for date, own in samples.items() if not any(date in log.name for log in logs)]
+    return sorted([*logs, *alone])
+
+
+def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Logs:
+    runs = sorted(map(_read_run, paths), key=_age, reverse=True)
+    if len(models := sorted({f"{run.model} ({run.tool})" for run in runs})) > 1:
+        raise GlotgateError(
+            f"These logs are of {len(models)} models: {some(models)}. Give the folder or file of "
+            "one."
+        )
+    tool, taken = runs[0].tool, _latest(runs)
+    names = sorted({name for run in runs for name in run.tasks})
+    languages = {name: languages_of_task(name, chosen_languages) for name in names}
+    records, lacking = [], {}
+    for name in names:
+        try:
+            if not (run := taken.get(name)):
+                raise GlotgateError(
+                    "Only a run that was later repeated has this task, so it may be of other "
+                    "weights. Run it again, or give the file of one run."
+                )
+            with _understanding(run.path):
+                task = run.tasks[name]()
+                records.append(record_of_task(tool, name, task, languages[name]))
+            if task.lack:
+                raise GlotgateError(task.lack)
+        except GlotgateError as error:
+            lacking[f"{tool}/{name}"] = str(error)
+    model = _model_of(list(taken.values()), records)
+    notes = [*_language_notes(languages), *_run_notes(runs, taken)]
+    if tool == INSPECT and any(
+        not n.startswith("accuracy") for r in records for n in r.header.scores
+    ):
+        notes.append("Inspect does not say which way a score is better. Higher is taken to be.")
+    return Logs(
+        tool,
+        RecordSet.of(replace(each, header=replace(each.header, model=model)) for each in records),
+        {f"{tool}/{name}": own.under_test for name, own in languages.items()},
+        lacking,
+        notes,
+    )
+
+
+def _reader(path: Path) -> Callable[[Path], LoggedRun] | None:
+    if inspect.LOG.fullmatch(path.name):
+        return inspect.read_run
+    return lm_eval.read_run if lm_eval.RESULTS.fullmatch(path.name) else None
+
+
+def _read_run(path: Path) -> LoggedRun:
+    with _understanding(path):
+        return (_reader(path) or lm_eval.read_run)(path)
+
+
+def _age(run: LoggedRun) -> tuple[str, int]:
+    """Inspect's dates are to the second."""
+    return run.date, run.path.stat().st_mtime_ns
+
+
+@contextmanager
+def _understanding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GlotgateError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        lacks = f"it lacks {error}" if isinstance(error, KeyError) else type(error).__name__
+        raise GlotgateError(
+            f"The run in {path} is damaged, or is from too old a version of its tool ({lacks})."
+        ) from error
+
+
+def _latest(runs: Sequence[LoggedRun]) -> dict[str, LoggedRun]:
+    """By task. Runs of different tasks are parts of one. A run that was repeated is out of date."""
+    taken: dict[str, LoggedRun] = {}
+    for run in runs:
+        if taken.keys().isdisjoint(run.tasks):
+            taken |= dict.fromkeys(run.tasks, run)
+    return taken
+
+
+def _model_of(runs: Sequence[LoggedRun], records: Sequence[CellRecord]) -> ModelSummary:
+    """A log names a folder, whose weights may have changed. So a model is known by its answers."""
+    said = defaultdict(set)
+    for key, value in (pair for run in runs for pair in run.identity.items()):
+        said[key].add(value)
+    answers = [
+        fingerprint(each.header.scores, [item.get("output") for item in each.items])
+        for each in records
+    ]
+    identity = {key: ", ".join(sorted(values)) for key, values in sorted(said.items())}
+    name = runs[0].model_name if runs else "no model"
+    identity["weights"] = f"log-{fingerprint(identity, answers)}"
+    return ModelSummary(name=name, identity=identity)
+
+
+def _language_notes(languages: Mapping[str, TaskLanguages]) -> Iterator[str]:
+    by_codes = defaultdict(list)
+    for name, own in languages.items():
+        if own.is_inferred:
+            by_codes[" to ".join(own.codes)].append(name)
+    unknown = by_codes.pop(UNDETERMINED, None)
+    if by_codes:
+        listed = "; ".join(f"{codes} for {some(names)}" for codes, names in by_codes.items())
+        yield f"Languages were inferred from names: {listed}. Correct any under {_SET_LANGUAGES}."
+    if unknown:
+        yield (
+            f"The names of {some(unknown)} show no language, so they are pooled as one and their "
+            f"outputs' language is not checked. Set it under {_SET_LANGUAGES}."
+        )
+
+
+def _run_notes(runs: Sequence[LoggedRun], taken: Mapping[str, LoggedRun]) -> Iterator[str]:
+    used = sorted({run.path: run.date[:19] for run in taken.values()}.values())
+    if len(runs) > 1 and used:
+        dates = used[0] if used[0] == used[-1] else f"{used[0]} to {used[-1]}"
+        yield (
+            f"Of {len(runs)} runs in {runs[0].path.parent.name}, the latest of each task was read: "
+            f"{dates}."
+        )

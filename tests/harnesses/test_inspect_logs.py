@@ -1,0 +1,112 @@
+"""Logs that Inspect itself writes here, for its mock model."""
+
+import pytest
+
+import glotgate as package
+from tests.cli.commands import glotgate
+from tests.harnesses.tasks import ROWS
+
+pytestmark = pytest.mark.xdist_group("inspect")
+ANSWERS = {row["question"]: row["number"] for row in ROWS[:12]}
+
+
+def right(question):
+    return ANSWERS[question] if "la 3:" not in question else "sijui"
+
+
+def failing(question):
+    if "la 5:" in question:
+        raise RuntimeError("The server went away.")
+    return right(question)
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    from inspect_ai import Task, eval
+    from inspect_ai.dataset import Sample
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+    from inspect_ai.scorer import match
+
+    def run(answer, into=None, epochs=2, **options):
+        def reply(messages, *_):
+            output = ModelOutput.from_content("mock", answer(messages[-1].text))
+            # Without this the mock downloads a tokenizer to count them.
+            output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+            return output
+
+        samples = [Sample(question, target=number) for question, number in ANSWERS.items()]
+        task = Task(samples, scorer=match(), name="sums_sw", epochs=epochs)
+        model = get_model("mockllm/model", custom_outputs=reply, memoize=False)
+        folder = into or tmp_path_factory.mktemp("logs")
+        [written] = eval(
+            task, model, log_dir=str(folder), display="none", log_realtime=False, **options
+        )
+        return folder, written
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("inspect")))
+        yield run
+
+
+@pytest.fixture(scope="module")
+def sound(log):
+    return log(right)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_log_passes_against_itself_with_its_own_score_and_epochs_in_one_cluster(sound):
+    folder, written = sound
+    decision = package.gate(folder, folder)
+
+    header = decision.new.cells["inspect/sums_sw"]
+    theirs = written.results.scores[0].metrics["accuracy"].value
+    assert decision
+    assert header.scores == {"accuracy,match": pytest.approx(100 * theirs)}
+    assert (header.n, header.clusters, header.language) == (24, 12, "swh_Latn")
+
+
+def test_a_broken_model_fails_against_the_recorded_golden_in_either_format(sound, log):
+    glotgate("record", sound[0])
+    broken, _ = log(lambda question: "na " * 30, log_format="json")
+
+    [cell] = package.gate(broken).cells.values()
+
+    assert {c.metric for c in cell.checks if c.status == "fail"} >= {"accuracy,match", "looping"}
+
+
+@pytest.mark.parametrize(
+    ("fail_on_error", "why"), [(False, "2 of the 24 samples"), (True, "its status is error")]
+)
+def test_an_errored_sample_or_an_unfinished_log_is_missing_evidence(sound, log, fail_on_error, why):
+    folder, _ = log(failing, fail_on_error=fail_on_error)
+
+    assert why in glotgate("compare", sound[0], folder, status=1)
+    assert package.gate(folder, sound[0]).verdict == "incomplete"
+    assert package.gate(folder, folder).verdict == "incomplete"
+
+
+def test_another_reducer_of_epochs_gives_inspects_score(log):
+    from inspect_ai import Epochs
+
+    seen = set()
+
+    def right_once(question):
+        first = question not in seen
+        seen.add(question)
+        return right(question) if first else "sijui"
+
+    folder, written = log(right_once, epochs=Epochs(2, "max"))
+
+    [cell] = package.gate(folder, folder).cells.values()
+    assert written.results.scores[0].metrics["accuracy"].value == pytest.approx(11 / 12)
+    assert cell.metrics == {"accuracy,match/max": pytest.approx(100 * 11 / 12)}
+
+
+def test_a_damaged_log_is_named(sound, tmp_path):
+    (tmp_path / "cut.eval").write_bytes(next(sound[0].glob("*.eval")).read_bytes()[:500])
+
+    assert "Inspect cannot read" in glotgate("compare", sound[0], "cut.eval", status=2)
