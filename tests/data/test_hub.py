@@ -15,25 +15,10 @@ from glotgate.files import bundled
 from glotgate.settings import load_project
 from glotgate.tasks.running import evaluate, questions_of
 from tests.benchmarks.cells import cell_of
-from tests.support.hub import serving
 from tests.support.scripted import ScriptedModel, models_of
 
 WORDS = Dataset("words", "makers/words", "CC0", "its makers")
 BAD_TOKEN = "Invalid credentials in Authorization header"
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with serving() as hub:
-        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        yield hub
 
 
 def test_the_current_commit_is_recorded_and_kept_for_later_files(hub):

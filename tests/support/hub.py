@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests.append(self.path)
-        repo, _, rest = unquote(self.path).removeprefix("/datasets/").partition("/resolve/")
+        repo, _, rest = unquote(self.path)[1:].removeprefix("datasets/").partition("/resolve/")
         revision, _, name = rest.partition("/")
         if hub.failing_with:
             return self.reply(hub.failing_with, hub.failure_headers)

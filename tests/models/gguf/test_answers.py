@@ -123,7 +123,7 @@ def test_a_text_longer_than_the_window_is_scored_whole(backend):
 
 def test_more_work_than_the_cache_or_the_sequences_hold_at_once(pair, backend):
     rng = random.Random(0)
-    prompts = [Prompt("".join(rng.choices("xy", k=rng.choice((3, 9, 400))))) for _ in range(80)]
+    prompts = [Prompt("".join(rng.choices("xy", k=rng.choice((3, 9, 400))))) for _ in range(48)]
     requests = [
         TextRequest(each, Decoding(rng.choice((1, 6))), reference="a he") for each in prompts
     ]

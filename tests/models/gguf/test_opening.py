@@ -114,6 +114,24 @@ def test_the_parts_of_a_split_file(tmp_path):
     refused(first.rename(tmp_path / "m.gguf"), "must end in -00001-of-00002.gguf")
 
 
+def test_a_file_on_the_hub_comes_with_all_its_parts(hub, pair, tmp_path, monkeypatch):
+    tiny_pair(tmp_path, split_max_tensors=12)
+    parts = {f"F32/{part.name}": part.read_bytes() for part in sorted(tmp_path.glob("*.gguf"))}
+    first = hub.publish("maker/tiny-GGUF", parts | {"m.gguf": pair.gguf.read_bytes()})
+    hub.publish("maker/tiny-GGUF", parts | {"m.gguf": b"newer"})
+    split = read_gguf(f"maker/tiny-GGUF/{min(parts)}")
+    assert [part.read_bytes() for part in split.parts] == list(parts.values())
+    assert read_gguf("maker/tiny-GGUF/m.gguf", first).digest() == read_gguf(str(pair.gguf)).digest()
+    refused("maker/tiny-GGUF/m.gguf", "not a GGUF file")
+    refused("maker/tiny-GGUF/m.gguf", "has no revision 'v9'", revision="v9")
+    refused("maker/tiny-GGUF/other.gguf", "has no file other.gguf")
+    refused("maker/none/m.gguf", "the Hub did not supply")
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "maker").mkdir()
+    refused("maker/tiny-GGUF/m.gguf", "no GGUF file at")
+
+
 @pytest.mark.parametrize("option", [{"adapter": "a"}, {"revision": "v2"}, {"dtype": "float32"}])
 def test_options_that_could_not_act(pair, option):
     refused(pair.gguf, f"--{next(iter(option))} does not apply", **option)

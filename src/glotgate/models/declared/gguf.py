@@ -32,7 +32,7 @@ Pieces = list[tuple[int, bytes]]
 
 
 def read_gguf_file(spec: ModelSpec, languages: Collection[str]) -> Declaration:
-    file = read_gguf(spec.name)
+    file = read_gguf(spec.name, spec.revision)
     metadata = file.metadata
 
     def named(kind: str) -> str:

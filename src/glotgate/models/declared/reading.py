@@ -67,7 +67,7 @@ def _of_weights(spec: ModelSpec) -> dict[str, str]:
         from glotgate.models.gguf.file import read_gguf
 
         # Its digest covers the metadata too, so the declaration's `tensors` tells more.
-        return {"quantization": read_gguf(spec.name).quantization}
+        return {"quantization": read_gguf(spec.name, spec.revision).quantization}
     from glotgate.models.local.checkpoint import find_checkpoint
     from glotgate.models.local.file_identity import file_identity
 

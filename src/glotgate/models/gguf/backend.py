@@ -22,8 +22,8 @@ LOG_LINES, CAUSES = 200, ("GGML_ASSERT", "what()", "error", "Error")
 class GgufBackend:
     def __init__(self, spec: ModelSpec) -> None:
         _refuse_idle_options(spec)
-        self._file, installation = read_gguf(spec.name), find_installation()
-        self._spec = replace(spec, name=str(self._file.parts[0]))
+        self._file, installation = read_gguf(spec.name, spec.revision), find_installation()
+        self._spec = replace(spec, name=str(self._file.parts[0]), revision=None)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._child = spawn(
             run_llama,
@@ -78,7 +78,6 @@ def _refuse_idle_options(spec: ModelSpec) -> None:
     """An option that did nothing would have another model gated than the one that was meant."""
     for option, is_set, remedy in [
         ("--adapter", spec.adapter, "Merge the adapter into the model before converting it"),
-        ("--revision", spec.revision, "Download the file of that revision"),
         ("--dtype", spec.dtype != "auto", "The file sets its precision: convert it again"),
     ]:
         if is_set:

@@ -5,7 +5,6 @@ and merge, which is slow and large for today's vocabularies.
 """
 
 import mmap
-import re
 import struct
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +16,8 @@ from gguf.constants import GGUFValueType, LlamaFileType, TokenType
 from glotgate.errors import GlotgateError
 from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.chat_template import ChatTemplate
+from glotgate.models.gguf.finding import PART, find_gguf
 
-PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
 # struct's codes, by the format's number for a type.
 NUMBER_CODES = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
 NOT_DECODERS = ("clip", "t5", "t5encoder")
@@ -92,14 +91,8 @@ class GgufFile:
         return self.metadata.get("tokenizer.ggml.tokens", [])  # type: ignore[no-any-return]
 
 
-def read_gguf(name: str) -> GgufFile:
-    # Links are not followed: in the Hub's cache they lead to names that hide the other parts.
-    path = Path(name).expanduser().absolute()
-    if not path.is_file():
-        raise GlotgateError(
-            f"There is no GGUF file at {name}. Give --model the path of a file on this machine; "
-            "one on the Hub must be downloaded first."
-        )
+def read_gguf(name: str, revision: str | None = None) -> GgufFile:
+    path = find_gguf(name, revision)
     metadata, _ = _read_header(path)
     file = GgufFile(_parts(path, metadata), metadata)
     if metadata.get("general.type") == "adapter":

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -121,10 +122,19 @@ def _download(name: str, revision: str | None, weights: bool) -> ModelFiles:
 
 
 def _snapshot(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    try:
+    with hub_errors_explained(name, revision):
         folder = huggingface_hub.snapshot_download(
             name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
         )
+    return Path(folder)
+
+
+@contextmanager
+def hub_errors_explained(name: str, revision: str | None) -> Iterator[None]:
+    try:
+        yield
+    except GlotgateError:
+        raise
     except hub_errors.GatedRepoError as error:
         raise GlotgateError(
             f"{name} is gated. Accept its terms on the Hub, then set HF_TOKEN."
@@ -136,7 +146,6 @@ def _snapshot(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
             f"There is no folder {name}, and the Hub did not supply a model of that name. Check "
             f"the name, the network and, for a private model, HF_TOKEN. ({first_line(error)})"
         ) from error
-    return Path(folder)
 
 
 def _weight_names(source: ModelFiles, kinds: Sequence[str]) -> list[str]:
@@ -154,8 +163,8 @@ def _whole_weights(source: ModelFiles) -> tuple[Path, ...]:
     if not files:
         if any(source.folder.glob("*.gguf")) or source.name.upper().endswith("GGUF"):
             raise GlotgateError(
-                f"{source.name} holds only GGUF weights. To run them on llama.cpp, give the path "
-                "of one .gguf file as --model."
+                f"{source.name} holds only GGUF weights. To run them on llama.cpp, give --model "
+                "one file: its path, or OWNER/REPO/FILE.gguf on the Hub."
             )
         inner = sorted(path.parent.name for path in source.folder.glob("*/*config.json"))
         hint = f" Did you mean its folder {inner[-1]}?" if inner else ""

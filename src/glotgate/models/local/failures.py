@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from transformers.utils import logging as transformers_logging
-
 from glotgate.errors import GlotgateError, quoted
 
 LONGEST_QUOTE = 300
@@ -37,6 +35,8 @@ def some_of(names: Collection[str]) -> str:
 @contextmanager
 def opening(name: str) -> Iterator[None]:
     """Load quietly. What matters among the warnings is checked by the loader, as an error."""
+    from transformers.utils import logging as transformers_logging
+
     # These two stay off afterwards: transformers also logs advice while a model runs.
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
