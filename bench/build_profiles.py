@@ -1,7 +1,7 @@
 """Rebuild the language profiles that glotgate ships: python -m bench.build_profiles DATA
 
 DATA is searched for the files of FLORES-200's `dev` split, such as `ary_Arab.dev`.
-It needs `pip install wordfreq==3.1.1 opencc-python-reimplemented==0.1.7`.
+It needs the [dev] extra.
 """
 
 import argparse

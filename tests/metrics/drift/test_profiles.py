@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +30,4 @@ def test_profiles_have_known_codes_and_weights_whose_sums_fit_a_byte():
 
 
 def test_the_profiles_are_rebuilt_exactly(shared_data):
-    pytest.importorskip("wordfreq")
-    pytest.importorskip("opencc")
     assert build(shared_data).digest == shipped_profiles().digest

@@ -246,7 +246,6 @@ def test_an_fp8_checkpoint_that_is_dequantised_says_so(tmp_path, build):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_compressed_tensors_checkpoint_says_that_it_is_dequantised(folder):
-    pytest.importorskip("compressed_tensors")
     weights = load_file(folder / "model.safetensors")
     for name in [name for name in weights if name.endswith("_proj.weight")]:
         weights[f"{name}_scale"] = torch.ones(len(weights[name]), 1)
