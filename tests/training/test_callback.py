@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from glotgate.report.folder import claimed
 from glotgate.stats.false_alarms import share_of_look
 from tests.plugin.project import Project, snapshot_of
 from tests.support.forking import exit_codes
-from tests.training.trainers import SETTINGS, callback_for, trainer_of
+from tests.training.trainers import callback_for, likelihood_in, losses, trainer_of
 
 RISE = "eval_glotgate/yor_Latn/bits_per_byte_rise"
 
@@ -27,21 +26,6 @@ class Board(TrainerCallback):
 
     def on_log(self, args, state, control, logs, **_):
         self.heard.setdefault(state.global_step, {}).update(logs)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    Project(tmp_path, []).create().write("glotgate.toml", SETTINGS)
-    text = tmp_path / "data/flores200/devtest/yor_Latn.devtest"
-    shutil.copy(text, text.with_suffix(".txt"))
-    return tmp_path
-
-
-def losses(trainer):
-    trainer.train()
-    return [
-        (entry["step"], entry["loss"]) for entry in trainer.state.log_history if "loss" in entry
-    ]
 
 
 @pytest.mark.parametrize(
@@ -58,11 +42,6 @@ def test_it_logs_each_look_and_leaves_the_losses_as_they_were(folder, lora, opti
     assert [step for step, logs in board.heard.items() if RISE in logs] == [2, 4]
     assert board.heard[4][RISE] == pytest.approx(rise_in(callback.decisions[4]), abs=0.001)
     assert (folder / "out/_glotgate/step-4/report.html").is_file()
-
-
-def likelihood_in(decision):
-    [cell] = decision.cells.values()
-    return next(check for check in cell.checks if check.metric == "bits_per_byte")
 
 
 def rise_in(decision):

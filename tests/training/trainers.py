@@ -58,6 +58,18 @@ def trainer_of(folder, *callbacks, lora=False, **changes):
     )
 
 
+def losses(trainer):
+    trainer.train()
+    return [
+        (entry["step"], entry["loss"]) for entry in trainer.state.log_history if "loss" in entry
+    ]
+
+
+def likelihood_in(decision):
+    [cell] = decision.cells.values()
+    return next(check for check in cell.checks if check.metric == "bits_per_byte")
+
+
 def train_as(rank, folder):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
     store = (folder / "store").as_uri()

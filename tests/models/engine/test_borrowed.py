@@ -1,8 +1,10 @@
 """A model in memory: it answers as its folder does, and is left as it was."""
 
 import copy
+import functools
 import logging
 import os
+from types import MethodType
 
 import psutil
 import pytest
@@ -320,10 +322,23 @@ def test_encoders_share_an_engine_that_starts_when_one_is_needed(tiny_checkpoint
     assert set(psutil.Process().children()) <= children
 
 
+@pytest.mark.parametrize("kind", ["llama", "multimodal", "seq2seq"])
+def test_closures_over_the_live_model_are_run_on_the_twin(kind):
+    def wrapped(forward):
+        return functools.wraps(forward)(lambda *given, **named: forward(*given, **named))
+
+    model = MODELS[kind][0]().train()
+    bare = evaluate(model)
+    for module in model.modules():
+        module.forward = wrapped(wrapped(module.forward))
+    assert evaluate(model) == bare
+
+
 def patched():
+    """As a notebook's global would, a list hides the original."""
     model = tiny_model()
-    forward = model.forward
-    model.forward = lambda **inputs: forward(**inputs)
+    hidden = [model.forward]
+    model.forward = MethodType(lambda _, **inputs: hidden[0](**inputs), model)
     return model
 
 

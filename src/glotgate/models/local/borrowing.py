@@ -21,7 +21,7 @@ from glotgate.models.local.identity import memory_identity
 from glotgate.models.local.loading import Loaded
 from glotgate.models.local.multimodal import text_side
 from glotgate.models.local.processor_template import fit_template
-from glotgate.models.local.twin import SAVE_INSTEAD, twin_of
+from glotgate.models.local.twin import SAVE_INSTEAD, require_apart, twin_of
 from glotgate.models.spec import ModelSpec
 
 # Embeddings are padded beyond the vocabulary, but never to twice its size.
@@ -39,6 +39,7 @@ def open_borrowed(model: Any, tokenizer: Any, spec: ModelSpec) -> LocalBackend:
         identity = memory_identity(own)
         _prepare(own)
         loaded = Loaded(text_side(own, name), tokenizer)
+        require_apart(loaded.model, model)
         backend = LocalBackend(name, loaded, identity, spec)
     backend.info = replace(backend.info, cache_key=None)
     return backend

@@ -6,12 +6,14 @@ set. Undoing all that could be interrupted half way, so it is done to a twin ins
 
 import copy
 from collections import OrderedDict
+from contextlib import suppress
 from functools import partial
-from types import MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch.nn import DataParallel, Module, Parameter
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parallel import DistributedDataParallel
 from transformers import GenerationConfig, PreTrainedConfig
 
@@ -22,12 +24,33 @@ SAVE_INSTEAD = "Save it with `save_pretrained`, and pass the folder."
 LARGEST_COPIED_BUFFER = 2**20
 # Their state is rewritten by a forward pass.
 STATEFUL_LIBRARIES = ("bitsandbytes.",)
+# What may lead from a function's closure back to the model.
+LEADS_BACK = (Module, MethodType, FunctionType, partial)
 
 
 def twin_of(model: Module) -> Module:
     """In evaluation mode, and without the wrappers for compiling and for data parallelism."""
     twin: Module = _Copier().of(model)
     return twin
+
+
+def require_apart(twin: Any, original: Module) -> None:
+    """A replaced `forward` may still reach the original, as by a global, and run its dropout."""
+    if not any("forward" in vars(each) for each in twin.modules()):
+        return
+    originals = set(map(id, original.modules()))
+
+    def refuse(module: Module, _: Any) -> None:
+        if id(module) in originals:
+            raise GlotgateError(
+                "A forward method of this model was replaced by a function that cannot be run "
+                f"apart from the model. {SAVE_INSTEAD}"
+            )
+
+    ids = torch.zeros(1, 2, dtype=torch.long, device=twin.device)
+    names = ("input_ids", "decoder_input_ids") if twin.config.is_encoder_decoder else ("input_ids",)
+    with register_module_forward_pre_hook(refuse), torch.inference_mode():
+        twin(**dict.fromkeys(names, ids))
 
 
 class _Copier:
@@ -52,7 +75,9 @@ class _Copier:
             case PreTrainedConfig() | GenerationConfig():
                 return copy.deepcopy(value, self._copies)
             case MethodType(__self__=Module() as owner):
-                return MethodType(value.__func__, self.of(owner))
+                return MethodType(self.of(value.__func__), self.of(owner))
+            case FunctionType():
+                return self._function(value)
             case partial():
                 return partial(self.of(value.func), *self.of(value.args), **self.of(value.keywords))
         if kind in (dict, OrderedDict):
@@ -79,11 +104,28 @@ class _Copier:
             state["forward"] = state.pop("_original_forward")
         while compiled := getattr(state.get("forward"), "_torchdynamo_orig_callable", None):
             state["forward"] = self.of(compiled)
-        if "forward" in state and not isinstance(state["forward"], MethodType | partial):
-            raise GlotgateError(
-                f"The forward method of this model's {type(module).__name__} was replaced by a "
-                f"function that cannot be run apart from the model. {SAVE_INSTEAD}"
-            )
+        return twin
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        """TRL, for one, wraps `forward` in a closure over the original's."""
+        led = {}
+        for at, cell in enumerate(function.__closure__ or ()):
+            # A cell may be empty.
+            with suppress(ValueError):
+                if isinstance(cell.cell_contents, LEADS_BACK):
+                    led[at] = cell.cell_contents
+        if not led:
+            return function
+        cells = [CellType() if at in led else c for at, c in enumerate(function.__closure__ or ())]
+        twin = FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, tuple(cells)
+        )
+        twin.__kwdefaults__ = function.__kwdefaults__
+        vars(twin).update(vars(function))
+        # Noted first, since it may call itself.
+        self._copies[id(function)] = twin
+        for at, held in led.items():
+            cells[at].cell_contents = self.of(held)
         return twin
 
     def _tensor(self, tensor: torch.Tensor) -> Any:
