@@ -41,7 +41,9 @@ class ModelOptions:
         "auto is float32 on a CPU, and on a GPU the checkpoint's own",
         "auto",
     )
-    devices: tuple[str, ...] = _option(names, "NAMES", "such as cuda:0,cuda:1 or mps", ())
+    devices: tuple[str, ...] = _option(
+        names, "NAMES", "such as cuda:0,cuda:1 or mps; + joins GPUs into one replica", ()
+    )
     trust_remote_code: bool = _switch("run code that comes with a model")
     plain: bool = _switch("use the slow reference path, not a fast one")
     ray: str | None = _option(text, "ADDRESS", "run the replicas on this Ray cluster")

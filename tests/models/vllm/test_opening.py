@@ -172,6 +172,14 @@ def test_a_replica_takes_the_fewest_gpus_that_hold_it(gpus, folder, room, device
         placements(replace(spec, devices=("0", "0")))
 
 
+def test_the_user_can_join_gpus_over_which_the_heads_divide(gpus, folder):
+    gpus(2**30)
+    spec = ModelSpec(str(folder), devices=("0+1", "2"), backend="vllm")
+    assert placements(spec) == [("cuda:0", "cuda:1"), ("cuda:2",)]
+    with pytest.raises(GlotgateError, match=r"over 3 GPUs.* 1 or 2\."):
+        placements(replace(spec, devices=("0+1+2",)))
+
+
 def test_a_split_model_leaves_its_gpus_to_a_judge_and_comes_back(vllm, gpus, folder):
     gpus(2**30)
     backend = on_vllm(folder, devices=("cuda:1", "cuda:2", "cuda:3"))

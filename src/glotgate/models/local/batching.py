@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import torch
 
 from glotgate.errors import GlotgateError
-from glotgate.models.local.failures import is_out_of_memory
+from glotgate.models.local.failures import MAKE_ROOM, is_out_of_memory
 from glotgate.models.local.jobs import Tokens
 
 ResultT = TypeVar("ResultT")
@@ -59,10 +59,7 @@ def in_batches(
         free_memory()
         width = shapes[batch[0]].tokens
         if len(batch) == 1:
-            raise GlotgateError(
-                f"Out of memory on a single input of {width} tokens. Free the device, "
-                "use fewer shots, or try --dtype bfloat16."
-            )
+            raise GlotgateError(f"Out of memory on a single input of {width} tokens. {MAKE_ROOM}")
         budget = len(batch) * width // 2
         waiting.extendleft(at for at in reversed(batch) if at not in finished)
 

@@ -6,42 +6,61 @@ from functools import cache
 from itertools import chain
 
 import torch
+from transformers import PreTrainedConfig
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models.local.batching import free_memory
 from glotgate.models.local.checkpoint import ModelFiles, find_checkpoint
 from glotgate.models.local.failures import opening
+from glotgate.models.local.tokenizer import config_of
 from glotgate.models.spec import ModelSpec
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # The rest of a GPU's memory is left for activations and the key-value cache.
 WEIGHTS_SHARE = 0.85
-BATCH_BYTES = 2**30
+# Of all its memory, when replicas are planned. Less will be free when they load.
+PLANNED_SHARE = 0.8
+GIB = 2**30
+BATCH_BYTES = GIB
 
 
 def placements(spec: ModelSpec) -> list[tuple[str, ...]]:
     """The devices of each replica: one each, or as many as it takes to hold the weights."""
+    if joined := joined_devices(spec.devices):
+        return joined
     devices = device_names(spec.devices)
     if devices[0] == "cpu" or len(set(devices)) == 1:
         return [(device,) for device in devices]
     with opening(spec.name):
-        needed = weight_bytes(find_checkpoint(spec).base, chosen_dtype(spec.dtype, devices))
-    # Asking what is free would open a CUDA context on every GPU, in a process that may use none.
-    sizes = [torch.cuda.get_device_properties(device).total_memory for device in devices]
+        base, dtype = find_checkpoint(spec).base, chosen_dtype(spec.dtype, devices)
+        needed = weight_bytes(base, dtype)
+        piece = largest_piece(config_of(base, spec), dtype, needed)
     replicas: list[tuple[str, ...]] = []
     group: dict[str, float] = {}
-    for device, size in zip(devices, sizes, strict=True):
-        group[device] = size * WEIGHTS_SHARE
-        if sum(group.values()) >= needed:
+    for device in devices:
+        group[device] = total_bytes(device) * PLANNED_SHARE
+        # A split leaves up to a piece unused on each GPU, and transformers keeps back one more.
+        unused = piece * (len(group) + 1) if len(group) > 1 else 0
+        if sum(group.values()) - unused >= needed:
             replicas.append(tuple(group))
             group = {}
     return replicas or [tuple(group)]
 
 
+def joined_devices(typed: Sequence[str]) -> list[tuple[str, ...]]:
+    """The replicas, if the user has chosen them, as in `cuda:0+cuda:1,cuda:2+cuda:3`."""
+    if not any("+" in text for text in typed):
+        return []
+    names = device_names(typed)
+    if len(set(names)) < len(names):
+        raise GlotgateError("In --devices, + joins GPUs into one replica. Name each only once.")
+    return [device_names([text]) for text in typed]
+
+
 def device_names(typed: Sequence[str]) -> tuple[str, ...]:
     """Names as torch writes them. With none given: every visible GPU, else the CPU."""
     gpus = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count()))
-    names = tuple(name for text in typed for name in _named(text, gpus))
+    names = tuple(name for text in typed for part in text.split("+") for name in _named(part, gpus))
     if len({name.partition(":")[0] for name in names}) > 1:
         raise GlotgateError(
             "--devices mixes the CPU with GPUs, whose answers would differ. Choose one kind."
@@ -84,8 +103,45 @@ def weight_bytes(source: ModelFiles, dtype: torch.dtype | None) -> int:
     config = source.read_json("config.json")
     if dtype is None or "quantization_config" in config:
         return size
-    stored = DTYPES.get(config.get("dtype") or config.get("torch_dtype") or "", torch.float32)
-    return size * dtype.itemsize // stored.itemsize
+    return size * dtype.itemsize // _stored_dtype(source).itemsize
+
+
+def _stored_dtype(source: ModelFiles) -> torch.dtype:
+    config = source.read_json("config.json")
+    return DTYPES.get(config.get("dtype") or config.get("torch_dtype") or "", torch.float32)
+
+
+def largest_piece(config: PreTrainedConfig, dtype: torch.dtype | None, weights: int) -> int:
+    """About the bytes of the largest part that must be on one GPU: a layer, or the embeddings."""
+    text = config.get_text_config(decoder=True)
+    sizes = ("vocab_size", "hidden_size", "num_hidden_layers")
+    rows, width, layers = (int(getattr(text, name, None) or 1) for name in sizes)
+    itemsize: int = getattr(dtype or config.dtype, "itemsize", 4)
+    return max(rows * width * itemsize, weights // layers)
+
+
+def too_large(
+    source: ModelFiles, dtype: torch.dtype | None, devices: Sequence[str], room: float | None = None
+) -> GlotgateError:
+    """With only the advice that applies to this model and this kind of device."""
+    remedies = ["free the device"]
+    is_quantised = "quantization_config" in source.read_json("config.json")
+    if (dtype or _stored_dtype(source)) == torch.float32 and not is_quantised:
+        remedies.append("halve the weights with --dtype bfloat16")
+    if devices[0].startswith("cuda"):
+        more = "+".join(map(str, range(len(devices) + 1)))
+        remedies.append(f"give each replica more GPUs, as in --devices {more}")
+    spare = "" if room is None else f", which can spare {room / GIB:.1f}"
+    return GlotgateError(
+        f"Out of memory: the weights of {source.name}, {weight_bytes(source, dtype) / GIB:.1f} "
+        f"GiB, do not fit on {'+'.join(devices)}{spare}. You can {'; '.join(remedies)}; or serve "
+        "it on a larger machine and pass --endpoint."
+    )
+
+
+def total_bytes(gpu: str) -> int:
+    """Asking what is free would open a CUDA context, in a process that may use none."""
+    return int(torch.cuda.get_device_properties(gpu).total_memory)
 
 
 def room_for_weights(gpus: Sequence[str]) -> dict[int, int]:

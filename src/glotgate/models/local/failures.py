@@ -10,6 +10,7 @@ from glotgate.errors import GlotgateError, quoted
 LONGEST_QUOTE = 300
 # torch's allocators for the CPU and for Apple's GPUs raise a bare RuntimeError.
 OUT_OF_MEMORY = ("can't allocate memory", "MPS backend out of memory", "Invalid buffer size")
+MAKE_ROOM = "Free the device, use fewer --shots, or use a device with more memory."
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -61,7 +62,7 @@ def explained(name: str) -> Iterator[None]:
 
 def _explain(name: str, error: Exception) -> str:
     if is_out_of_memory(error):
-        return f"Out of memory while loading {name}. Free the device, or try --dtype bfloat16."
+        return f"Out of memory while loading {name}. Free the device, or use a larger one."
     if isinstance(error, ImportError):
         return f"{name} needs a package that is not installed: {first_line(error)}"
     if "trust_remote_code=True" in str(error):

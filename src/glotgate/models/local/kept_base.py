@@ -5,7 +5,7 @@ from typing import Any
 
 from glotgate.models.local.adapter import adapts_whole_model, apply_adapter, weights_of
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint, ModelFiles, find_checkpoint
-from glotgate.models.local.devices import device_names
+from glotgate.models.local.devices import placements
 from glotgate.models.local.failures import opening
 from glotgate.models.local.loading import Loaded, load
 from glotgate.models.local.tokenizer import tokenizer_of
@@ -31,9 +31,7 @@ class KeptBase:
                 return None
             if self._loaded is None or self._folder != checkpoint.base.folder:
                 self._loaded = None
-                self._loaded = load(
-                    Checkpoint(checkpoint.base), spec, device_names(spec.devices)[:1]
-                )
+                self._loaded = load(Checkpoint(checkpoint.base), spec, placements(spec)[0])
                 self._folder = checkpoint.base.folder
             tokenizer = tokenizer_of(checkpoint, self._loaded.model.config, spec)
             model: Any = twin_of(self._loaded.model)

@@ -14,13 +14,18 @@ from glotgate.errors import GlotgateError
 from glotgate.models.local.adapter import adapts_whole_model, apply_adapter
 from glotgate.models.local.architecture import require_causal
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
-from glotgate.models.local.devices import chosen_dtype, room_for_weights, weight_bytes
-from glotgate.models.local.failures import some_of
+from glotgate.models.local.devices import (
+    chosen_dtype,
+    largest_piece,
+    room_for_weights,
+    too_large,
+    weight_bytes,
+)
+from glotgate.models.local.failures import is_out_of_memory, some_of
 from glotgate.models.local.multimodal import is_multimodal, text_side
 from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
 
-GIB = 2**30
 CPU_ENVIRONMENT = {
     # What loader threads allocate cannot be reused when the packed path rearranges the weights.
     "HF_DEACTIVATE_ASYNC_LOAD": "1",
@@ -49,16 +54,25 @@ def load(checkpoint: Checkpoint, spec: ModelSpec, devices: Sequence[str]) -> Loa
         for name, value in CPU_ENVIRONMENT.items():
             os.environ.setdefault(name, value)
     adapts_whole = adapter is not None and adapts_whole_model(adapter)
-    model, report = model_class(config, spec, base.name, whole=adapts_whole).from_pretrained(
-        base.folder,
-        dtype=dtype or "auto",
-        trust_remote_code=spec.trust_remote_code,
-        output_loading_info=True,
-        # So that they reach the report, which names them.
-        ignore_mismatched_sizes=True,
-        **_placement(base, dtype, devices),
-        **_kernels(config, spec, base.name, devices[0]),
-    )
+    try:
+        model, report = model_class(config, spec, base.name, whole=adapts_whole).from_pretrained(
+            base.folder,
+            dtype=dtype or "auto",
+            trust_remote_code=spec.trust_remote_code,
+            output_loading_info=True,
+            # So that they reach the report, which names them.
+            ignore_mismatched_sizes=True,
+            **_placement(base, config, dtype, devices),
+            **_kernels(config, spec, base.name, devices[0]),
+        )
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise too_large(base, dtype, devices) from error
+        raise
+    # transformers puts what the GPUs cannot hold on disk, and only logs that.
+    places = getattr(model, "hf_device_map", {}).values()
+    if devices[0] != "cpu" and {"cpu", "disk"} & set(map(str, places)):
+        raise too_large(base, dtype, devices)
     require_all_weights(base, model, report, spec)
     # transformers widens FP8 and MXFP4 weights where it has no kernel, and only logs that.
     is_widened = not getattr(model, "quantization_method", None) or _simulates(model)
@@ -120,7 +134,7 @@ def _kernels(config: PreTrainedConfig, spec: ModelSpec, name: str, device: str) 
 
 
 def _placement(
-    source: ModelFiles, dtype: torch.dtype | None, devices: Sequence[str]
+    source: ModelFiles, config: PreTrainedConfig, dtype: torch.dtype | None, devices: Sequence[str]
 ) -> dict[str, Any]:
     if devices[0] == "cpu":
         quantised = "quantization_config" in source.read_json("config.json")
@@ -128,14 +142,13 @@ def _placement(
         return {"device_map": "cpu"} if quantised else {}
     room = room_for_weights(devices)
     if (needed := weight_bytes(source, dtype)) > sum(room.values()):
-        raise GlotgateError(
-            f"Out of memory: {source.name} needs {needed / GIB:.1f} GiB for its weights, and "
-            f"{', '.join(devices)} can spare {sum(room.values()) / GIB:.1f}. Free the device, "
-            "name more with --devices, or try --dtype bfloat16."
-        )
+        raise too_large(source, dtype, devices, sum(room.values()))
     if len(room) == 1:
         return {"device_map": devices[0]}
-    return {"device_map": "balanced", "max_memory": room}
+    # Equal shares would overflow a GPU that has less room than the others.
+    share = needed / len(room) + largest_piece(config, dtype, needed)
+    order = "balanced" if min(room.values()) >= share else "sequential"
+    return {"device_map": order, "max_memory": room}
 
 
 def require_all_weights(

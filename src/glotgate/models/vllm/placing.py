@@ -2,11 +2,15 @@
 
 from typing import Any
 
-import torch
-
 from glotgate.errors import GlotgateError
 from glotgate.models.local.checkpoint import find_checkpoint
-from glotgate.models.local.devices import chosen_dtype, device_names, weight_bytes
+from glotgate.models.local.devices import (
+    chosen_dtype,
+    device_names,
+    joined_devices,
+    total_bytes,
+    weight_bytes,
+)
 from glotgate.models.local.failures import opening
 from glotgate.models.spec import ModelSpec
 from glotgate.models.vllm.launching import require_vllm
@@ -28,7 +32,14 @@ def placements(spec: ModelSpec) -> list[tuple[str, ...]]:
         base = find_checkpoint(spec).base
         needed = weight_bytes(base, chosen_dtype(spec.dtype, devices))
         counts = even_splits(decoder_config(base, spec), len(devices))
-    smallest = min(torch.cuda.get_device_properties(device).total_memory for device in devices)
+    if joined := joined_devices(spec.devices):
+        if uneven := [len(each) for each in joined if len(each) not in counts]:
+            raise GlotgateError(
+                f"vLLM cannot split the attention heads of {base.name} over {uneven[0]} GPUs. "
+                f"In --devices, give each replica {' or '.join(map(str, counts))}."
+            )
+        return joined
+    smallest = min(map(total_bytes, devices))
     count = next((each for each in counts if each * smallest * WEIGHTS_SHARE >= needed), counts[-1])
     return [devices[first : first + count] for first in range(0, len(devices) - count + 1, count)]
 

@@ -8,7 +8,7 @@ import torch
 from glotgate.errors import GlotgateError
 from glotgate.models.local.batching import pass_overhead
 from glotgate.models.local.devices import free_bytes
-from glotgate.models.local.failures import is_out_of_memory
+from glotgate.models.local.failures import MAKE_ROOM, is_out_of_memory
 from glotgate.models.local.packed.budget import Budget
 from glotgate.models.local.packed.replay import KEPT
 
@@ -79,6 +79,5 @@ def within_memory(
             budget = budget and budget.halved()
             if budget is None:
                 raise GlotgateError(
-                    "Out of memory with one token at a time. Free some, use fewer --shots, "
-                    "or load the model with a smaller --dtype."
+                    f"Out of memory with one token at a time. {MAKE_ROOM}"
                 ) from None
