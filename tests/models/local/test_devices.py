@@ -105,7 +105,7 @@ def test_a_model_that_spills_or_runs_out_of_memory_is_refused(place, tiny_checkp
     monkeypatch.setattr(devices, "_unclaimed_bytes", lambda _: 2**30)
     monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", spilling)
     spec = ModelSpec(str(tiny_checkpoint))
-    with pytest.raises(GlotgateError, match=r"do not fit on cuda:0\+cuda:1.*--devices 0\+1\+2"):
+    with pytest.raises(GlotgateError, match=r"do not fit on cuda:0\+cuda:1.*--devices 0\+1\+2\+3;"):
         load(find_checkpoint(spec), spec, ("cuda:0", "cuda:1"))
 
 

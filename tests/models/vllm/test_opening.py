@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -121,6 +122,56 @@ def test_a_quantised_checkpoint_needs_no_quantiser_of_transformers(vllm, folder,
     info = on_vllm(folder).info
     assert (info.identity["quantization"], info.runtime["kernels"]) == ("awq", "awq_marlin")
     assert (info.identity["end_tokens"], info.warnings) == ("<s> </s> <|end|>", ())
+
+
+@pytest.mark.parametrize("build", [tiny_model, multimodal_gemma])
+def test_the_head_computes_in_float32(vllm, tmp_path, build):
+    on_vllm(save_checkpoint(tmp_path, build()), dtype="bfloat16")
+    [launched] = vllm.LLM.launched
+    assert launched.engine._models[None].lm_head.weight.dtype == torch.float32
+    # The workers of a split model are sent it.
+    assert pickle.loads(pickle.dumps(launched.arguments)) == launched.arguments
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "lora", "is_t4", "message"),
+    [
+        ("llama", "bfloat16", False, True, "bfloat16 on this device. Use --dtype float16 or"),
+        ("gemma2", "bfloat16", False, True, "bfloat16 on this device. Use --dtype float32 or"),
+        ("gemma2", "float16", False, False, "float16 for gemma2 models. Use --dtype bfloat16 or"),
+        ("llama", "auto", True, False, "float32 with an adapter. Use --dtype bfloat16 or"),
+        ("gemma2", "float32", True, True, "float32 with an adapter. Use --backend transformers"),
+    ],
+)
+def test_a_precision_that_vllm_refuses_is_explained_before_loading(
+    vllm, gpus, tmp_path, kind, dtype, lora, is_t4, message
+):
+    gpus(2**30)
+    if is_t4:
+        vllm.platforms.current_platform.supported_dtypes.remove(torch.bfloat16)
+    model = tiny_model(kind, head_dim=8)
+    folder, adapter = save_checkpoint(tmp_path / "model", model), tmp_path / "lora"
+    trained(model, adapter)
+    with pytest.raises(GlotgateError, match=message):
+        on_vllm(folder, adapter if lora else None, ("cuda:0",), dtype=dtype)
+    assert vllm.LLM.launched == []
+
+
+@pytest.mark.parametrize(
+    ("stored", "memory", "message"),
+    [
+        ({"quant_method": "bitsandbytes"}, 2**30, "does not run bitsandbytes"),
+        ({"quant_method": "gptq", "lm_head": True}, 2**30, "output layer of model is quantised"),
+        ({"quant_method": "gptq", "lm_head": False}, 2**10, "do not fit on cuda:0"),
+    ],
+)
+def test_weights_that_vllm_cannot_take_are_explained(vllm, gpus, folder, stored, memory, message):
+    gpus(memory)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"quantization_config": stored}))
+    with pytest.raises(GlotgateError, match=message):
+        on_vllm(folder, devices=("cuda:0",))
+    assert vllm.LLM.launched == []
 
 
 def test_vllms_version_and_variables_are_in_the_cache_key_alone(vllm, folder, monkeypatch):

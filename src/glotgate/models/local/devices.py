@@ -129,7 +129,7 @@ def too_large(
     if (dtype or _stored_dtype(source)) == torch.float32 and not is_quantised:
         remedies.append("halve the weights with --dtype bfloat16")
     if devices[0].startswith("cuda"):
-        more = "+".join(map(str, range(len(devices) + 1)))
+        more = "+".join(map(str, range(2 * len(devices))))
         remedies.append(f"give each replica more GPUs, as in --devices {more}")
     spare = "" if room is None else f", which can spare {room / GIB:.1f}"
     return GlotgateError(

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+from transformers import PreTrainedConfig
+
 from glotgate.errors import GlotgateError
 from glotgate.models.local import architecture
 from glotgate.models.local.checkpoint import Checkpoint
+from glotgate.models.local.devices import too_large, total_bytes, weight_bytes
 from glotgate.models.local.multimodal import is_multimodal
 from glotgate.models.spec import ModelSpec
+from glotgate.models.vllm import refusals
 from glotgate.models.vllm.lora import room_for_rank
 from glotgate.models.vllm.runner import TOKENS_ASKED_AT_ONCE
 
@@ -57,7 +61,9 @@ def launch(checkpoint: Checkpoint, skeleton: Any, spec: ModelSpec, devices: Sequ
     import vllm
     from vllm.platforms import current_platform
 
-    _require_platform(current_platform.device_type, devices[0].partition(":")[0])
+    refusals.require_platform(current_platform.device_type, devices[0].partition(":")[0])
+    refusals.require_quantiser(skeleton.config, checkpoint.base.name)
+    refusals.require_dtype(checkpoint, skeleton, devices[0], current_platform.supported_dtypes)
     arguments: dict[str, Any] = {
         "runner": "generate",
         # Left alone, vLLM prefers Mistral's own files where a folder has both kinds.
@@ -65,8 +71,7 @@ def launch(checkpoint: Checkpoint, skeleton: Any, spec: ModelSpec, devices: Sequ
         "load_format": "hf",
         # Named, since vLLM would narrow a float32 checkpoint.
         "dtype": str(skeleton.dtype).removeprefix("torch."),
-        # Half-precision logits often tie, and vLLM ranks a token below all that it ties with.
-        "hf_overrides": {"head_dtype": "float32"},
+        "hf_overrides": with_float32_head,
         "max_model_len": _longest(skeleton),
         "max_logprobs": TOKENS_ASKED_AT_ONCE,
         "logprobs_mode": "raw_logprobs",
@@ -78,6 +83,9 @@ def launch(checkpoint: Checkpoint, skeleton: Any, spec: ModelSpec, devices: Sequ
     if checkpoint.adapter:
         arguments |= {"enable_lora": True, "max_lora_rank": room_for_rank(checkpoint.adapter)}
     if devices[0] != "cpu":
+        room = MEMORY_SHARE * len(devices) * min(map(total_bytes, devices))
+        if weight_bytes(checkpoint.base, skeleton.dtype) > room:
+            raise too_large(checkpoint.base, skeleton.dtype, devices, room)
         arguments |= {
             "device_ids": [int(device.partition(":")[2]) for device in devices],
             "tensor_parallel_size": len(devices),
@@ -87,18 +95,16 @@ def launch(checkpoint: Checkpoint, skeleton: Any, spec: ModelSpec, devices: Sequ
     return vllm.LLM(str(checkpoint.base.folder.resolve()), **arguments).llm_engine
 
 
-def _require_platform(built_for: str, wanted: str) -> None:
-    """vLLM takes no device by name. It runs on the kind that it was built for."""
-    if not built_for:
-        raise GlotgateError(
-            "This build of vLLM finds no device that it can run on. Its usual build needs an "
-            "NVIDIA GPU. Without one, use --backend transformers."
-        )
-    if built_for != wanted:
-        raise GlotgateError(
-            f"This build of vLLM runs on {built_for}, but the run's device is {wanted}. "
-            "Change --devices, or use --backend transformers."
-        )
+def with_float32_head(config: Any) -> Any:
+    """Half-precision logits often tie, and vLLM ranks a token below all that it ties with.
+
+    A multimodal model's head reads an inner config, whose name vLLM's own classes may choose.
+    """
+    for inner in vars(config).values():
+        if isinstance(inner, PreTrainedConfig):
+            with_float32_head(inner)
+    config.head_dtype = "float32"
+    return config
 
 
 def _longest(skeleton: Any) -> int:

@@ -51,7 +51,12 @@ def _engine(
     model = AutoModelForCausalLM.from_pretrained(
         folder, dtype="bfloat16" if dtype == "auto" else dtype, trust_remote_code=trust_remote_code
     )
-    if (hf_overrides or {}).get("head_dtype") == "float32":
+    if callable(hf_overrides):
+        hf_overrides(model.config)
+    else:
+        model.config.update(hf_overrides or {})
+    # A multimodal model's language model is built from the inner config alone.
+    if getattr(model.config.get_text_config(), "head_dtype", None) == "float32":
         model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.float())
         model.lm_head.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
     window = model.config.get_text_config().max_position_embeddings
