@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -177,6 +178,43 @@ def test_the_workflow_runs_once_ends_in_time_and_uploads_no_weights(tmp_path):
     restore, save = (step["with"] for step in job["steps"] if "/cache/" in step.get("uses", ""))
     assert restore["path"] == save["path"] == gate["env"]["GLOTGATE_CACHE"]
     assert "github.run_id" in restore["restore-keys"]
+
+
+def run_step(folder, name, **variables):
+    """What the step hands on to later ones."""
+    steps = workflow_of(folder)["jobs"]["gate"]["steps"]
+    [script] = [step["run"] for step in steps if step.get("id") == name]
+    handed = folder / "handed"
+    handed.write_text("")
+    variables |= dict.fromkeys(("GITHUB_OUTPUT", "GITHUB_PATH"), str(handed))
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | variables, check=True)
+    return handed.read_text().strip()
+
+
+def test_each_model_of_a_matrix_has_its_own_artifact_and_cache(tmp_path):
+    glotgate("init", tmp_path)
+    models = ["org/model", "org-model", 'a,b:"c"\nẹ', "x" + "/long" * 200, "y" + "/long" * 200]
+    jobs = [("quick", models[0]), *(("release", model) for model in models)]
+    names = {run_step(tmp_path, "name", SUITE=suite, MODEL=model) for suite, model in jobs}
+    assert len(names) == len(jobs)
+    assert all(re.fullmatch(r"gate=[\w.-]{1,100}", name, re.ASCII) for name in names)
+    given = [step.get("with", {}) for step in workflow_of(tmp_path)["jobs"]["gate"]["steps"]]
+    [restore], [upload] = (
+        [each for each in given if key in each] for key in ("restore-keys", "name")
+    )
+    for name in (restore["key"], restore["restore-keys"], upload["name"]):
+        assert "steps.name.outputs.gate" in name
+
+
+def test_the_workflow_installs_into_an_empty_environment(tmp_path):
+    glotgate("init", tmp_path)
+    (tmp_path / "requirements-evals.txt").write_text("")
+    stale = tmp_path / "temp/glotgate-env/bin/glotgate"
+    stale.parent.mkdir(parents=True)
+    stale.touch()
+    variables = {"RUNNER_TEMP": str(tmp_path / "temp"), "PIP_NO_INDEX": "1"}
+    assert run_step(tmp_path, "install", **variables) == str(stale.parent)
+    assert (stale.exists(), stale.with_name("pip").exists()) == (False, True)
 
 
 def test_the_workflow_of_a_confidential_suite_caches_nothing(tmp_path):

@@ -70,3 +70,5 @@ def test_from_a_git_url_the_sample_comes_too_and_ci_is_pinned_to_the_commit(tmp_
     assert [name for name in listed.splitlines() if not (installed / name).is_file()] == []
     commit = run("git", "rev-parse", "HEAD", cwd=CHECKOUT).strip()
     assert commit in (tmp_path / "project/requirements-evals.txt").read_text()
+    [metadata] = tmp_path.glob("env/lib/*/site-packages/glotgate-*.dist-info")
+    assert f"+g{commit[:7]}" in metadata.name
