@@ -62,7 +62,7 @@ def values_fingerprint(samples: Iterable[Sample]) -> str | None:
     return fingerprint(sorted(digests)) if digests else None
 
 
-def _as_bfloat16(sample: Sample) -> NDArray[np.uint32]:
+def _as_bfloat16(sample: Sample) -> NDArray[np.integer[Any]]:
     """To the nearest, and ties to even, as torch does."""
     bits = sample.view(np.uint32)
     return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
