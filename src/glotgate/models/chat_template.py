@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from jinja2 import Environment, TemplateError, meta
+from rapidfuzz.distance import Prefix
 
+from glotgate.data.json_values import parsed, written
 from glotgate.errors import GlotgateError, quoted
 from glotgate.models import layout
+from glotgate.models.call_formats import CALLS, KNOWN, CallFormat
+from glotgate.models.calls import Call, with_calls
 from glotgate.models.clock import with_stopped_clock
-from glotgate.models.interface import Prompt
+from glotgate.models.interface import Prompt, Turn
 from glotgate.models.stopping import THINKING_OFF, empty_thought_for, past_thinking
 
 Messages = Sequence[Mapping[str, Any]]
@@ -25,6 +31,12 @@ _RESERVED = re.compile(
 )
 # Gemma 1 and 2 write this and then the end token that they declare. Their bases have no template.
 _ALWAYS_TUNED = "<end_of_turn>"
+# Whichever format reads this call back, once the template has written it, is the model's.
+_CALL = Call("find_town", {"town": "Oyo"})
+_TOWN = {"type": "object", "properties": {"town": {"type": "string", "description": "Its name."}}}
+_TOOL = {"name": _CALL.name, "description": "Finds a town.", "parameters": _TOWN}
+_ASKING = Prompt(_STAND_IN, chat=True, tools=written([{"type": "function", "function": _TOOL}]))
+_CALLING = Turn("assistant", "", written([{"id": "call00001", **_CALL._asdict()}]))
 
 
 def tuned_for_chat(template: str, end_tokens: Collection[str], eos_token: str | None) -> bool:
@@ -41,12 +53,18 @@ class ChatTemplate:
     def __init__(self, source: str | None, apply: Callable[..., Any]) -> None:
         """`apply` takes the arguments of a tokenizer's `apply_chat_template`, and gives text."""
         self.source, self._apply = source or "", apply
+        # What a tokenizer may ship beside it: a template for chats with tools, and one for replies.
+        self._tool_use: str | None = None
+        self._response_template: Mapping[str, Any] = {}
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any) -> "ChatTemplate":
         source = tokenizer.chat_template
         named = source if isinstance(source, dict) else {"default": source}
-        return cls(named.get("default"), tokenizer.apply_chat_template)
+        template = cls(named.get("default"), tokenizer.apply_chat_template)
+        template._tool_use = named.get("tool_use")
+        template._response_template = getattr(tokenizer, "response_template", None) or {}
+        return template
 
     @classmethod
     def of_source(cls, source: str | None, special_tokens: Mapping[str, str]) -> "ChatTemplate":
@@ -73,11 +91,14 @@ class ChatTemplate:
                 "This cell is asked as a chat, but the model has no chat template. Pass --no-chat, "
                 "or save the template with the tokenizer."
             )
-        messages, values = layout.as_messages(prompt), dict(prompt.template_kwargs)
+        messages, values = layout.as_messages(prompt), dict[str, Any](prompt.template_kwargs)
         for name in values:
             self._require_read(name)
-        if prompt.system is not None or prompt.history:
-            self._require_printed([message["role"] for message in messages], values)
+        values |= layout.tool_fields(prompt)
+        if prompt.tools:
+            self._require_tools_printed(prompt)
+        if prompt.system is not None or prompt.history or prompt.tool_turns:
+            self._require_printed(messages, values)
         if not scoring:
             return self.apply(messages, values)
         switches = {name: off for name, off in THINKING_OFF.items() if name in self._settings}
@@ -93,6 +114,16 @@ class ChatTemplate:
             given = " on a conversation with a system prompt" if has_system else ""
             said = quoted(" ".join(str(error).split()), 300)
             raise GlotgateError(f"The model's chat template failed{given}: {said}") from error
+
+    def with_calls(self, prompt: Prompt, answer: str, sent: str = "", generated: str = "") -> str:
+        """An answer as an output holds it. A response template reads all that was `generated`."""
+        if not prompt.tools:
+            return answer
+        is_own = self._call_format not in KNOWN
+        text, calls = self._call_format.read(
+            generated if is_own else answer, prompt.tools, sent if is_own else ""
+        )
+        return with_calls(text if calls or (is_own and text == generated) else answer, calls)
 
     def around_reply(self, *later_roles: str) -> tuple[str, str]:
         """A short chat's text before the assistant's words, and after them."""
@@ -116,11 +147,37 @@ class ChatTemplate:
         return empty_thought_for(self.source, asked.rpartition(_STAND_IN)[2])
 
     @cached_property
+    def _call_format(self) -> CallFormat:
+        if CALLS in self._response_template.get("fields", {}):
+            return CallFormat("its own", self._response_template)
+        messages = layout.as_messages(replace(_ASKING, tool_turns=(_CALLING,)))
+        answered = [messages[0], {"role": "assistant", "content": _STAND_IN.upper()}]
+        call = ""
+        with suppress(TemplateError, TypeError, ValueError):
+            tools = layout.tool_fields(_ASKING)
+            before, _, after = self._text(answered, **tools).partition(_STAND_IN.upper())
+            call = self._text(messages, **tools).removesuffix(after)
+            # From where it parts from a reply in words, or from the tag in which it does.
+            shared = call[: Prefix.similarity(before, call)]
+            call = call[len(re.sub(r"<[^<>\s]*$", "", shared)) :]
+        for each in KNOWN:
+            if each.read(call, _ASKING.tools)[1] == [_CALL]:
+                return each
+        how = (
+            f"writes a call as {call.strip()[:200]!r}" if _CALL.name in call else "writes no calls"
+        )
+        raise GlotgateError(
+            f"The model's chat template {how}, so its calls cannot be read. These formats can: "
+            f"{', '.join(each.name for each in KNOWN)}, and any for which the tokenizer has a "
+            "response_template. For another, serve the model and gate it with --endpoint."
+        )
+
+    @cached_property
     def _settings(self) -> frozenset[str]:
         environment = Environment(extensions=["jinja2.ext.loopcontrols"])
         try:
-            parsed = environment.parse(_GENERATION_TAG.sub("", self.source))
-            names = meta.find_undeclared_variables(parsed)
+            tree = environment.parse(_GENERATION_TAG.sub("", self.source))
+            names = meta.find_undeclared_variables(tree)
         except TemplateError as error:
             raise GlotgateError(f"The model's chat template failed: {error}") from error
         return frozenset(name for name in names if not _RESERVED.fullmatch(name))
@@ -139,9 +196,22 @@ class ChatTemplate:
                 f"it out. The template reads: {read}."
             )
 
-    def _require_printed(self, roles: list[str], values: Mapping[str, Any]) -> None:
+    def _require_tools_printed(self, prompt: Prompt) -> None:
+        text = self.apply(layout.as_messages(_ASKING), layout.tool_fields(prompt))
+        if any(tool["function"]["name"] not in text for tool in parsed(prompt.tools)):
+            raise GlotgateError(
+                "The model's chat template drops the tools, so the model would never see them. "
+                "Save a template that prints them."
+            )
+        # Now, and not once the replies are written.
+        _ = self._call_format
+
+    def _require_printed(self, given: Messages, values: Mapping[str, Any]) -> None:
         """Tried with stand-ins, since templates may trim or rewrite what they print."""
-        messages = [{"role": role, "content": f"{_STAND_IN}{at}x"} for at, role in enumerate(roles)]
+        messages = [
+            {**message, "content": "" if "tool_calls" in message else f"{_STAND_IN}{at}x"}
+            for at, message in enumerate(given)
+        ]
         text = self.apply(messages, values)
         if lost := [message["role"] for message in messages if message["content"] not in text]:
             raise GlotgateError(
@@ -150,5 +220,5 @@ class ChatTemplate:
             )
 
     def _text(self, messages: Messages, /, **values: Any) -> str:
-        source = with_stopped_clock(self.source)
+        source = with_stopped_clock(("tools" in values and self._tool_use) or self.source)
         return str(self._apply(messages, tokenize=False, chat_template=source, **values))

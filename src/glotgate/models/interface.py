@@ -18,6 +18,11 @@ class Turn:
 
     role: str
     content: str
+    # An assistant's calls, as a JSON list: each has an `id`, a `name` and `arguments`.
+    calls: str = ""
+    # For a tool's result: the id and the name of the call that it answers.
+    call_id: str = ""
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,15 +32,18 @@ class Prompt:
     text: str
     shots: tuple[Shot, ...] = ()
     chat: bool = False
-    # These three are for chats alone. `history` comes after the shots, and before `text`.
+    # The rest are for chats alone. `history` comes after the shots, and before `text`.
     system: str | None = None
     history: tuple[Turn, ...] = ()
     # Values for the chat template, sorted by name.
     template_kwargs: tuple[tuple[str, str | int | float | bool], ...] = ()
+    # The tools on offer, as a JSON list in OpenAI's form; and the calls and results after `text`.
+    tools: str = ""
+    tool_turns: tuple[Turn, ...] = ()
 
     @property
     def has_chat_parts(self) -> bool:
-        return bool(self.system is not None or self.history or self.template_kwargs)
+        return bool(self.system is not None or self.history or self.template_kwargs or self.tools)
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,8 @@ class Likelihood(Answer):
 @dataclass(frozen=True)
 class TextAnswer(Answer):
     prompt: str
-    # Unstripped, up to the first stop string and without any thinking block.
+    # Unstripped, up to the first stop string and without any thinking block. Any calls of the
+    # prompt's tools follow it, as `calls.with_calls` writes them.
     output: str
     # Whether the token budget ended it.
     cut_off: bool = False

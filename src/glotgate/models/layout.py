@@ -1,6 +1,9 @@
 """Laying a prompt out as plain text or as chat turns, the way lm-evaluation-harness does."""
 
-from glotgate.models.interface import ChoiceRequest, Prompt
+from typing import Any
+
+from glotgate.data.json_values import parsed, written
+from glotgate.models.interface import ChoiceRequest, Prompt, Turn
 
 
 def as_text(prompt: Prompt) -> str:
@@ -8,16 +11,31 @@ def as_text(prompt: Prompt) -> str:
     return "\n\n".join([*shots, prompt.text])
 
 
-def as_messages(prompt: Prompt) -> list[dict[str, str]]:
+def as_messages(prompt: Prompt, *, for_openai: bool = False) -> list[dict[str, Any]]:
+    """Templates take a call's arguments as an object, and OpenAI's API as JSON within a text."""
     # A conversation's own system prompt outranks the suite's.
-    messages = [vars(turn).copy() for turn in prompt.history if turn.role == "system"]
-    if not messages and prompt.system is not None:
-        messages.append({"role": "system", "content": prompt.system})
+    turns = [turn for turn in prompt.history if turn.role == "system"]
+    if not turns and prompt.system is not None:
+        turns.append(Turn("system", prompt.system))
     for shot in prompt.shots:
-        messages.append({"role": "user", "content": shot.question})
-        messages.append({"role": "assistant", "content": shot.answer})
-    messages += [vars(turn).copy() for turn in prompt.history if turn.role != "system"]
-    return [*messages, {"role": "user", "content": prompt.text}]
+        turns += [Turn("user", shot.question), Turn("assistant", shot.answer)]
+    turns += [turn for turn in prompt.history if turn.role != "system"]
+    turns += [Turn("user", prompt.text), *prompt.tool_turns]
+    return [_message(turn, for_openai) for turn in turns]
+
+
+def tool_fields(prompt: Prompt) -> dict[str, Any]:
+    return {"tools": parsed(prompt.tools)} if prompt.tools else {}
+
+
+def _message(turn: Turn, for_openai: bool) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": turn.role, "content": turn.content}
+    for call in parsed(turn.calls or "[]"):
+        arguments = written(call["arguments"]) if for_openai else call["arguments"]
+        function = {"name": call["name"], "arguments": arguments}
+        listed = {"id": call["id"], "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(listed)
+    return message | ({"tool_call_id": turn.call_id, "name": turn.name} if turn.call_id else {})
 
 
 def continuations(request: ChoiceRequest) -> tuple[str, ...]:

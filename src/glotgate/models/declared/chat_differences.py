@@ -54,14 +54,14 @@ def _changes(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator
         if lost and (probes.TOOL in was or "tools" not in probes.CHATS.get(name, ())):
             does = f"leaves {lost[0]} out of" if now else "refuses"
             sentence = f"The chat template now {does} {name}{_parting(was, now) if now else ''}."
-            yield Difference("template", sentence)
+            is_of_tools = "tools" in probes.CHATS.get(name, ())
+            yield Difference("template", sentence, "lost_tools" if is_of_tools else "none")
             return
     for name, was, now in changed:
         if now:
-            # No chat cell offers tools.
             is_of_tools = "tools" in probes.CHATS.get(name, ())
             sentence = f"The chat template renders {name} differently{_parting(was, now)}."
-            yield Difference("template", sentence, "none" if is_of_tools else "chat")
+            yield Difference("template", sentence, "tools" if is_of_tools else "chat")
             return
 
 

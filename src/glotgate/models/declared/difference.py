@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 # The cells that would show harm from a difference: any at all, chats that are decoded as the model
-# ships, likelihoods, long inputs, or none that glotgate has.
-Exercise = Literal["any", "chat", "likelihood", "long", "none"]
+# ships, likelihoods, long inputs, tool calls, or none that glotgate has. With `lost_tools`, a
+# cell of tool calls cannot even be asked.
+Exercise = Literal["any", "chat", "likelihood", "long", "tools", "lost_tools", "none"]
 LONGEST_VALUE = 80
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import Decoding, Prompt
-from glotgate.models.layout import as_messages, as_text
+from glotgate.models.layout import as_messages, as_text, tool_fields
 from glotgate.models.stopping import NO_ROOM_TO_THINK, THINKING_TAGS
 
 STANDARD = {"top_p": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
@@ -110,7 +110,7 @@ OLLAMA = Dialect("ollama", "num_predict")
 
 
 def chat_fields(prompt: Prompt) -> Fields:
-    fields: Fields = {"messages": as_messages(prompt)}
+    fields: Fields = {"messages": as_messages(prompt, for_openai=True), **tool_fields(prompt)}
     if prompt.template_kwargs:
         fields["chat_template_kwargs"] = dict(prompt.template_kwargs)
     return fields
@@ -127,7 +127,7 @@ def _ollama_request(prompt: Prompt, options: Fields) -> tuple[str, Fields]:
                 "and reasoning_effort. Remove the others, or gate the GGUF file with --model."
             )
         body["think"] = value
-    return "/api/chat", body | {"messages": as_messages(prompt)}
+    return "/api/chat", body | {"messages": as_messages(prompt), **tool_fields(prompt)}
 
 
 def dialects_to_try(owner: str | None, *, chat: bool) -> list[Dialect]:

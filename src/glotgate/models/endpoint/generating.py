@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from glotgate.errors import GlotgateError
+from glotgate.models.calls import Call, with_calls
 from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.responder import Responder
 from glotgate.models.endpoint.scoring import Scorer
@@ -57,7 +58,11 @@ class ServedResponder(Responder):
         reading = read_answer(opening, generated, decoding)
         cut_off = reply.cut_off and not reading.stopped
         thinking = reading.thinking or (reply.has_thought and not generated.strip())
-        return TextAnswer(sent, reading.answer, cut_off, cut_off_thinking=cut_off and thinking)
+        output, hide = reading.answer, self.served.client.address.hide_in_output
+        if prompt.tools:
+            calls = [Call(each.name or "", each.arguments or "") for each in reply.calls or ()]
+            output = hide(with_calls(output, calls))
+        return TextAnswer(sent, output, cut_off, cut_off_thinking=cut_off and thinking)
 
     async def check(self, prompts: Sequence[Prompt]) -> None:
         """Where the window is unknown, words added to the longest prompt must add to its count."""

@@ -61,6 +61,16 @@ class Logprobs(BaseModel):
     top_logprobs: list[dict[str, float | None] | None] | None = None
 
 
+class CallPart(BaseModel):
+    """A tool call, or a streamed piece of one."""
+
+    index: int | None = None
+    id: str | None = None
+    name: str | None = first_of("function.name", default=None)
+    # JSON within a text or, from Ollama, an object.
+    arguments: Any = first_of("function.arguments", default=None)
+
+
 class CompletionFields(BaseModel):
     """Of a reply from the completions or the chat route or Ollama's two, or of a streamed event."""
 
@@ -71,6 +81,10 @@ class CompletionFields(BaseModel):
     )
     finish_reason: str | None = first_of("choices.0.finish_reason", "done_reason", default=None)
     done: bool = True
+    calls: list[CallPart] | None = first_of(
+        *("choices.0.message.tool_calls", "choices.0.delta.tool_calls", "message.tool_calls"),
+        default=None,
+    )
     logprobs: Logprobs | None = first_of("choices.0.logprobs", default=None)
     system_fingerprint: str | None = None
     # A field that only vLLM's replies have, and always do.
@@ -100,6 +114,7 @@ class Completion(CompletionFields):
         whole = {k: v for part in parts for k, v in part.model_dump(exclude_defaults=True).items()}
         for name in ("text", "reasoning", "reasoning_content"):
             whole[name] = "".join(getattr(part, name) or "" for part in parts)
+        whole["calls"] = _joined([call for part in parts for call in part.calls or ()])
         whole["done"] = bool(whole.get("finish_reason"))
         return cls.model_validate(whole, by_alias=False, by_name=True)
 
@@ -112,7 +127,7 @@ class Completion(CompletionFields):
         # A model may think and then say nothing, and vLLM writes any empty answer as null.
         from_vllm = "stop_reason" in self.model_fields_set
         is_empty = self.finish_reason in ("length", "stop") and (self.has_thought or from_vllm)
-        if self.text is None and not is_empty:
+        if self.text is None and not (is_empty or self.calls):
             raise ValueError("the content is null")
         return self
 
@@ -140,3 +155,19 @@ class Completion(CompletionFields):
     def new_tokens(self) -> int:
         """With the thinking, which some APIs count in the total alone."""
         return max(self.completion_tokens, self.total_tokens - self.prompt_tokens)
+
+
+def _joined(pieces: Sequence[CallPart]) -> list[CallPart]:
+    """A piece goes on with the last call of its index, unless it has an id of its own."""
+    calls: list[CallPart] = []
+    for piece in pieces:
+        begun = next((call for call in reversed(calls) if call.index == piece.index), None)
+        is_whole = not isinstance(piece.arguments, str | None) or (
+            piece.name and piece.index is None
+        )
+        if begun is None or is_whole or (piece.id and piece.id != begun.id):
+            calls.append(piece)
+        else:
+            begun.name = begun.name or piece.name
+            begun.arguments = f"{begun.arguments or ''}{piece.arguments or ''}"
+    return calls

@@ -59,6 +59,7 @@ class ServedModel:
         # Both by the values for the chat template.
         self._trivial_replies: dict[object, asyncio.Task[Completion]] = {}
         self._heeded: set[object] = {()}
+        self._heeds_tools = False
         self._has_tokenize = self.owner in BY_OWNER
         self._special_tokens: int | None = None
 
@@ -68,6 +69,7 @@ class ServedModel:
             advice = "--no-chat" if prompt.chat else "--chat"
             raise RefusedError(f"{dialect} This route is not served: try {advice}.")
         await self._require_heeded(prompt, dialect)
+        await self._require_tools_heeded(prompt.tools, dialect)
         reply = await self._send(prompt, dialect, decoding, **extra)
         self._require_room(reply, decoding.max_new_tokens)
         return reply
@@ -201,6 +203,19 @@ class ServedModel:
                 "or give --endpoint the address of the model's own server, not of a proxy."
             )
         self._heeded.add(prompt.template_kwargs)
+
+    async def _require_tools_heeded(self, tools: str, dialect: Dialect) -> None:
+        if not tools or self._heeds_tools:
+            return
+        async with self._negotiating:
+            offers = () if self._heeds_tools else (TRIVIAL, replace(TRIVIAL, tools=tools))
+            replies = [await self._send(each, dialect, GREETING_DECODING) for each in offers]
+            if replies and 0 < replies[0].prompt_tokens == replies[1].prompt_tokens:
+                raise GlotgateError(
+                    "A prompt is as long with the tools as without, so the server or its chat "
+                    "template drops them, and the model would never see them."
+                )
+            self._heeds_tools = True
 
     async def _send(
         self, prompt: Prompt, dialect: Dialect, decoding: Decoding, **extra: object

@@ -166,9 +166,8 @@ class GgufResponder(TokenScorer, Responder):
         job = Write(tokens, decoding.max_new_tokens, Sampler(self._model, decoding), is_finished)
         await self._run([job])
         reading, cut_off = read(job.written), not is_finished(job.written)
-        return TextAnswer(
-            text, reading.answer, cut_off, cut_off_thinking=cut_off and reading.thinking
-        )
+        output = self._file.template.with_calls(prompt, reading.answer)
+        return TextAnswer(text, output, cut_off, cut_off_thinking=cut_off and reading.thinking)
 
     @cached_property
     def _around_reply(self) -> tuple[str, str]:

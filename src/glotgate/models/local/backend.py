@@ -138,6 +138,9 @@ class LocalBackend:
             reader = self._encoder.reader(requests[at], prompt)
             cut_off = not reader.is_finished(tokens)
             output, _, thinking = reader.read(tokens)
+            if (asked := requests[at].prompt).tools:
+                template = self._encoder.vocabulary.template
+                output = template.with_calls(asked, output, prompt, reader.text(tokens))
             likelihood = likelihoods.pop(at, None)
             yield at, TextAnswer(prompt, output, cut_off, dropped, cut_off and thinking, likelihood)
 

@@ -97,6 +97,9 @@ class Reader:
         self._known_unstopped = tokens
         return False
 
+    def text(self, tokens: Sequence[int]) -> str:
+        return self._decoder.text(tokens)
+
     def read(self, tokens: Sequence[int]) -> Reading:
         if self._chat:
             return self._decoder.read_chat(self._prompt, tokens, self._decoding)
