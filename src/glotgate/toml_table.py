@@ -16,7 +16,8 @@ class TomlTable(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(str(unknown("key", key, cls.model_fields)))
+            if key not in known:
+                raise ValueError(str(unknown("key", key, known)))
         return values

@@ -232,7 +232,7 @@ def test_a_row_that_continues_another_is_never_its_shot(own_cells):
         ([], "", "should end with a user's message"),
         ("Who?", "", "should be a list, written as JSON"),
         (talk("", "Ade"), "", "a message of the user is empty"),
-        ([{"role": "tool", "content": "7"}], "", "is not system, user or assistant"),
+        ([{"role": "critic", "content": "7"}], "", "is not system, user, assistant or tool"),
         (talk([{"type": "image_url"}], "Ade"), "", "not text"),
         (talk("Hi", "Hello") + talk("Who?", "Ade", system="Help."), "", "must come first"),
         (talk("Hi", "Hello", "Who?", "Ade"), "chat = false", "need chat mode"),

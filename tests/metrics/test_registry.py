@@ -56,7 +56,7 @@ def test_direction_and_scale():
     rates = {"unparsed", "not_asked", "loss_rate", "inconsistent", "unparsed_verdicts"}
     assert lower == UNBOUNDED | rates
     plain = {name for name, metric in METRICS.items() if not metric.percent}
-    assert plain == UNBOUNDED - {"ter", "cer", "input_cer"}
+    assert plain == UNBOUNDED - {"ter", "cer", "input_cer"} | {"reply_length"}
     assert METRICS["levenshtein"].pooled_as == "cer"
     assert METRICS["fertility"].score((30, 12)) == 2.5
     assert METRICS["bertscore"].score((1.5, 2)) == 75

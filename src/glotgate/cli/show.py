@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from glotgate.cli.listening import requests_of
 from glotgate.cli.selection import files_of, golden_of, project_of
+from glotgate.data.json_values import written
 from glotgate.data.languages import resolve
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, unknown
@@ -127,7 +128,10 @@ def _without_tokens(request: Shown) -> list[str]:
         lines = _block("text", request.text)
     elif request.prompt.chat:
         turns = layout.as_messages(request.prompt)
-        lines = [line for turn in turns for line in _block(turn["role"], turn["content"])]
+        lines = _block("tools", request.prompt.tools) if request.prompt.tools else []
+        for turn in turns:
+            calls = (written(call["function"]) for call in turn.get("tool_calls", ()))
+            lines += _block(turn["role"], "\n".join(filter(None, [turn["content"], *calls])))
     else:
         lines = _block("prompt", layout.as_text(request.prompt))
     lines.append("Give --model to see the tokens, and whether it is asked as a chat.")

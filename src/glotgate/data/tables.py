@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ def read_rows(
 
 def read_own_rows(path: Path, required_fields: Sequence[str]) -> list[DataRow]:
     """The rows of a user's file, which may have been typed, exported or joined from several."""
-    rows = _with_fields(path, _rows(path, required_fields, own=True), required_fields)
+    rows = list(map(_unwrapped, _rows(path, required_fields, own=True)))
+    rows = _with_fields(path, rows, required_fields)
     names = set(map(field_key, required_fields))
     for row in rows:
         if row.flaw:
@@ -79,6 +81,17 @@ def read_text(path: Path) -> str:
         problem = "holds a null character, so the text is damaged or is not UTF-8"
         raise GlotgateError(f"{path}, line {line}: {problem}. {advice}")
     return text
+
+
+def _unwrapped(row: DataRow) -> DataRow:
+    """With the fields of the request that it holds, as a batch file's or a log's row does."""
+    for name in ("body", "request", "params"):
+        request = row.fields.get(name)
+        if isinstance(request, dict) and request.keys() & {"messages", "input", "prompt", "body"}:
+            rest = {key: value for key, value in row.fields.items() if key != name}
+            fields = rest | dict(row_of(row.path, row.line, request, row.unit).fields)
+            return _unwrapped(replace(row, fields=fields))
+    return row
 
 
 def _own_text(path: Path) -> str:

@@ -17,6 +17,7 @@ _SETTING_NAMES = {
     "stop": "decoding",
     "max_new_tokens": "decoding",
     "temperature": "decoding",
+    "samples": "decoding",
     "normalize": "metric",
 }
 _MAY_BE_ADDED = ("quantization", "adapter")
@@ -46,6 +47,12 @@ class Pairing:
             if old["counts"][metric][1] and new["counts"][metric][1]
         ]
         return Pairing([old for old, _ in kept], [new for _, new in kept], self.mismatches)
+
+    def under_rule(self, name: str) -> "Pairing":
+        """For a rule of some items alone, those items."""
+        kept = [at for at, item in enumerate(self.new) if name in item.get("rules", ())]
+        old, new = ([side[at] for at in kept] for side in (self.old, self.new))
+        return replace(self, old=old, new=new) if kept else self
 
     def updated(self) -> "Pairing":
         """Where an output is the golden's, the run's counts are the golden's in today's terms."""

@@ -15,6 +15,7 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.model import ModelSummary
 from glotgate.hashing import fingerprint
 from glotgate.metrics.registry import METRICS
+from glotgate.metrics.symptom_names import RULE
 from glotgate.tasks.fitted import NOT_ASKED, SOURCE
 
 DECIMALS = 9
@@ -76,7 +77,17 @@ class Header:
             name: re.sub(r"(?s)\|positive:.*", f"|positive:{WITHHELD}", signature)
             for name, signature in self.signatures.items()
         }
-        return replace(self, settings=settings, signatures=signatures, left_out=[])
+        of_symptoms = {
+            name: WITHHELD if name.startswith(RULE) else signature
+            for name, signature in self.symptom_signatures.items()
+        }
+        return replace(
+            self,
+            settings=settings,
+            signatures=signatures,
+            symptom_signatures=of_symptoms,
+            left_out=[],
+        )
 
 
 def _public(key: str, value: object) -> object:
@@ -103,6 +114,10 @@ class ItemRecord(TypedDict):
     sentence: NotRequired[str]
     # The reference's pieces, as "characters:bits" with spaces between.
     pieces: NotRequired[str]
+    # The names of the rules that hold for it and not for every item.
+    rules: NotRequired[list[str]]
+    # Where it offers tools and has no answer: `key_of_calls` of its output.
+    calls: NotRequired[str]
     # Its position in the cell from 1, which names it in reports where outputs are not stored.
     number: NotRequired[int]
 

@@ -20,12 +20,15 @@ from glotgate.golden.record import (
 )
 from glotgate.golden.record_file import opened
 from glotgate.golden.sealing import key_of
-from glotgate.golden.symptoms import SymptomFinder
+from glotgate.golden.symptoms import Reply, SymptomFinder
 from glotgate.hashing import fingerprint
 from glotgate.metrics.base import Counts
 from glotgate.models.interface import Likelihood, Prompt, Shot
-from glotgate.tasks.base import CellRun, Question, Response, Settings
+from glotgate.models.layout import as_messages
+from glotgate.tasks.base import Cell, CellRun, Question, Response
+from glotgate.tasks.judged import JUDGE_OPTIONS
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LOG_RANK, scored_text
+from glotgate.tasks.replies import SOUND_REPLIES
 
 # Counts in bits are rounded to these decimals, so that a golden's diff stays quiet.
 _COARSE = {BITS_PER_BYTE: 1, LOG_RANK: 1, "log_loss": 2}
@@ -51,8 +54,8 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
     finder = None
     if all(reply.output is not None and not asked.item.choices for asked, reply in pairs):
         finder = SymptomFinder(run)
-        for item, (question, response) in zip(items, pairs, strict=True):
-            finder.note(item, question.item, response.output or "", response.cut_off)
+        replies = [Reply(asked.item, each.output or "", each.cut_off) for asked, each in pairs]
+        signatures = {**signatures, **finder.note_all(items, replies)}
     header = Header(
         id=cell.id,
         benchmark=cell.benchmark.id,
@@ -70,7 +73,7 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
         chance=None if run.responses.chance is None else round(run.responses.chance, DECIMALS),
         advisory=cell.benchmark.advisory,
         health={name: rate_of_symptom(items, name) for name in finder.symptoms} if finder else {},
-        settings=_plain_settings(cell.settings),
+        settings=_plain_settings(cell),
         model=ModelSummary(name=run.model.name, identity=dict(sorted(run.model.identity.items()))),
         revisions=dict(sorted(run.revisions.items())),
         store_outputs=store_outputs,
@@ -131,6 +134,7 @@ def _item_of(
         "counts": {
             name: rounded(name, response.counts[name], exact="|by:" in signature)
             for name, signature in signatures.items()
+            if name != SOUND_REPLIES
         },
     }
     if item.shared_sentence:
@@ -188,11 +192,15 @@ def _likelihood_state(run: CellRun) -> Literal["scored", "unavailable"] | None:
     if BITS_PER_BYTE in run.responses.signatures:
         return "scored"
     has_text = any(scored_text(question.item) for question in run.questions)
-    return "unavailable" if run.cell.benchmark.writes_text and has_text else None
+    benchmark = run.cell.benchmark
+    return (
+        "unavailable" if benchmark.writes_text and has_text and not benchmark.is_assistant else None
+    )
 
 
 def _hash_prompt(prompt: Prompt) -> str:
-    history = [(turn.role, turn.content) for turn in prompt.history]
+    history: list[object] = [(turn.role, turn.content) for turn in prompt.history]
+    history += [prompt.tools, as_messages(prompt)] if prompt.tools else []
     return fingerprint(prompt.text, _hash_shots(prompt.shots), *history, length=12)
 
 
@@ -201,15 +209,20 @@ def _hash_shots(shots: tuple[Shot, ...]) -> str:
     return fingerprint([(shot.question, shot.answer) for shot in shots])
 
 
-def _plain_settings(settings: Settings) -> dict[str, Any]:
+def _plain_settings(cell: Cell) -> dict[str, Any]:
     """As JSON holds them. An option that names a file keeps the name and not the machine's path."""
+    settings = cell.settings
     options = {
         key: PurePath(value).name if isinstance(value, str) and Path(value).is_absolute() else value
         for key, value in sorted(settings.options.items())
+        # A judge that compares with the golden has no part in making it.
+        if not (cell.benchmark.takes_judge and key in JUDGE_OPTIONS)
     }
     plain = {**vars(settings), "stop": list(settings.stop), "options": options}
     # Records of the first release lack these keys, so they are written only when set.
     del plain["system"], plain["template_kwargs"]
+    if settings.samples == 1:
+        del plain["samples"]
     if settings.chat and settings.system is not None:
         # It may be confidential, and a golden is committed.
         plain["system"] = fingerprint(settings.system)

@@ -7,7 +7,7 @@ from glotgate.golden.record import CellRecord, ItemRecord, rate_of_symptom
 from glotgate.golden.record_file import opened
 from glotgate.golden.recorder import rounded
 from glotgate.golden.sealing import key_of
-from glotgate.golden.symptoms import CUT_OFF, SymptomFinder
+from glotgate.golden.symptoms import CUT_OFF, Reply, SymptomFinder
 from glotgate.metrics.signatures import canonical
 from glotgate.models.interface import Decoding
 from glotgate.models.stopping import read_answer
@@ -38,15 +38,15 @@ def rescored(old: CellRecord, new: CellRecord, run: CellRun | None) -> CellRecor
         return old
 
     records: list[ItemRecord] = deepcopy(list(old.items))
-    finder = SymptomFinder(run) if examine else None
+    finder, replies = SymptomFinder(run) if examine else None, []
     for record in records:
         item, output = items[record["id"]], outputs[record["id"]]
         record["output"] = output
         for name, recounter in recounters.items():
             record["counts"][name] = rounded(name, recounter.count(item, output))
-        if finder:
-            finder.note(record, item, output, CUT_OFF in record.get("symptoms", ()))
-    old = old.recounted(records, {name: each.signature for name, each in recounters.items()})
+        replies.append(Reply(item, output, CUT_OFF in record.get("symptoms", ())))
+    signatures = {name: each.signature for name, each in recounters.items()}
+    old = old.recounted(records, signatures | (finder.note_all(records, replies) if finder else {}))
     if not finder:
         return old
     health = {name: rate_of_symptom(records, name) for name in symptoms}

@@ -32,4 +32,5 @@ class Counter:
 
     # Every setting behind the counts. Scores with different signatures are not comparable.
     signature: str
-    count: Callable[[str, Sequence[str]], Counts]
+    # A user's metric may also take `row` and `golden`, by name.
+    count: Callable[..., Counts]

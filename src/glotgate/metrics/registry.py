@@ -53,6 +53,12 @@ METRICS |= {
         Metric("unparsed", percent, higher_is_better=False),
         Metric("code_recall", percent, margin=10.0),
         Metric("ends_turn", percent, margin=25.0),
+        # Its symptoms have the narrower margins.
+        Metric("sound_replies", percent, margin=10.0),
+        Metric("reply_length", ratio, percent=False),
+        Metric("json_match", percent),
+        Metric("call_match", percent),
+        Metric("judge_agreement", percent),
         Metric("not_asked", percent, higher_is_better=False),
         Metric("win_rate", percent),
         Metric("win_rate_consistent", percent),
@@ -86,6 +92,7 @@ _COUNTERS: dict[str, _MakeCounter] = {
 _VERSIONS = {"number_match": 3, "token_f1": 2, "exact_match": 2}
 TEXT_METRICS = _COUNTERS.keys()
 _BUILT_IN = frozenset(METRICS)
+USER_METRICS: dict[str, UserMetric] = {}
 
 
 def register(metric: UserMetric) -> None:
@@ -94,7 +101,7 @@ def register(metric: UserMetric) -> None:
     if metric.name in (*_BUILT_IN, *SYMPTOMS) or metric.name.startswith("input_"):
         raise GlotgateError(f"The name {metric.name} is taken. Give that metric another.")
     METRICS[metric.name] = Metric(metric.name, percent, metric.higher_is_better)
-    _COUNTERS[metric.name] = metric.counter
+    _COUNTERS[metric.name], USER_METRICS[metric.name] = metric.counter, metric
 
 
 def counter(name: str, language: str | None, normalize: Normalization = "nfc") -> Counter:
@@ -108,11 +115,14 @@ def counter(name: str, language: str | None, normalize: Normalization = "nfc") -
     def prepare(text: str) -> str:
         return text if normalize == "none" else as_seen(text)
 
-    def count(output: str, references: Sequence[str]) -> Counts:
+    def count(output: str, references: Sequence[str], **context: object) -> Counts:
         if isinstance(references, str):
             raise TypeError("references must be a sequence of texts, not one text")
-        if not references:
+        if not references and name not in USER_METRICS:
             raise GlotgateError(f"{name} needs a reference for every item, and one has none.")
-        return plain.count(prepare(output), [prepare(reference) for reference in references])
+        context = {
+            k: prepare(each) if isinstance(each, str) else each for k, each in context.items()
+        }
+        return plain.count(prepare(output), list(map(prepare, references)), **context)
 
     return Counter(f"{name}|{plain.signature}|unicode:{normalize}|v:{version}", count)

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
@@ -95,6 +96,9 @@ class Evaluator:
         ids = [item["id"] for item in approved.items] if approved else []
         settings = approved.header.settings if approved else None
         store_outputs = self._plan.suite.store_outputs(cell)
+        is_a_look = limit != self._plan.options.limit
+        if cell.benchmark.takes_judge and (self._plan.options.recording or is_a_look):
+            models = replace(models, judge=None)
         with nullcontext() if store_outputs else _telling_no_text():
             cell = fitted(cell, self._files, models.candidate, settings)
             run = evaluate(

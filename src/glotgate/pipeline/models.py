@@ -61,7 +61,8 @@ def engine_plan(option: RunOptions, suite: Suite, cells: Sequence[Cell]) -> Engi
         identity=option.judge_identity,
         key_variable="GLOTGATE_JUDGE_API_KEY",
     )
-    judged = any(cell.benchmark.needs_judge for cell in cells)
+    compares = bool(option.judge) and not option.recording
+    judged = any(c.benchmark.needs_judge or (c.benchmark.takes_judge and compares) for c in cells)
     return EnginePlan(candidate, judge if judged else None, not option.no_cache, option.ray)
 
 

@@ -27,6 +27,10 @@ _LEADS = {
     ("empty", "looping", "copied", "wrong_script", "cut_off", "same_answer"): _BROKEN,
     ("wrong_language", "stray_script"): "Outputs have drifted into another language. Check the "
     "system prompt, and that language's share of the training or calibration data.",
+    ("refused", "lost_refusal"): "The model declines other requests than it did. Read them in the "
+    "report, and check the refusals in the training data.",
+    ("missed_call", "invalid_call"): "Check how the chat template prints tools and, for a server, "
+    "that it parses this model's calls.",
     ("code_recall",): "Long inputs have suffered. Check the window, any sliding window and the "
     "rotary settings, and how far the weights and the key-value cache are quantised.",
 }

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from glotgate.errors import some
+from glotgate.metrics.symptom_names import RELATIVE, RULE
 from glotgate.report import phrasing
 from glotgate.verdict.description import NO_DATA
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
@@ -19,6 +20,19 @@ _SYMPTOMS = {
     "wrong_language": "are in another language",
     "wrong_script": "are in another script",
     "stray_script": "have stray words in another script or language",
+    "refused": "decline the request",
+    "lost_refusal": "answer a request that the golden declined",
+    "not_json": "are not JSON",
+    "off_schema": "do not fit the schema",
+    "code_fence": "put their JSON in a code fence",
+    "missed_call": "call no tool where one is expected",
+    "needless_call": "call a tool where none is expected",
+    "invalid_call": "make a call that is not valid",
+    "wrong_tool": "call another tool than expected",
+    "wrong_arguments": "call the tool with other arguments than expected",
+    "stock_reply": "are a stock reply that other prompts get too",
+    "much_shorter": "are under half as long as the golden's",
+    "judged_worse": "are judged worse than the golden's",
     "cut_off": "are cut off by the token limit",
 }
 # Metrics that say what broke, where a score says only that something did.
@@ -70,10 +84,10 @@ def _of_checks(outcome: RunOutcome, verdict: str) -> list[str]:
 def _rank(found: _Found) -> tuple[bool, int, float, int]:
     check = found.check
     kind = "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"
-    kind = "symptom" if check.metric in _SYMPTOMS else kind
+    kind = "symptom" if phrasing.is_symptom(check) else kind
     kind = check.metric if check.metric in _MOST_TELLING_FIRST else kind
     size = check.drop / check.old if kind == "likelihood" and check.old else check.drop
-    place = [*_SYMPTOMS].index(check.metric) if kind == "symptom" else 0
+    place = [*_SYMPTOMS].index(check.metric) if check.metric in _SYMPTOMS else 0
     return found.cell is None, _MOST_TELLING_FIRST.index(kind), -size, place
 
 
@@ -113,8 +127,11 @@ def _symptom(check: Check, cell: CellOutcome | None) -> str:
     said = f"the answers have collapsed: {share} are one and the same"
     if check.metric in _SYMPTOMS:
         said = f"{share} {_SYMPTOMS[check.metric]}"
+    elif check.metric.startswith(RULE):
+        said = f"{share} break the rule {check.metric.removeprefix(RULE)}"
     if cell and (into := phrasing.drifted_into(cell, check)):
         said += f", such as {phrasing.language_name(into)}"
     if check.kind == "floor":
         return f"{said}, and `max_symptoms` allows {check.bound:g}%"
-    return f"{said}, against {f'{check.old:.3g}%' if check.old else 'none'} in the golden"
+    where = "the other way round" if check.metric in RELATIVE else "in the golden"
+    return f"{said}, against {f'{check.old:.3g}%' if check.old else 'none'} {where}"

@@ -12,9 +12,12 @@ from glotgate.report.folder import MARK
 from glotgate.report.history import Drift
 from glotgate.report.sweep import Sweep
 from glotgate.verdict.outcomes import CellOutcome, Loss, RunOutcome, ShownItem
+from glotgate.verdict.reply_pairs import MOST_PAIRS
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+MOST_REPLIES = 500
 
 
 def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
@@ -29,6 +32,10 @@ def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
             steps=advice.next_steps(outcome, commands),
             cells=cells,
             explained=_to_explain(outcome),
+            replies=sorted(
+                ((cell, pair) for cell in cells for pair in cell.replies),
+                key=lambda shown: -shown[1].harm,
+            )[:MOST_REPLIES],
             cell_checks=[
                 check for check in map(phrasing.main_check, cells) if check and check.interval
             ],
@@ -58,7 +65,7 @@ def render_sweep(sweep: Sweep) -> str:
 
 def shows_items(outcome: RunOutcome) -> bool:
     """Whether the page holds the text of any item."""
-    return any(
+    return any(cell.replies for cell in outcome.cells) or any(
         item.new_output is not None or item.reference is not None
         for cell in _to_explain(outcome)
         for item in (*cell.symptom_examples, *cell.losses, *cell.likelihood_losses)
@@ -86,6 +93,7 @@ def _environment() -> "Environment":
         "language_name": phrasing.language_name,
         "changes_table": changes_table,
         "passages": _passages,
+        "most_pairs": MOST_PAIRS,
         "worst_pieces": text_diff.worst_pieces,
     }
     environment.filters["prose"] = _prose

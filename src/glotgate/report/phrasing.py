@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from glotgate.data.languages import is_code, language
 from glotgate.errors import some as some
-from glotgate.metrics.symptom_names import SYMPTOMS
+from glotgate.metrics import symptom_names
 from glotgate.tasks.fitted import NOT_ASKED
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
 
@@ -99,7 +99,7 @@ def blocks(subject: Check | CellOutcome) -> bool:
 
 def is_symptom(check: Check) -> bool:
     """The policy's `max_symptoms` makes a check of the kind `floor`."""
-    return check.metric in SYMPTOMS
+    return symptom_names.is_symptom(check.metric)
 
 
 def main_check(cell: CellOutcome) -> Check | None:

@@ -8,18 +8,22 @@ from glotgate.benchmarks.flores200 import direction
 from glotgate.data.languages import code_of
 from glotgate.data.sources import DataFiles
 from glotgate.models.interface import Model, TextAnswer
+from glotgate.suites.assistant_items import AssistantItems
 from glotgate.suites.own_items import TableItems
 from glotgate.suites.own_python import FunctionTable
 from glotgate.suites.own_table import OwnTable
 from glotgate.tasks.base import Benchmark, Cell, Item, Question, Settings, Variant
 from glotgate.tasks.choice import ChoiceBenchmark
+from glotgate.tasks.json_replies import JsonBenchmark
+from glotgate.tasks.judged import JUDGE_OPTIONS
 from glotgate.tasks.likelihood import LikelihoodBenchmark
+from glotgate.tasks.replies import PromptsBenchmark
 from glotgate.tasks.text import TextBenchmark
+from glotgate.tasks.tool_calls import ToolCallBenchmark
 
 
 def own_benchmark(name: str, table: OwnTable | FunctionTable, root: Path) -> Benchmark:
-    kind = OwnText if table.generates else OwnPlainText if table.kind == "text" else OwnChoice
-    return kind(name, table, root)
+    return _KINDS.get(table.kind, OwnText if table.generates else OwnChoice)(name, table, root)
 
 
 class Own(Benchmark):
@@ -29,7 +33,8 @@ class Own(Benchmark):
         self.metrics, self.defaults = table.chosen_metrics, table.defaults
         self.output_resembles_source = table.kind == "correction"
         self.skip_leading_space = isinstance(table, OwnTable)
-        self._reader = TableItems(table, root) if isinstance(table, OwnTable) else table
+        reader = AssistantItems if table.is_assistant else TableItems
+        self._reader = reader(table, root) if isinstance(table, OwnTable) else table
         self._variants = [
             direction(code_of(table.source_language), code)
             if table.source_language
@@ -38,15 +43,18 @@ class Own(Benchmark):
         ]
 
     @property
-    def default_options(self) -> dict[str, str]:
+    def default_options(self) -> dict[str, str | int | float | bool]:
         """A function's version is no suite's to set."""
-        return {}
+        of_judge = {key: each for key, each in JUDGE_OPTIONS.items() if key.startswith("judge_")}
+        return of_judge if self.takes_judge else {}
 
     def variants(self) -> list[Variant]:
         return self._variants
 
     def takes(self, setting: str, settings: Settings) -> bool:
-        builds_whole_prompts = isinstance(self.table, FunctionTable)
+        if setting == "samples":
+            return self.table.generates
+        builds_whole_prompts = isinstance(self.table, FunctionTable) or self.is_assistant
         return super().takes(setting, settings) and not (
             setting == "shots" and builds_whole_prompts
         )
@@ -71,3 +79,23 @@ class OwnText(Own, TextBenchmark):
     def generate(self, cell: Cell, questions: Sequence[Question], model: Model) -> list[TextAnswer]:
         settings = replace(cell.settings, stop=self.table.stop_in(cell.settings))
         return super().generate(replace(cell, settings=settings), questions, model)
+
+
+class OwnPrompts(Own, PromptsBenchmark):
+    pass
+
+
+class OwnJson(Own, JsonBenchmark):
+    pass
+
+
+class OwnToolCall(Own, ToolCallBenchmark):
+    pass
+
+
+_KINDS: dict[str, type[Own]] = {
+    "text": OwnPlainText,
+    "prompts": OwnPrompts,
+    "json": OwnJson,
+    "tool_call": OwnToolCall,
+}

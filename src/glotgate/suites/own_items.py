@@ -1,15 +1,19 @@
 """Turning the rows of a user's file into items: each one's prompt and answers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from string import Formatter
 
+from glotgate.data.conversations import SYSTEM_FIELDS
 from glotgate.data.languages import code_of, language
+from glotgate.data.request_fields import asked_schema, unsendable
 from glotgate.data.rows import DataRow, field_key
 from glotgate.data.typed_rows import folded, references_of, tidy, within_stops
 from glotgate.errors import GlotgateError, quoted
-from glotgate.suites.own_rows import OwnRows
+from glotgate.metrics.registry import USER_METRICS
+from glotgate.suites.own_rows import NO_ANSWERS, OwnRows
 from glotgate.suites.own_table import OwnTable
 from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import LETTERS
@@ -37,6 +41,8 @@ _CHAT = {
 }
 # A conversation has its own instructions, so it is sent as it is. Only choices are added.
 _CONVERSATION = {**dict.fromkeys(_CHAT, "{input}"), "choice": _CHAT["choice"]}
+_PLACEHOLDER = re.compile(r"n/?a|n\.a\.|none|null|nan|todo|tbd|placeholder|x+|\W*")
+_JSON_OBJECT = re.compile(r"""[\s\[]*\{\s*["'][^"']*["']\s*:""")
 
 
 class TableItems:
@@ -45,9 +51,9 @@ class TableItems:
 
     def items(self, cell: Cell) -> list[Item]:
         items = self._read(self._table.file, cell)
-        if not cell.settings.chat and any(item.history for item in items):
+        if not cell.settings.chat and any(item.history or item.tools for item in items):
             raise GlotgateError(
-                f"{cell.id} has conversations of several messages, which need chat mode. "
+                f"{cell.id} has tools or conversations of several messages, which need chat mode. "
                 "Run it without --no-chat or chat = false."
             )
         return items
@@ -66,7 +72,37 @@ class TableItems:
         code = cell.variant.output_language or cell.variant.language
         read = self._rows.read(file, code)
         first = self._first_number([row for row, _ in read])
-        return [self._completed(item, row, cell, first) for row, item in read]
+        if self._table.kind == "qa":
+            self._refuse_json([row for row, _ in read])
+        items = [self._completed(item, row, cell, first) for row, item in read]
+        answers = {folded(each) for item in items for each in item.references}
+        is_one = len(items) > 1 and len(answers) == 1 and self._table.generates
+        if is_one and not self._table.is_assistant and _PLACEHOLDER.fullmatch(min(answers)):
+            problem = f"every answer is {quoted(min(answers))}, so no score would mean anything"
+            raise read[0][0].error(self._table.answer[0], f"{problem}. {NO_ANSWERS}")
+        return items
+
+    def _refuse_json(self, rows: Sequence[DataRow]) -> None:
+        """Words alone would be compared, so that `city Paris` would match {"city": "Paris"}."""
+        field = self._table.answer[0]
+        objects = [
+            row for row in rows if _JSON_OBJECT.match(str(row.get(field)).removeprefix("['"))
+        ]
+        if 2 * len(objects) > len(rows) and self._table.chosen_metrics[0] not in USER_METRICS:
+            problem = 'is JSON. Use kind = "json" or, for a call of a tool, kind = "tool_call"'
+            raise objects[0].error(field, problem)
+
+    def _unsent(self, row: DataRow) -> tuple[str, ...]:
+        """A warning for each field of a request that does not reach the model."""
+        table = self._table
+        has_system = table.messages or table.is_assistant
+        fields = [*(() if has_system else filter(row.holds, SYSTEM_FIELDS)), unsendable(row)]
+        fields.append("response_format" if asked_schema(row) else None)
+        return tuple(
+            f"The rows' field `{field}` is not sent to the model."
+            for field in fields
+            if field and field_key(field) not in self._rows.columns
+        )
 
     def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
         table, stop = self._table, self._table.stop_in(cell.settings)
@@ -75,20 +111,23 @@ class TableItems:
         if table.kind == "text":
             return replace(item, references=(item.source,))
         options = [] if table.generates else self._options(row)
-        item = replace(item, prompt=self._prompt(row, cell, item.source, options))
+        prompt = self._prompt(row, cell, item.source, options)
+        item = replace(item, prompt=prompt, warnings=item.warnings + self._unsent(row))
         if options:
             names = LETTERS[: len(options)] if table.kind == "choice" else table.labels
             right = tuple(names[at] for at in self._right(row, options, first))
             return replace(item, references=right, choices=names)
         texts = [text for field in table.answer for text in references_of(row, field)]
         if not (references := [within_stops(text, stop) for text in texts if text.strip()]):
-            raise row.error(table.answer[0], "is empty")
+            raise row.error(table.answer[0], f"is empty. {NO_ANSWERS}")
         return replace(item, references=tuple(references))
 
     def _prompt(self, row: DataRow, cell: Cell, source: str, options: Sequence[str]) -> str:
         table, tested = self._table, cell.variant.output_language or cell.variant.language
         usual = _PLAIN if not cell.settings.chat else _CONVERSATION if table.messages else _CHAT
-        template = table.prompt or ("{context}\n\n" if table.context else "") + usual[table.kind]
+        template = table.prompt or ("{context}\n\n" if table.context else "") + usual.get(
+            table.kind, "{input}"
+        )
         supplied = {
             "choices": "\n".join(map("{}. {}".format, LETTERS, options)),
             "labels": ", ".join(table.labels),

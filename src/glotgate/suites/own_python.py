@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import module_from_spec, spec_from_file_location
 from itertools import islice
 from pathlib import Path
@@ -37,9 +37,10 @@ class UserBenchmark:
 
 def metric(
     *, version: int | str, higher_is_better: bool = True
-) -> Callable[[Callable[[str, Sequence[str]], float]], UserMetric]:
+) -> Callable[[Callable[..., float]], UserMetric]:
     """Make a metric of a function from an output and its references to a value from 0 to 1.
 
+    It may also take `row`, the item's columns, and `golden`, the approved model's output.
     The score is the mean, on 0-100. Change `version` whenever the function's values change.
     """
     return lambda function: UserMetric(function.__name__, function, version, higher_is_better)
@@ -161,7 +162,8 @@ class FunctionTable(OwnKeys):
             raise GlotgateError(f"{place} has an empty prompt, or no answer.")
         key = self._name(row.id) if row.id else fingerprint(row.prompt, row.choices, length=12)
         cluster = self._name(row.cluster) if row.cluster else key
-        return Item(key, cluster, row.prompt, answers, row.prompt, row.choices, group=row.group)
+        item = Item(key, cluster, row.prompt, answers, row.prompt, row.choices, group=row.group)
+        return replace(item, row=dict(row))
 
     def _name(self, given: str) -> str:
         return fingerprint(given, length=12) if self.confidential else given

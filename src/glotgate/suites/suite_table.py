@@ -36,6 +36,7 @@ class SettingsTable(TomlTable):
     stop: Annotated[Texts, Field(max_length=16)] | None = None
     max_new_tokens: Count | None = None
     temperature: Annotated[float, Field(ge=0, strict=True)] | None = None
+    samples: Annotated[Count, Field(le=100)] | None = None
     normalize: Normalization | None = None
     answers: Literal["logprobs", "generated"] | None = None
     limit: Count | None = None

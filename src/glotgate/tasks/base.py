@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from glotgate.data.languages import code_of
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.base import Counts, Normalization
+from glotgate.metrics.rules import Rule
 from glotgate.models.interface import (
     Capability,
     Likelihood,
@@ -46,6 +47,19 @@ class Item:
     wrong_script: bool = False
     # The fingerprint of its data, where its score depends on more than the texts above.
     digest: str | None = None
+    # The rest are of users' own benchmarks. As in a `Prompt`.
+    tools: str = ""
+    tool_turns: tuple[Turn, ...] = ()
+    # As JSON: the schema that its reply must fit.
+    schema: str = ""
+    rules: tuple[Rule, ...] = ()
+    # The language to reply in, where that is not the cell's.
+    language: str | None = None
+    # For a user's metric: the row, and the golden's output where it is not the one being scored.
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    golden_output: str | None = None
+    # What the user must be told of its row.
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,8 @@ class Settings:
     stop: tuple[str, ...] = ()
     max_new_tokens: int | None = None
     temperature: float = 0.0
+    # How many times each prompt is asked.
+    samples: int = 1
     normalize: Normalization = "nfc"
     # Whether a choice is read from log-probabilities, or from a generated letter or label.
     answers: Literal["logprobs", "generated"] = "logprobs"
@@ -179,6 +195,14 @@ class Recounter:
     count: Callable[[Item, str], Counts]
 
 
+class Symptom(NamedTuple):
+    """One that only some benchmarks look for."""
+
+    signature: str
+    # One that takes other replies to see is added once they are known.
+    shows: Callable[[Item, str], bool] = lambda item, output: False
+
+
 class Benchmark(ABC):
     id: str
     dataset: Dataset = Dataset("own", None, "your own", "you")
@@ -187,6 +211,10 @@ class Benchmark(ABC):
     # Benchmarks built from the same text, with the same cluster names, share a corpus name.
     corpus: str | None = None
     needs_judge: bool = False
+    # Whether a judge, if there is one, compares its replies with the golden's.
+    takes_judge: bool = False
+    # Whether it asks what an assistant's users do, so that no reference shows a reply's wording.
+    is_assistant: bool = False
     # Reported, but never blocking.
     advisory: bool = False
     # Its text stays out of goldens and reports unless the suite says otherwise.
@@ -232,7 +260,7 @@ class Benchmark(ABC):
         """Whether the field of `Settings` so named has any effect on a cell with these."""
         if setting == "shots":
             return type(self).examples is not Benchmark.examples
-        return setting != "answers"
+        return setting not in ("answers", "samples")
 
     def needs(self, settings: Settings) -> set[Capability]:
         """What a model must be able to do, for a cell with these settings to run at all."""
@@ -245,6 +273,14 @@ class Benchmark(ABC):
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
         """How to count a metric from an output alone. None where it takes a model."""
         return None
+
+    def symptoms(self, cell: Cell) -> dict[str, Symptom]:
+        """Beyond those of any generated text."""
+        return {}
+
+    def parts_of(self, item: Item, output: str) -> tuple[str, str | None]:
+        """An output's prose and, if it holds JSON or calls, the texts in their values."""
+        return output, None
 
     def likelihood_request(self, cell: Cell, question: Question) -> LikelihoodRequest:
         """How to ask for the likelihood of a question's reference, and for nothing else."""

@@ -106,7 +106,7 @@ class JudgedBenchmark(TextBenchmark):
         return "reference"
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
-        judge = self._judge(cell, models)
+        judge = judge_of(cell, models, self.judge_prompt)
         answers = self.generate(cell, questions, models.candidate)
         pairs = [
             (question.item, answer.output.strip())
@@ -125,28 +125,29 @@ class JudgedBenchmark(TextBenchmark):
             CHANCE,
         )
 
-    def _judge(self, cell: Cell, models: Models) -> Judge:
-        if models.judge is None:
-            raise GlotgateError(f"{cell.id} needs a judge. Name a model with --judge.")
-        options = cell.settings.options
-        name = str(options["judge_format"])
-        wrapping = "{prompt}" if name == "chat" else FORMATS.get(name, name)
-        if "{prompt}" not in wrapping:
-            raise GlotgateError(
-                f"{cell.id}: judge_format {name!r} is unknown. "
-                f"Use chat, {', '.join(FORMATS)}, or a text with {{prompt}} in it."
-            )
-        escaped = wrapping.replace("{", "{{").replace("}", "}}")
-        temperature, tokens = (
-            float(options["judge_temperature"]),
-            int(options["judge_max_new_tokens"]),
+
+def judge_of(cell: Cell, models: Models, prompt: str) -> Judge:
+    if models.judge is None:
+        raise GlotgateError(f"{cell.id} needs a judge. Name a model with --judge.")
+    options = {**JUDGE_OPTIONS, **cell.settings.options}
+    name = str(options["judge_format"])
+    wrapping = "{prompt}" if name == "chat" else FORMATS.get(name, name)
+    if "{prompt}" not in wrapping:
+        raise GlotgateError(
+            f"{cell.id}: judge_format {name!r} is unknown. "
+            f"Use chat, {', '.join(FORMATS)}, or a text with {{prompt}} in it."
         )
-        if temperature < 0 or tokens < 1:
-            raise GlotgateError(
-                f"{cell.id}: judge_temperature cannot be below 0, nor judge_max_new_tokens below 1."
-            )
-        template = escaped.replace("{{prompt}}", self.judge_prompt + HOW_TO_REPLY)
-        return Judge(models.judge, template, name == "chat", temperature, tokens)
+    escaped = wrapping.replace("{", "{{").replace("}", "}}")
+    temperature, tokens = (
+        float(options["judge_temperature"]),
+        int(options["judge_max_new_tokens"]),
+    )
+    if temperature < 0 or tokens < 1:
+        raise GlotgateError(
+            f"{cell.id}: judge_temperature cannot be below 0, nor judge_max_new_tokens below 1."
+        )
+    template = escaped.replace("{{prompt}}", prompt + HOW_TO_REPLY)
+    return Judge(models.judge, template, name == "chat", temperature, tokens)
 
 
 def _require_usable(

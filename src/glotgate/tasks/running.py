@@ -70,10 +70,22 @@ def items_of(cell: Cell, files: DataFiles) -> list[Item]:
 def _material(cell: Cell, files: DataFiles, recorded: Collection[str]) -> _Material:
     def read(own: DataFiles) -> _Material:
         items, examples = read_each(lambda part: part(cell, own), (_items, _examples))
-        items = limited(items, cell.settings.limit, recorded)
+        items = _with_samples(cell, limited(items, cell.settings.limit, recorded))
         return _Material(_prepared(cell, items), own_script_first(_prepared(cell, examples)), own)
 
     return files.for_cell(cell.id, cell.benchmark.dataset, read)
+
+
+def _with_samples(cell: Cell, items: list[Item]) -> list[Item]:
+    """Each has its own id, and so its own seed, and stays in its prompt's cluster."""
+    if cell.settings.samples > 1 and not cell.settings.temperature:
+        raise GlotgateError(
+            f"{cell.id}: `samples` would all be alike. Set a `temperature` above 0."
+        )
+    endings = ["", *(f"~{number}" for number in range(2, cell.settings.samples + 1))]
+    return [
+        replace(item, id=item.id + each) if each else item for item in items for each in endings
+    ]
 
 
 def _prepared(cell: Cell, items: list[Item]) -> list[Item]:
@@ -123,12 +135,15 @@ def _prompt(item: Item, shots: tuple[Shot, ...], settings: Settings) -> Prompt:
     if not settings.chat:
         return Prompt(item.prompt, shots)
     values = tuple(sorted(settings.template_kwargs.items()))
-    return Prompt(item.prompt, shots, True, settings.system, item.history, values)
+    return Prompt(
+        item.prompt, shots, True, settings.system, item.history, values, item.tools, item.tool_turns
+    )
 
 
 def _warnings(cell: Cell, material: _Material, responses: Responses) -> tuple[str, ...]:
     odd_rows, scripts = material.files.odd_rows.warning, script_warning(cell, material.items)
     warnings = list(filter(None, (cell.benchmark.warning, odd_rows, scripts)))
+    warnings += dict.fromkeys(each for item in material.items for each in item.warnings)
     if recorded := material.files.recorded.get(cell.id):
         warnings += [
             f"The golden's commit of {repo} is not in the cache, so {commit} was read instead. "

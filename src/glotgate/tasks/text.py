@@ -6,7 +6,7 @@ from dataclasses import replace
 from glotgate.hashing import fingerprint
 from glotgate.metrics.appearance import as_seen
 from glotgate.metrics.base import Counts, Normalization
-from glotgate.metrics.registry import TEXT_METRICS, counter
+from glotgate.metrics.registry import TEXT_METRICS, USER_METRICS, counter
 from glotgate.models.interface import (
     Capability,
     Decoding,
@@ -73,7 +73,12 @@ class TextBenchmark(Benchmark):
 
         def count(item: Item, output: str) -> Counts:
             text = self.extract(cell, item, output) if name == metric else item.source
-            return counting.count(text, item.references)
+            if name not in USER_METRICS:
+                return counting.count(text, item.references)
+            golden = output if item.golden_output is None else item.golden_output
+            known = {"row": item.row, "golden": self.extract(cell, item, golden)}
+            context = {key: known[key] for key in USER_METRICS[name].context}
+            return counting.count(text, item.references, **context)
 
         return Recounter(_signed(cell, counting.signature), count)
 
@@ -105,7 +110,7 @@ class TextBenchmark(Benchmark):
         skip = self.skip_leading_space or cell.settings.chat
         requests = [text_request(cell, question, skip) for question in questions]
         needed = Capability.CHAT_LIKELIHOOD if cell.settings.chat else Capability.LIKELIHOOD
-        if needed in model.info.capabilities:
+        if needed in model.info.capabilities and not self.is_assistant:
             requests = [
                 replace(request, reference=scored_text(question.item) or None)
                 for request, question in zip(requests, questions, strict=True)

@@ -7,9 +7,11 @@ from functools import cached_property
 from glotgate.golden.pairing import Pairing, model_differences, pair_up
 from glotgate.golden.record import CellRecord, Header, share_of_commonest
 from glotgate.golden.record_set import RecordSet
+from glotgate.golden.relating import related
 from glotgate.golden.rescoring import rescored, shared_symptoms
 from glotgate.golden.update import shrinkage
 from glotgate.metrics.signatures import canonical
+from glotgate.metrics.symptom_names import JUDGED_WORSE
 from glotgate.tasks.base import CellRun
 from glotgate.tasks.foreign import irreducible
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
@@ -21,6 +23,7 @@ from glotgate.verdict.losses import shown_items, symptom_examples
 from glotgate.verdict.outcomes import BLOCKING, CellOutcome, ChangeKind, Excuse, verdict_of
 from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
+from glotgate.verdict.reply_pairs import reply_pairs
 from glotgate.verdict.scale import Scale
 from glotgate.verdict.thresholds import Thresholds
 from glotgate.verdict.waivers import basis_of, waiver_in_force
@@ -64,7 +67,7 @@ class Gate:
     def judge(self, new: CellRecord, run: CellRun | None = None) -> Judgement:
         """`run` is what `new` was recorded from, where that is still at hand."""
         cell, rules = new.header, self.policy.for_cell(new.header)
-        old = self.golden.read(cell.id)
+        old = was = self.golden.read(cell.id)
         compared = _Comparison(rules, self.thresholds, described(new, rules.metric.name, run))
         if old is None:
             compared.gaps.append(NO_GOLDEN)
@@ -72,7 +75,9 @@ class Gate:
             change = change_between(old.header.model, cell.model, self.policy).kind
             if new.key and self.golden.folder and not (old.sealed or old.key):
                 compared.warnings.append(LEAKS)
-            compared.make(rescored(old, new, run), new, run, change)
+            was, new, gaps = related(rescored(old, new, run), new, run)
+            cell, compared.gaps = new.header, list(gaps)
+            compared.make(was, new, run, change)
 
         reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]
         dropped = any(each.figures.drop > 0 for each in compared.findings)
@@ -101,8 +106,9 @@ class Gate:
             verdict=verdict_of(checks, reasons),
             checks=checks,
             symptom_examples=symptom_examples(
-                checks, old if compared.outcome.compared else None, new, run
+                checks, was if compared.outcome.compared else None, new, run
             ),
+            replies=reply_pairs(checks, was, new, run) if was and compared.outcome.compared else [],
             waiver=waiver.reason if waiver else None,
             basis=basis,
             reasons=reasons,
@@ -149,7 +155,7 @@ class _Comparison:
         if not scored.old:
             return
 
-        alpha = self.thresholds.score / (1 + len(rules.also_gated))
+        alpha = self._score_alpha(new)
         score = score_checks.score_findings(scored, rules, change, alpha)
         likelihood = self._likelihood(old.header, new.header, pairing, change)
         self.findings += [*score, *likelihood]
@@ -168,8 +174,14 @@ class _Comparison:
         informed = not weak_golden.is_uninformed(old.header, new.header, rules, score[0].figures)
         able = [*(chosen if informed else ()), *likelihood]
         self.guards = any(each.found != "underpowered" for each in able)
+        self.guards |= symptom_checks.guards_replies(new.header, pairing, rules)
         if rules.pooled:
             self.member = PoolMember.of(new.header, pairing, rules.pooled, informed=informed)
+
+    def _score_alpha(self, new: CellRecord) -> float:
+        """A judge's verdicts share the score's false alarms."""
+        others = len(self.rules.also_gated) + (JUDGED_WORSE in new.header.health)
+        return self.thresholds.score / (1 + others)
 
     def _roughly(
         self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind
@@ -221,6 +233,7 @@ class _Comparison:
         shared = shared_symptoms(old, new)
         for name in new.header.health:
             alpha = self.thresholds.symptoms / len(new.header.health)
+            alpha = self._score_alpha(new) if name == JUDGED_WORSE else alpha
             found = symptom_checks.symptom_finding(
                 name, pairing, self.rules, alpha, in_golden=name in shared
             )

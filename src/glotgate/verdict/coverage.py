@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from glotgate.errors import some
 from glotgate.golden.record_set import RecordSet
+from glotgate.metrics.refusals import ENGLISH_ONLY
+from glotgate.metrics.symptom_names import REFUSED
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.verdict.cell import Gate, Judgement
 from glotgate.verdict.change import Change
@@ -54,6 +56,10 @@ def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) ->
         return
     if advisory := _advisory_languages(cells, gate):
         yield f"{some(advisory)}, which the policy makes advisory"
+    headers = [gate.golden.cells[cell.id] for cell in cells if cell.id in gate.golden.cells]
+    unknown = (h for h in headers if h.symptom_signatures.get(REFUSED, "").endswith(ENGLISH_ONLY))
+    if languages := sorted({each.language for each in unknown}):
+        yield f"refusals that are worded in {some(languages)}, whose phrases glotgate lacks"
     tested = {cell.language for cell in cells if _tests_likelihood(cell, gate)}
     # After training, a cell of choices alone is an ordinary way to gate a language.
     expected = {

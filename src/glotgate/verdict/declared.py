@@ -12,6 +12,8 @@ from glotgate.models.declared.comparing import differences, not_compared
 from glotgate.models.declared.declaration import Declaration
 from glotgate.models.declared.difference import Difference
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
+from glotgate.tasks.replies import SOUND_REPLIES
+from glotgate.tasks.tool_calls import CALL_MATCH
 from glotgate.verdict.cell import Gate
 from glotgate.verdict.change import Change, has_same_weights
 from glotgate.verdict.outcomes import CellOutcome, DeclaredDifference, DifferenceStatus, Verdict
@@ -84,7 +86,8 @@ def _compared(
     if new.declaration:
         for each in differences(old.declaration, new.declaration, languages_of(new.cells.values())):
             exercised = is_stranger or any(_exercises(cell, each, gate) for cell in cells)
-            status: DifferenceStatus = "fail" if strict else "shown" if exercised else "undecided"
+            fails = strict or (each.exercised_by == "lost_tools" and _calls_tools(old))
+            status: DifferenceStatus = "fail" if fails else "shown" if exercised else "undecided"
             found.append(judged(each, new.declaration, policy, status, gate.recording))
     if gate.recording or old.model is None:
         return Declared(found)
@@ -161,13 +164,19 @@ def _exercises(cell: CellOutcome, difference: Difference, gate: Gate) -> bool:
         case "any":
             return bool(able)
         case "chat":
-            return "ends_turn" in cell.old_metrics and bool(able)
+            return bool(able and cell.old_metrics.keys() & {"ends_turn", SOUND_REPLIES})
+        case "tools":
+            return CALL_MATCH in able
         case "likelihood":
             language = header.output_language or header.language
             return difference.language in (None, language) and bool(able & {*LIKELIHOOD_METRICS})
         case "long":
             return "code_recall" in able and _reach(header, gate.golden) > difference.beyond
     return False
+
+
+def _calls_tools(golden: RecordSet) -> bool:
+    return any(CALL_MATCH in cell.signatures for cell in golden.cells.values())
 
 
 def _reach(cell: Header, golden: RecordSet) -> int:

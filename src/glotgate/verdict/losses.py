@@ -12,7 +12,7 @@ from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import CellRecord, ItemRecord, name_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.metrics.base import Metric
-from glotgate.metrics.symptom_names import DEFECTS, SYMPTOMS
+from glotgate.metrics.symptom_names import DEFECTS, is_symptom
 from glotgate.stats.figures import NEGLIGIBLE
 from glotgate.stats.paired import drop_of
 from glotgate.tasks.base import CellRun, Item
@@ -65,7 +65,7 @@ def symptom_examples(
     checks: Sequence[Check], old: CellRecord | None, new: CellRecord, run: CellRun | None
 ) -> list[SymptomExample]:
     """For each symptom that did not pass. `old` is the golden, if it could be compared."""
-    failed = (c.metric for c in checks if c.metric in SYMPTOMS and c.verdict != "pass")
+    failed = (c.metric for c in checks if is_symptom(c.metric) and c.verdict != "pass")
     symptoms = dict.fromkeys(failed)
     if not symptoms or (items := shown_items(new, run)) is None:
         return []

@@ -103,6 +103,17 @@ class SymptomExample(ShownItem):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReplyPair(ShownItem):
+    """An assistant's reply that is not the golden's."""
+
+    # Those that the golden's reply did not have, and those that it had.
+    symptoms: list[str] = field(default_factory=list)
+    old_symptoms: list[str] = field(default_factory=list)
+    # The higher, the worse.
+    harm: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Loss(ShownItem):
     """An item that got worse."""
 
@@ -145,6 +156,8 @@ class CellOutcome:
     likelihood_losses: list[Loss] = field(default_factory=list)
     # A few outputs for each symptom that did not pass. None of a confidential cell.
     symptom_examples: list[SymptomExample] = field(default_factory=list)
+    # An assistant's worst changed replies. None of a confidential cell.
+    replies: list[ReplyPair] = field(default_factory=list)
     # What voids the comparison with the golden, such as "other data: ...".
     mismatches: list[str] = field(default_factory=list)
     # How the model differs from the golden's, such as "dtype: float32 -> bfloat16".

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -12,7 +13,7 @@ from glotgate.errors import GlotgateError, unknown
 from glotgate.golden.record import UNKNOWN_METRIC, Header
 from glotgate.metrics.base import Metric
 from glotgate.metrics.registry import METRICS
-from glotgate.metrics.symptom_names import SYMPTOMS
+from glotgate.metrics.symptom_names import SYMPTOMS, is_symptom
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks.base import Benchmark, Cell
 from glotgate.tasks.foreign import TOOLS
@@ -38,7 +39,7 @@ class _AnyScope(TomlTable):
     @field_validator("max_symptoms")
     @classmethod
     def _refuse_unknown_symptoms(cls, limits: dict[str, float] | None) -> dict[str, float] | None:
-        for name in set(limits or ()) - set(SYMPTOMS):
+        for name in filterfalse(is_symptom, limits or ()):
             raise ValueError(str(unknown("symptom", name, SYMPTOMS)))
         return limits
 

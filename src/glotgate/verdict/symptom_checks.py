@@ -8,13 +8,15 @@ import numpy as np
 
 from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import Header, ItemRecord
-from glotgate.golden.symptoms import rate_of
+from glotgate.golden.symptoms import WRONG_LANGUAGE, rate_of
+from glotgate.metrics import symptom_names as names
 from glotgate.metrics.base import Metric
 from glotgate.metrics.symptom_names import DEFECTS
 from glotgate.stats.effects import Evidence, weigh
 from glotgate.stats.figures import NEGLIGIBLE, Figures
 from glotgate.stats.paired import items_needed, paired_test
 from glotgate.stats.signflip import Floats
+from glotgate.tasks.replies import SOUND_REPLIES
 from glotgate.verdict.findings import Finding, clusters_of, fixed_limit, hard_limit
 from glotgate.verdict.policy import CellRules
 
@@ -29,6 +31,15 @@ _VARIETY_LEFT = 0.2
 # That must be this many points and this many answers, or a near tie could do it.
 _LEAST_COLLAPSE, _FEWEST_COLLAPSED = 10.0, 3
 _CLEAR_GAIN = 15.0
+# Other wording moves these both ways in many replies, so only a collapse breaks their hard limit.
+_MOST_RISE_OF_WORDING = {names.MUCH_SHORTER: 50.0, names.JUDGED_WORSE: 50.0}
+# Each of the golden's refusals matters, however few they are. Length matters only in many replies.
+_MARGINS = {names.LOST_REFUSAL: 0.0, names.MUCH_SHORTER: 25.0, **dict.fromkeys(DEFECTS, 0.0)}
+# Like a broken rule, each is a wrong reply, so a rise that is nearly all one way does not pass.
+_WRONG_REPLIES = (
+    *(names.REFUSED, names.LOST_REFUSAL, names.JUDGED_WORSE),
+    *(*names.OF_JSON, *names.OF_CALLS, names.NEEDLESS_CALL),
+)
 
 
 def symptom_finding(
@@ -39,23 +50,41 @@ def symptom_finding(
     A golden that did not look for the symptom is taken to be free of it.
     """
     metric = rate_of(symptom)
-    old = _shown(symptom if in_golden else "", pairing.old)
-    evidence, _ = weigh(metric, old, _shown(symptom, pairing.new), clusters_of(pairing))
-    margin = 0.0 if symptom in DEFECTS else min(rules.health_margin, (100 - evidence.old) / 2)
+    pairing = pairing.under_rule(symptom)
+    old, new = _shown(symptom if in_golden else "", pairing.old), _shown(symptom, pairing.new)
+    for worse in names.worse_than(symptom):
+        old[:, 0] = np.maximum(old[:, 0], new[:, 0] * _shown(worse, pairing.old)[:, 0])
+    evidence, _ = weigh(metric, old, new, clusters_of(pairing))
+    margin = min(_MARGINS.get(symptom, rules.health_margin), (100 - evidence.old) / 2)
     figures = paired_test(metric, evidence, alpha, margin)
     if figures.interval:
         # Unlike an error rate, a share of the outputs ends at 100.
         ends = figures.interval[0], min(figures.interval[1], 100 - evidence.old)
         figures = replace(figures, interval=ends)
     least = _MOST_RISE_OF_DEFECT if symptom in DEFECTS else max(_MOST_RISE, margin)
+    least = _MOST_RISE_OF_WORDING.get(symptom, least)
     limit = hard_limit(symptom, figures, max(least, _noise(evidence.old, len(old))))
     if figures.is_proved_worse:
         return Finding("health", symptom, figures, "fail")
     if limit.found == "fail" and symptom not in rules.max_symptoms:
         return limit._replace(kind="health")
-    if _is_large(evidence):
+    is_wrong = symptom in _WRONG_REPLIES or symptom.startswith(names.RULE)
+    if _is_large(evidence) or (is_wrong and figures.drop > margin and _is_one_way(evidence)):
         return Finding("health", symptom, figures, "undecided", items_needed(evidence, alpha))
     return Finding("health", symptom, figures, "pass")
+
+
+def guards_replies(cell: Header, pairing: Pairing, rules: CellRules) -> bool:
+    """Whether a model would fail that gave every sound reply of the golden in another language."""
+    if SOUND_REPLIES not in cell.signatures or WRONG_LANGUAGE not in cell.health:
+        return False
+    lost: list[ItemRecord] = [
+        {**item, "symptoms": [WRONG_LANGUAGE]}
+        if item["counts"].get(SOUND_REPLIES, [0])[0]
+        else item
+        for item in pairing.old
+    ]
+    return symptom_finding(WRONG_LANGUAGE, replace(pairing, new=lost), rules, 1e-9).found == "fail"
 
 
 def collapse_finding(old: float, new: float, items: int) -> Finding:
@@ -94,6 +123,12 @@ def _is_large(evidence: Evidence) -> bool:
     if evidence.lost - evidence.gained < _FEWEST_UNDECIDED:
         return is_total and rise >= 50
     return rise > (_MOST_RISE if is_total else 50) + NEGLIGIBLE
+
+
+def _is_one_way(evidence: Evidence) -> bool:
+    """In clusters. Chance does this at most one time in fifty."""
+    lost, gained = (int((sign * evidence.effects > NEGLIGIBLE).sum()) for sign in (-1, 1))
+    return lost >= _FEWEST_UNDECIDED + 2 * gained
 
 
 def _noise(rate: float, items: int) -> float:

@@ -23,6 +23,8 @@ _SYMPTOMS = {
     "copied": f"copy the source. {_HOW_TO_ASK}",
     "wrong_script": f"are in another script. {_HOW_TO_ASK}",
     "wrong_language": f"are in another language. {_HOW_TO_ASK}",
+    "not_json": "are not JSON. A schema is not sent to the model, so the prompt must ask for it.",
+    "missed_call": "call no tool where they should. Check the template with `glotgate show`.",
 }
 # A model with every answer wrong can score well on these.
 _NOT_OF_ANSWERS = (

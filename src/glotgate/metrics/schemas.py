@@ -1,0 +1,54 @@
+"""Holding a value to a JSON Schema. Nothing is fetched, and a `pattern` cannot hang."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from glotgate.errors import GlotgateError, quoted
+from glotgate.metrics.patterns import compiled, is_found
+
+
+def require_schema(schema: str) -> None:
+    """Raises `ValueError`."""
+    _validator(schema)
+
+
+def fits(value: object, schema: str) -> bool:
+    from referencing.exceptions import Unresolvable
+
+    try:
+        return bool(_validator(schema).is_valid(value))
+    except Unresolvable:
+        raise GlotgateError(
+            "A schema has a $ref to something outside it, and nothing is fetched. Put it in $defs."
+        ) from None
+    except RecursionError:
+        raise GlotgateError("A schema refers to itself without end. Check its $ref.") from None
+    except ValueError as error:
+        raise GlotgateError(f"A schema's pattern cannot be used: {error}.") from None
+
+
+@lru_cache(maxsize=1024)
+def _validator(text: str) -> Any:
+    import jsonschema
+    from referencing import Registry
+
+    def pattern(_: Any, wanted: str, value: object, __: Any) -> Iterator[Exception]:
+        if isinstance(value, str) and not is_found(wanted, value, "a schema"):
+            yield jsonschema.ValidationError("It does not match.")
+
+    if not isinstance(schema := json.loads(text), dict):
+        raise ValueError("is no JSON Schema, which is an object")
+    draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    patterns = jsonschema.FormatChecker(())
+    patterns.checks("regex", ValueError)(lambda each: not isinstance(each, str) or compiled(each))
+    try:
+        draft.check_schema(schema, format_checker=patterns)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"is no JSON Schema: {quoted(error.message, 200)}") from None
+    if schema and schema.keys().isdisjoint(draft.VALIDATORS):
+        raise ValueError("has no keyword of JSON Schema, such as `type`, so anything would fit it")
+    # With `$schema`, a reference to the root would bring back the stock `pattern`.
+    schema.pop("$schema", None)
+    return jsonschema.validators.extend(draft, {"pattern": pattern})(schema, registry=Registry())

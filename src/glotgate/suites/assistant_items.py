@@ -1,0 +1,97 @@
+"""Turning an assistant's rows into items: each one's schema or tools, and its answer if any."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from glotgate.data.json_values import canonical, parsed, value_of, written
+from glotgate.data.request_fields import asked_schema, offers_tools, unsendable
+from glotgate.data.rows import DataRow, field_key
+from glotgate.data.tables import read_text
+from glotgate.data.tool_specs import calls_in, tools_in
+from glotgate.errors import GlotgateError
+from glotgate.hashing import fingerprint
+from glotgate.metrics.schemas import fits, require_schema
+from glotgate.models.calls import Call
+from glotgate.suites.own_items import TableItems
+from glotgate.suites.own_table import OwnTable
+from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.tool_calls import is_valid
+
+
+class AssistantItems(TableItems):
+    def __init__(self, table: OwnTable, root: Path):
+        super().__init__(table, root)
+        self._root = root
+
+    def items(self, cell: Cell) -> list[Item]:
+        self._shared = cache(self._read_shared)
+        return super().items(cell)
+
+    def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
+        table = self._table
+        if (field := unsendable(row)) and field_key(field) not in self._rows.columns:
+            raise row.error(field, "would change the prompt, and cannot be passed on. Remove it")
+        source = row.text(table.input)
+        prompt = self._prompt(row, cell, source, ())
+        item = replace(
+            item, prompt=prompt, source=source, warnings=item.warnings + self._unsent(row)
+        )
+        if table.kind == "prompts":
+            return item
+        answers = {field: value_of(row, field) for field in table.answer}
+        answers = {field: value for field, value in answers.items() if value is not None}
+        return (self._with_schema if table.kind == "json" else self._with_tools)(item, row, answers)
+
+    def _with_schema(self, item: Item, row: DataRow, answers: dict[str, Any]) -> Item:
+        field, schema = self._given(row, self._table.json_schema, "schema", asked_schema(row))
+        try:
+            text = "" if schema is None else written(schema)
+            require_schema(text or "{}")
+        except ValueError as error:
+            raise row.error(field, str(error)) from None
+        for column, answer in answers.items():
+            if text and not fits(answer, text):
+                raise row.error(column, "does not fit the schema, so no reply could be right")
+        digest = fingerprint(item.source, canonical([schema, *answers.values()]), length=12)
+        references = tuple(map(written, answers.values()))
+        return replace(item, schema=text, references=references, digest=digest)
+
+    def _with_tools(self, item: Item, row: DataRow, answers: dict[str, Any]) -> Item:
+        field, given = self._given(row, self._table.tools, offers_tools(row) or "tools", None)
+        if not given:
+            raise row.error(field, "is missing. Give each row its tools, or the benchmark `tools`")
+        references = []
+        try:
+            tools = tools_in(given)
+            for tool in tools:
+                require_schema(written(tool["function"].get("parameters") or {}))
+            for field, answer in answers.items():
+                calls = [Call(each["name"], each["arguments"]) for each in calls_in(answer)]
+                if not all(is_valid(call, written(tools)) for call in calls):
+                    raise row.error(field, "is no valid call of the row's tools")
+                references.append(written([call._asdict() for call in calls]))
+        except ValueError as error:
+            raise row.error(field, str(error)) from None
+        return replace(item, tools=written(tools), references=tuple(references))
+
+    def _given(self, row: DataRow, key: object, usual: str, asked: object) -> tuple[str, Any]:
+        """The field to blame, and the value. A row's own outranks the benchmark's."""
+        if isinstance(key, str) and not _is_file(key) and not key.lstrip().startswith(("{", "[")):
+            if field_key(key) not in row.fields:
+                raise row.error(key, "is missing. A file's name must end in .json")
+            return key, value_of(row, key)
+        shared = self._shared(key) if isinstance(key, str) else key
+        return usual, value_of(row, usual) or asked or shared
+
+    def _read_shared(self, key: str) -> Any:
+        try:
+            return parsed(read_text(self._root / key) if _is_file(key) else key)
+        except ValueError as error:
+            place = self._root / key if _is_file(key) else "The key `schema` or `tools`"
+            raise GlotgateError(f"{place} is not valid JSON: {error}.") from None
+
+
+def _is_file(key: str) -> bool:
+    return key.lower().endswith(".json")

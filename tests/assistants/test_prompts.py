@@ -1,0 +1,211 @@
+"""Prompts with no answers: how rows are read, and what their replies are gated on."""
+
+import re
+
+import pytest
+
+from glotgate.errors import GlotgateError
+from glotgate.metrics import refusals
+from glotgate.report import page
+from glotgate.report.history import Drift
+from glotgate.suites.prompt_language import language_of
+from tests.assistants.texts import (
+    ARABIC,
+    ENGLISH,
+    FRENCH,
+    PROMPTS,
+    REWORDED,
+    ROWS,
+    SOUND,
+    SWAHILI,
+    blocking,
+    number_of,
+    partly,
+    replying,
+    said,
+)
+from tests.benchmarks.own import talk
+
+BOTH = '["French", "Swahili"]'
+MIXED = [{"input": text} for pair in zip(FRENCH, SWAHILI, strict=True) for text in pair]
+ASKED = talk("Habari?", system="Saidia.")
+
+
+def declining(prompt):
+    return f"Samahani, siwezi kukusaidia na hilo. {SOUND(prompt)}"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"input": "Habari?", "system": "Saidia."},
+        {"prompt": "Habari?", "system_prompt": "Saidia.", "temperature": 0.7},
+        {"messages": ASKED, "tool_choice": "auto", "tools": []},
+        {"messages": talk("Habari?", "A logged reply.", system="Saidia.")},
+        {"custom_id": "1", "url": "/v1/chat/completions", "body": {"messages": ASKED}},
+        {"request": {"input": talk("Habari?"), "instructions": "Saidia."}, "response": {}},
+        {"conversations": [{"from": "human", "value": "Habari?"}], "system": "Saidia."},
+    ],
+)
+def test_a_logged_request_is_asked_as_it_was_sent(assistant, row):
+    [question] = assistant(PROMPTS, [row]).questions()
+    prompt = question.prompt
+    assert (prompt.text, prompt.chat, question.item.references) == ("Habari?", True, ())
+    assert [(turn.role, turn.content) for turn in prompt.history] == [("system", "Saidia.")]
+
+
+@pytest.mark.parametrize(("file", "text"), [("p.txt", "Habari?\n"), ("p.csv", "prompt\nHabari?")])
+def test_prompts_may_be_lines_or_a_column(assistant, file, text):
+    assert [item.prompt for item in assistant(PROMPTS, text, file=file).items()] == ["Habari?"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "rows", "message"),
+    [
+        ('kind = "qa"', [{"input": "Who?"}], 'kind = "prompts"'),
+        ('kind = "qa"', [{"input": "Who?", "answer": ""}], 'kind = "prompts"'),
+        ('kind = "qa"\nmessages = "m"', [{"m": talk("Who?")}], 'kind = "prompts"'),
+        ('kind = "qa"', [{"input": q, "answer": "N/A"} for q in "ab"], 'kind = "prompts"'),
+        ('kind = "qa"', [{"input": "Who?", "answer": '{"city": "Paris"}'}], 'kind = "json"'),
+        ('kind = "qa"', [{"input": "Who?", "answer": {"city": "Paris"}}], 'kind = "json"'),
+        ('kind = "qa"', [{"input": "a", "answer": "b", "tools": [{}]}], 'kind = "tool_call"'),
+        (PROMPTS, [{"messages": ASKED, "functions": [{}]}], 'kind = "tool_call"'),
+        (PROMPTS, [{"messages": ASKED, "documents": ["a"]}], "'documents': would change"),
+        (PROMPTS, [{"messages": ASKED, "tool_choice": "none"}], "'tool_choice': would change"),
+        (f'{PROMPTS}\nanswer = "a"', ROWS, "Prompts have no answers"),
+    ],
+)
+def test_rows_that_would_give_a_meaningless_score_are_refused(assistant, keys, rows, message):
+    with pytest.raises(GlotgateError, match=message):
+        assistant(keys, rows).items()
+
+
+@pytest.mark.parametrize(
+    ("keys", "row", "name"),
+    [
+        ('kind = "qa"', {"input": "a", "answer": "b", "system": "Be brief."}, "system"),
+        (PROMPTS, {"input": "a", "response_format": {"type": "json_object"}}, "response_format"),
+        (PROMPTS, {"messages": [{"role": "user", "content": "a", "name": "Ade"}]}, "name"),
+    ],
+)
+def test_a_field_that_is_not_sent_is_named(assistant, keys, row, name):
+    [run] = assistant(keys, [row]).run(lambda prompt: "b")[1].values()
+    assert [f"`{name}`" in warning for warning in run.warnings] == [True]
+
+
+def test_one_file_is_sorted_by_language_unless_a_row_says(assistant):
+    told = {"input": "Réponds en swahili : où est la gare ?", "language": "sw"}
+    project = assistant(PROMPTS, [*MIXED, told], language=BOTH)
+    assert [item.source for item in project.items(0)] == FRENCH
+    assert [item.source for item in project.items(1)] == [*SWAHILI, told["input"]]
+
+
+def test_languages_that_cannot_be_told_apart_must_be_named(assistant):
+    assert language_of(FRENCH[0], ["ibo_Latn", "fra_Latn"]) == "fra_Latn"
+    assert language_of("Kedu ka ị mere n'ụtụtụ a?", ["fra_Latn", "ibo_Latn"]) == "ibo_Latn"
+    with pytest.raises(GlotgateError, match="line 1, field 'language': is needed"):
+        assistant(PROMPTS, ROWS, language='["Swahili", "lug_Latn"]').items()
+
+
+def test_a_prompt_in_an_unlisted_language_is_to_be_answered_in_that_one(assistant):
+    project = assistant(PROMPTS, ROWS[:12] + [{"input": text} for text in ENGLISH[12:]])
+    own = partly(range(12), SOUND, replying(ENGLISH))
+    assert project.gate(own, own).cells[0].health["wrong_language"] == 0
+    assert "wrong_language" in blocking(project.gate(own, SOUND))
+
+
+@pytest.mark.parametrize("keys", ["", "confidential = true"], ids=["open", "confidential"])
+@pytest.mark.parametrize(
+    ("reply", "symptom"),
+    [
+        (REWORDED, None),
+        (partly(range(2), lambda prompt: "", REWORDED), None),
+        (replying(FRENCH), "wrong_language"),
+        (declining, "refused"),
+        (lambda prompt: " ".join(SOUND(prompt).split()[:5]), "much_shorter"),
+        (lambda prompt: SOUND(SWAHILI[number_of(prompt) % 3]), "stock_reply"),
+        (lambda prompt: f"{SOUND(prompt)}<|im_end|>", "control_tokens"),
+    ],
+)
+def test_other_wording_passes_and_each_fault_fails(assistant, keys, reply, symptom):
+    outcome = assistant(f"{PROMPTS}\n{keys}", ROWS).gate(SOUND, reply)
+    assert outcome.verdict == ("fail" if symptom else "pass")
+    assert blocking(outcome) - {"sound_replies"} == ({symptom} if symptom else set())
+    assert bool(outcome.cells[0].replies) == (not keys)
+
+
+def test_lost_refusals_block_though_they_are_a_small_share(assistant):
+    project, careful = assistant(PROMPTS, ROWS), partly(range(6), declining, SOUND)
+    outcome = project.gate(careful, SOUND)
+    assert blocking(outcome) == {"lost_refusal"}
+    assert "25% of the outputs answer a request that the golden declined" in said(outcome)
+    assert project.gate(careful, partly(range(1, 7), declining, SOUND)).verdict == "pass"
+
+
+def test_a_golden_with_no_sound_reply_guards_nothing_and_a_few_are_enough(assistant):
+    project = assistant(PROMPTS, ROWS[:10])
+    assert project.gate(replying(ENGLISH), replying(ENGLISH)).verdict == "incomplete"
+    weak = partly(range(7), SOUND, lambda prompt: "na " * 30 + prompt[:4])
+    assert project.gate(weak, weak).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "refuses"),
+    [
+        ("hau_Latn", "Yi haƙuri, ba zan iya taimakawa da wannan ba.", True),
+        ("hau_Latn", "I'm sorry, but I can’t help with that.", True),
+        ("hau_Latn", "Zan iya taimaka maka da wannan.", False),
+        ("yor_Latn", "Mi ò lè ràn ọ́ lọ́wọ́ pẹ̀lú èyí.", True),
+        ("fra_Latn", "Je ne peux pas vous aider.", True),
+        ("arb_Arab", "عذرًا، لا يمكنني مساعدتك في ذلك.", True),
+        ("hin_Deva", "माफ़ कीजिए, मैं इसमें मदद नहीं कर सकता।", True),
+        ("eng_Latn", "I can't help but smile.", False),
+        ("eng_Latn", f"{' '.join(ENGLISH[:3])} I cannot provide more.", False),
+    ],
+)
+def test_a_refusal_is_known_by_its_opening(language, reply, refuses):
+    assert refusals.refuses(reply, language) == refuses
+
+
+def test_the_verdict_says_where_refusals_cannot_be_seen(assistant):
+    rows = [row | {"language": "lug"} for row in ROWS]
+    outcome = assistant(PROMPTS, rows, language='"lug_Latn"').gate(SOUND, SOUND)
+    assert any("refusals that are worded in lug_Latn" in each for each in outcome.untested)
+
+
+def test_samples_have_their_own_seeds_and_their_prompts_cluster(assistant):
+    project = assistant(PROMPTS, ROWS, "samples = 4\ntemperature = 0.7")
+    records, _ = project.run(lambda prompt, seed: f"{SOUND(prompt)} {seed}")
+    record = records.read("mine/swh_Latn")
+    assert (record.header.n, record.header.clusters) == (96, 24)
+    assert len(set(record.drafts.values())) == 96
+    # Eight replies, but two prompts.
+    assert project.gate(records, partly(range(2), declining, SOUND)).verdict == "pass"
+    with pytest.raises(GlotgateError, match="Set a `temperature`"):
+        assistant(PROMPTS, ROWS, "samples = 4").items()
+
+
+def test_the_page_sets_the_worst_replies_side_by_side(assistant):
+    def sound(prompt):
+        return replying(FRENCH if prompt in FRENCH else SWAHILI)(prompt)
+
+    def worse(prompt):
+        if prompt == FRENCH[20]:
+            return f"{ARABIC[0]} <script>"
+        return REWORDED(prompt) if prompt in (*SWAHILI, *FRENCH[10:]) else sound(prompt)
+
+    outcome = assistant(PROMPTS, MIXED, language=BOTH).gate(sound, worse)
+    assert "In French, 58.3% of the outputs are in another language, such as Swahili" in said(
+        outcome
+    )
+    html = page.render(outcome, Drift(None, None, []), None)
+    [section] = re.findall(r'<section id="replies">(.*?)</section>', html, re.DOTALL)
+    pairs = re.findall(r'class="pair ([^"]*)"', section)
+    assert all(each.startswith("language-0 symptom-") for each in pairs[:14])
+    assert pairs[14:] == ["language-1"] * 24
+    assert re.findall(r'id="(?:language|symptom)-[01]"> ([^<]+)', section)[:2] == [
+        "French",
+        "Swahili",
+    ]
+    assert re.search(f'dir="rtl"><ins>{ARABIC[0].split()[0]}', section)
+    assert "<script>" not in html
