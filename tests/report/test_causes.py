@@ -170,6 +170,11 @@ def test_against_a_baseline_there_is_no_golden_to_accept_a_change_in():
     assert not any("as the golden" in step.text for step in steps)
 
 
+def test_a_conversion_that_lost_a_little_is_sent_to_explain():
+    first, *_ = next_steps(run(failing(), change="conversion"), RECORD)
+    assert "`glotgate explain --model NEW --baseline OLD --recipe FILE`" in first.text
+
+
 def test_a_cell_that_was_not_asked_shows_no_score():
     scores = {"not_asked": 100.0}
     same = check("chat/hin_Deva", 100, 100, metric="not_asked")

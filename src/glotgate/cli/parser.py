@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from glotgate.cli import score
+from glotgate.pipeline.option_values import path
 from glotgate.pipeline.options import GROUPS, ModelOptions, SuiteOptions, add_options, names_in
 
 _FORMATS = ("table", "markdown", "csv", "json")
@@ -29,6 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("record", "make the logs of lm-eval or Inspect a golden", _record),
         ("sweep", "gate several candidates, and name the smallest that passes", _sweep),
         ("bisect", "find the first checkpoint of a training run that fails", _bisect),
+        ("explain", "rank the tensors behind a loss, and write a recipe to repair it", _explain),
         ("accept", "waive a drop that a run found, for that model alone", _accept),
         ("score", "score text files from any system", score.add_arguments),
     ):
@@ -104,6 +106,15 @@ def _bisect(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
     unused = (*_OF_ONE_MODEL, "revision", "adapter", "endpoint", "release", "pinned", "history")
     add_options(add, *names_in(*GROUPS, but=unused))
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("--recipe", type=path, metavar="FILE", help="write what to keep in higher precision")
+    add("--budget", type=_points, metavar="PERCENT", help="the recipe's extra size; default: 10")
+    reworded = {"baseline": "the approved model", "limit": "N sentences in each language"}
+    add_options(add, *names_in(*GROUPS, but=(*reworded, "golden", "ray")), **reworded)
 
 
 def _accept(parser: argparse.ArgumentParser) -> None:

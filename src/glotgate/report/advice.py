@@ -18,6 +18,10 @@ _BROKEN = (
     "too far, and that it has the right tokenizer and chat template. "
     "`glotgate show CELL --model PATH` prints what it is sent."
 )
+_REPAIR = (
+    "Convert again with more bits, or calibrate on text in the languages that fell. `glotgate "
+    "explain --model NEW --baseline OLD --recipe FILE` finds the tensors that need the bits."
+)
 # Where to look, by the symptoms and metrics that point there.
 _LEADS = {
     ("ends_turn", "runs_on", "control_tokens"): "Check the model's end tokens and its chat "
@@ -98,7 +102,7 @@ def _leads(outcome: RunOutcome, worse: Sequence[Check]) -> Iterator[Step]:
     if not leads and any(map(_collapsed, worse)):
         leads = [_BROKEN]
     elif not leads and outcome.change == "conversion" and not outcome.causes:
-        leads = ["Convert again with more bits, or calibrate on text in the languages that fell."]
+        leads = [_REPAIR]
     # Garbage shows many symptoms by chance.
     yield from map(Step, leads[: leads.index(_BROKEN) + 1] if _BROKEN in leads else leads)
     for key in dict.fromkeys(line.partition(":")[0] for line in phrasing.differences(outcome)):

@@ -63,6 +63,10 @@ def render_sweep(sweep: Sweep) -> str:
     return _environment().get_template("sweep.html").render(mark=Markup(MARK), sweep=sweep)
 
 
+def render_template(name: str, **values: object) -> str:
+    return _environment().get_template(name).render(mark=Markup(MARK), **values)
+
+
 def shows_items(outcome: RunOutcome) -> bool:
     """Whether the page holds the text of any item."""
     return any(cell.replies for cell in outcome.cells) or any(

@@ -43,8 +43,10 @@ def test_the_header_reads_as_the_gguf_package_reads_it(pair):
     expected = {name: field.contents() for name, field in fields.items() if "GGUF." not in name}
     metadata = read_gguf(str(pair.gguf)).metadata
     assert {k: list(v) if isinstance(v, tuple) else v for k, v in metadata.items()} == expected
-    names = tuple(tensor.name for tensor in gguf.GGUFReader(pair.gguf).tensors)
-    assert read_gguf(str(pair.gguf)).tensor_names == names
+    assert read_gguf(str(pair.gguf)).tensors == {
+        each.name: (pair.gguf, each.data_offset, each.tensor_type, each.data.shape)
+        for each in gguf.GGUFReader(pair.gguf).tensors
+    }
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def read_gguf_file(spec: ModelSpec, languages: Collection[str]) -> Declaration:
         chats=chats,
         end_tokens=ends,
         decoding=gguf_decoding(metadata),
-        config=gguf_config(metadata, file.tensor_names),
+        config=gguf_config(metadata, tuple(file.tensors)),
         tensors=_sampled(file),
     )
     if not (program := _program()):

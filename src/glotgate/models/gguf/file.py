@@ -9,9 +9,9 @@ import struct
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gguf.constants import GGUFValueType, LlamaFileType, TokenType
+from gguf.constants import GGUF_DEFAULT_ALIGNMENT, GGUFValueType, LlamaFileType, TokenType
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import file_digests, fingerprint
@@ -25,6 +25,15 @@ TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding
 FETCH_AGAIN = "Download or convert it again."
 
 
+class TensorEntry(NamedTuple):
+    part: Path
+    start: int
+    # ggml's number for it.
+    type: int
+    # In torch's order.
+    shape: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class GgufFile:
     # llama.cpp is given the first, and finds the others by their names.
@@ -32,8 +41,8 @@ class GgufFile:
     metadata: dict[str, Any]
 
     @property
-    def tensor_names(self) -> tuple[str, ...]:
-        return tuple(name for part in self.parts for name in _read_header(part)[1])
+    def tensors(self) -> dict[str, TensorEntry]:
+        return {name: each for part in self.parts for name, each in _read_header(part)[1].items()}
 
     @property
     def control_tokens(self) -> tuple[str, ...]:
@@ -127,8 +136,8 @@ def _parts(path: Path, metadata: dict[str, Any]) -> tuple[Path, ...]:
     return tuple(parts)
 
 
-def _read_header(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """The metadata, and the names of the tensors."""
+def _read_header(path: Path) -> tuple[dict[str, Any], dict[str, TensorEntry]]:
+    """The metadata, and the tensors by name."""
     try:
         with path.open("rb") as stream:
             start = stream.read(32)
@@ -137,10 +146,10 @@ def _read_header(path: Path) -> tuple[dict[str, Any], list[str]]:
             if not start.startswith(b"GGUF"):
                 raise GlotgateError(f"{path.name} is not a GGUF file. {FETCH_AGAIN}")
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                return _Header(content).read()
+                return _Header(content).read(path)
     except OSError as error:
         raise GlotgateError(f"{path.name} cannot be read: {error.strerror}.") from error
-    except (struct.error, KeyError, ValueError) as error:
+    except (struct.error, KeyError, TypeError, ValueError) as error:
         raise GlotgateError(f"{path.name} is cut short or corrupt. {FETCH_AGAIN}") from error
 
 
@@ -148,16 +157,16 @@ class _Header:
     def __init__(self, content: mmap.mmap) -> None:
         self._content, self._at = content, len(b"GGUF")
 
-    def read(self) -> tuple[dict[str, Any], list[str]]:
+    def read(self, part: Path) -> tuple[dict[str, Any], dict[str, TensorEntry]]:
         _version, tensors, count = self._unpack("IQQ")
         metadata = {self._string(): self._value(*self._unpack("I")) for _ in range(count)}
-        return metadata, [self._tensor_name() for _ in range(tensors)]
-
-    def _tensor_name(self) -> str:
-        name, (dimensions,) = self._string(), self._unpack("I")
-        # Past its shape, its type and its offset.
-        self._at += 8 * dimensions + 12
-        return name
+        table = {self._string(): self._unpack(f"{self._unpack('I')[0]}QIQ") for _ in range(tensors)}
+        alignment = metadata.get("general.alignment") or GGUF_DEFAULT_ALIGNMENT
+        data = self._at + -self._at % alignment
+        return metadata, {
+            name: TensorEntry(part, data + offset, kind, tuple(reversed(shape)))
+            for name, (*shape, kind, offset) in table.items()
+        }
 
     def _value(self, kind: int) -> Any:
         if kind == GGUFValueType.STRING:

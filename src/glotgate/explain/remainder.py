@@ -1,0 +1,80 @@
+"""How much of the candidate's real change its weights do not reproduce.
+
+Servers give no logits, so this goes by the likelihood of each piece of the text.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+from glotgate.explain.opening import release
+from glotgate.explain.passages import request_for
+from glotgate.models.endpoint.backend import open_endpoint
+from glotgate.models.engine.backends import open_on_devices, placements
+from glotgate.models.interface import Likelihood
+from glotgate.models.spec import ModelSpec
+
+# Two ways of running the same float32 weights differ by less, in bits a piece.
+ROUNDING = 0.003
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """Sums over pieces of text. The first two are of squared bits."""
+
+    real: float = 0.0
+    missed: float = 0.0
+    pieces: int = 0
+    old_bits: float = 0.0
+    new_bits: float = 0.0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(value + vars(other)[name] for name, value in vars(self).items()))
+
+    @property
+    def unexplained(self) -> float:
+        rounding = self.pieces * ROUNDING**2
+        return min(1.0, self.missed / max(self.real, rounding)) if self.missed > rounding else 0.0
+
+    @property
+    def bits_change(self) -> float:
+        return 100 * (self.new_bits / self.old_bits - 1)
+
+
+def as_it_runs(spec: ModelSpec, texts: dict[str, list[str]]) -> dict[str, list[Likelihood]]:
+    """On the back end that the gate would use."""
+    if spec.served:
+        backend = open_endpoint(spec)
+    else:
+        backend = open_on_devices(replace(spec, devices=placements(spec)[0]))
+    found: dict[str, list[Any]] = {}
+    with closing(backend):
+        for code, own in texts.items():
+            answers = dict(backend.stream(list(map(request_for, own))))
+            found[code] = [answers[at] for at in range(len(own))]
+    release()
+    return found
+
+
+def remainder(*runs: Sequence[Likelihood]) -> Remainder:
+    """The runs are the old and the new model as they really run, then as plain weights."""
+    return sum(
+        (
+            Remainder((new - old) ** 2, (new - old - (after - before)) ** 2, 1, old, new)
+            for same_text in zip(*runs, strict=True)
+            for old, new, before, after in _aligned(same_text)
+        ),
+        Remainder(),
+    )
+
+
+def _aligned(likelihoods: Sequence[Likelihood]) -> Iterator[list[float]]:
+    """Each one's bits between the places where all of them split the text."""
+    so_far = [
+        {0: 0.0} | dict(zip(accumulate(each.lengths), accumulate(each.bits), strict=True))
+        for each in likelihoods
+    ]
+    for start, stop in pairwise(sorted(set.intersection(*map(set, so_far)))):
+        yield [bits[stop] - bits[start] for bits in so_far]

@@ -1,0 +1,72 @@
+"""The two models and the text that the options name. It loads no model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from glotgate.benchmarks.preflight_sources import BUILT_IN
+from glotgate.data.languages import language
+from glotgate.errors import GlotgateError, some
+from glotgate.explain.texts import WRITTEN, Text, gated_text, spare_text
+from glotgate.models.spec import ModelSpec
+from glotgate.pipeline.data_check import files_for
+from glotgate.pipeline.models import engine_plan
+from glotgate.pipeline.options import RunOptions
+from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.selection import check_selection
+
+
+@dataclass(frozen=True)
+class Request:
+    candidate: ModelSpec
+    baseline: ModelSpec
+    # By language.
+    texts: dict[str, Text]
+    for_recipe: bool
+    limit: int | None
+    notes: list[str]
+
+
+def request_of(options: RunOptions, *, for_recipe: bool) -> Request:
+    if not options.model or not options.baseline:
+        raise GlotgateError("Give --model and --baseline. A golden holds no weights to compare.")
+    if options.endpoint:
+        raise GlotgateError("A server shows no weights. Give --model the files that it serves.")
+    plan = Plan.of(options, Path.cwd())
+    check_selection(replace(plan, options=replace(options, release=False)), plan.cells)
+    baseline = replace(options, revision=None, adapter=None, model=options.baseline)
+    files, cells = files_for(plan.suite, plan.golden), plan.suite.cells
+    texts, failures = {}, []
+    for code in dict.fromkeys(cell.variant.language for cell in plan.cells):
+        try:
+            texts[code] = gated_text(files, cells, code)
+        except GlotgateError as error:
+            failures.append(error)
+    if not texts:
+        raise failures[0]
+    if for_recipe:
+        # A recipe that was fitted to the gated text would flatter the file that is made from it.
+        texts = {code: spare_text(files, cells, code) for code in texts}
+    return Request(
+        candidate=_spec(options.for_model(options.model), plan),
+        baseline=_spec(baseline.for_model(options.baseline), plan),
+        texts=texts,
+        for_recipe=for_recipe,
+        limit=options.limit,
+        notes=[*(f"A language is left out. {each}" for each in failures), *_notes(texts)],
+    )
+
+
+def _spec(options: RunOptions, plan: Plan) -> ModelSpec:
+    return engine_plan(options, plan.suite, ()).candidate
+
+
+def _notes(texts: dict[str, Text]) -> Iterator[str]:
+    if built_in := [language(code).name for code in texts if texts[code].source == BUILT_IN]:
+        yield f"The text in {some(built_in)} is glotgate's own, and model-written."
+    if lacking := [language(code).name for code in texts if texts[code].source == WRITTEN]:
+        yield (
+            f"All the text in {some(lacking)} is gated. So the approved model wrote the text for "
+            "the recipe and for calibration. For a better one, put other sentences in "
+            "DIR/calibration/CODE.txt and pass --data DIR."
+        )
