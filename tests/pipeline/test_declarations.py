@@ -20,7 +20,7 @@ HOT = {"generation_config": {"temperature": 2.5}}
 
 @pytest.fixture
 def no_loading(monkeypatch):
-    monkeypatch.setattr(engine, "EngineProcess", None)
+    monkeypatch.setattr(engine.EngineProcess, "load", None)
 
 
 def test_pytest_refuses_before_the_baseline_loads(tmp_path, tiny_checkpoint):

@@ -34,11 +34,13 @@ def read(
     in_memory: InMemory | None,
     baseline: ModelSpec | None,
     languages: Collection[str],
+    *,
+    cache: bool,
 ) -> list[Reading]:
     """The candidate's, and then the baseline's if there is one."""
     others = [baseline] if baseline else []
     if in_memory is None or in_memory.origin == "files":
-        return read_declarations([candidate, *others], languages)
+        return read_declarations([candidate, *others], languages, cache=cache)
     from glotgate.models.declared.checkpoint import read_in_memory
 
     own: Reading
@@ -49,7 +51,7 @@ def read(
             own = own.model_copy(update={"idle_adapter": False})
     except GlotgateError as error:
         own = error
-    return [own, *read_declarations(others, languages)]
+    return [own, *read_declarations(others, languages, cache=cache)]
 
 
 def languages_in(cells: Collection[Cell]) -> set[str]:

@@ -1,12 +1,10 @@
 """The driver: it takes one model through a plan's cells, for pytest, Python and the commands."""
 
-import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 from glotgate.errors import GlotgateError
@@ -16,6 +14,7 @@ from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
 from glotgate.models.declared.declaration import Declaration
 from glotgate.models.interface import ModelInfo, Models
+from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import DataCheck, check_data, files_for
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import (
@@ -27,6 +26,7 @@ from glotgate.pipeline.declarations import (
     read,
 )
 from glotgate.pipeline.evaluating import Connect, Evaluated, Evaluator, cost_of
+from glotgate.pipeline.head_start import head_start, waiting_engine
 from glotgate.pipeline.keys import with_keys
 from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
 from glotgate.pipeline.options import RunOptions
@@ -47,8 +47,14 @@ STDOUT, STDERR = 1, 2
 class Run:
     """`answer` does it all. pytest calls `prepare` and `loaded`, and its workers `add` cells."""
 
-    def __init__(self, plan: Plan, selected: Collection[str] | None = None) -> None:
-        self.plan = plan
+    def __init__(
+        self,
+        plan: Plan,
+        selected: Collection[str] | None = None,
+        ahead: engine.EngineProcess | None = None,
+    ) -> None:
+        """`ahead` is from `head_start`."""
+        self.plan, self._ahead = plan, ahead
         chosen = None if selected is None else set(selected)
         self.cells = [cell for cell in plan.cells if chosen is None or cell.id in chosen]
         self.data = DataCheck()
@@ -74,9 +80,12 @@ class Run:
         gating: bool = False,
     ) -> Self:
         """Anything that keeps a cell from being scored raises `GlotgateError`."""
-        self.prepare(in_memory, gating=gating)
         evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
-        with self.loaded(in_memory, progress=progress):
+        with ExitStack() as stack:
+            if in_memory is None:
+                self._ahead = head_start(self.plan, self.cells, stack)
+            self.prepare(in_memory, gating=gating)
+            stack.enter_context(self.loaded(in_memory, progress=progress))
             for cell in sorted(self.cells, key=cost_of) if fail_fast else self.cells:
                 if self.stop_if_lost():
                     break
@@ -132,7 +141,7 @@ class Run:
         plan, started = self.plan, time.monotonic()
         wanted = engine_plan(plan.options, plan.suite, self.cells)
         if self._declared is None:
-            [self._declared] = read(wanted.candidate, in_memory, None, self._languages)
+            [self._declared] = self._read(wanted.candidate, in_memory, None)
         with ExitStack() as stack:
             if in_memory:
                 models = stack.enter_context(engine.in_process(*in_memory[:2], wanted))
@@ -231,18 +240,20 @@ class Run:
             for warning in output_warnings(*evaluated)
         ]
 
-    @property
-    def _languages(self) -> set[str]:
-        """With the golden's, so that recording some cells again loses no language's probes."""
+    def _read(
+        self, candidate: ModelSpec, in_memory: InMemory | None, baseline: ModelSpec | None
+    ) -> list[Reading]:
+        # With the golden's, so that recording some cells again loses no language's probes.
         recorded = RecordSet.open(self.plan.golden_folder).cells.values()
-        return languages_in(self.plan.suite.cells) | languages_of(recorded)
+        languages = languages_in(self.plan.suite.cells) | languages_of(recorded)
+        return read(candidate, in_memory, baseline, languages, cache=not self.plan.options.no_cache)
 
     def _check_declared(self, in_memory: InMemory | None) -> Reading | None:
         """Gives the baseline's declaration, if the baseline is yet to run."""
         plan, options = self.plan, self._baseline_to_run
         candidate = engine_plan(plan.options, plan.suite, self.cells).candidate
         baseline = engine_plan(options, plan.suite, self.cells).candidate if options else None
-        new, *baselines = read(candidate, in_memory, baseline, self._languages)
+        new, *baselines = self._read(candidate, in_memory, baseline)
         self._declared = new
         old = baselines[0] if baseline else plan.gate.golden.declaration
         if isinstance(new, Declaration) and not isinstance(old, GlotgateError):
@@ -280,12 +291,14 @@ class Run:
         address: engine.EngineAddress | None,
         progress: int | None,
     ) -> None:
-        if address is None:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="glotgate-"))
-            address = engine.EngineAddress.within(Path(folder))
-        self._engine = process = engine.EngineProcess(address, wanted)
+        process, self._ahead = self._ahead, None
+        if process and process.plan != wanted:
+            process.close()
+            process = None
+        self._engine = process = process or waiting_engine(wanted, stack, address)
         stack.callback(process.close)
-        self._connect = partial(engine.connect, address)
+        process.load()
+        self._connect = partial(engine.connect, process.address)
         self.check_model(process.wait_until_ready())
         if progress:
             time_left = TimeLeft(self.cells, self.data.items, self.has_ended)

@@ -11,11 +11,12 @@ import pytest
 from glotgate.errors import GlotgateError, some
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.decision import Decision
+from glotgate.pipeline.head_start import head_start
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import STDOUT, Run
 from glotgate.pipeline.selection import ADD_TESTS
 from glotgate.plugin import reports
-from glotgate.plugin.claim import claim, results_named
+from glotgate.plugin.claim import claim, is_gate_run, results_named
 from glotgate.plugin.options import alert_targets
 from glotgate.plugin.printing import ClosingSection
 from glotgate.plugin.record_command import accept_command, record_command
@@ -55,6 +56,10 @@ class Controller:
         self._troubles: list[str] = []
         self._running = ExitStack()
         self._outcome: RunOutcome | None = None
+        self._ahead = None
+        if is_gate_run(config):
+            config.add_cleanup(self._running.close)
+            self._ahead = head_start(plan, plan.cells, self._running, shared.address)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -80,7 +85,7 @@ class Controller:
         selected = self._shared.announced()
         if self._run or (selected is None and not self._expects_verdict):
             return
-        run = self._run = Run(plan, selected or [])
+        run = self._run = Run(plan, selected or [], self._ahead)
         claim(self._config, plan.results)
         results.begin(plan.results, run.decision().outcome, selected or ())
         self._may_write = True

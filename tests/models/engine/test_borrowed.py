@@ -15,8 +15,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from glotgate.errors import GlotgateError
 from glotgate.models.engine import EnginePlan, in_process
-from glotgate.models.engine.cache import cache_folder
 from glotgate.models.interface import SimilarityRequest
+from glotgate.models.remembered import cache_folder
 from glotgate.models.spec import ModelSpec
 from tests.models.engine.helpers import choices, texts
 from tests.models.local.helpers import (

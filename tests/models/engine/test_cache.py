@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from glotgate.errors import GlotgateError
 from glotgate.models.engine import cache as cache_module
-from glotgate.models.engine.cache import AnswerCache, cache_folder
+from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.interface import (
     ChoiceAnswer,
     ChoiceRequest,
@@ -30,6 +30,7 @@ from glotgate.models.interface import (
     Translation,
     Turn,
 )
+from glotgate.models.remembered import cache_folder
 from tests.models.engine.helpers import counts, texts
 
 REQUEST = TextRequest(Prompt("Salam"), Decoding(8))
@@ -106,7 +107,7 @@ def test_a_draft_is_no_part_of_the_key(stored):
 
 def test_another_model_or_other_code_is_a_miss(stored, monkeypatch):
     assert new_run().read("another", [REQUEST]) == {}
-    monkeypatch.setattr(cache_module, "_own_code", lambda: "other")
+    monkeypatch.setattr(cache_module, "own_code", lambda: "other")
     assert new_run().read("model", [REQUEST]) == {}
 
 

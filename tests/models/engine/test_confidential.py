@@ -9,8 +9,9 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models.engine import EnginePlan, connect, in_process
-from glotgate.models.engine.cache import AnswerCache, cache_folder
+from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.interface import TextAnswer
+from glotgate.models.remembered import cache_folder
 from glotgate.models.spec import ModelSpec
 from tests.models.engine.helpers import eventually, running, texts
 from tests.support.fake_server import FakeServer, refusal

@@ -53,6 +53,10 @@ def test_one_replica_serves_all_and_its_answers_are_kept_by_content(
         assert has_torch(run.process)
         assert not run.process.children()
 
+    with running(on_cpu(folder)) as run:
+        assert run.ask(cells[0]) == [replace(each, cached=True) for each in first[0]]
+        assert not has_torch(run.process)
+
     # New weights over the old are a miss, and the old weights in another folder a hit.
     shutil.copytree(other_checkpoint, folder, dirs_exist_ok=True)
     with (

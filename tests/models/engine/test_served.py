@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine.cache import cache_folder
 from glotgate.models.engine.client import connect
 from glotgate.models.engine.messages import EngineAddress, Progress
+from glotgate.models.remembered import cache_folder
 from glotgate.models.spec import ModelSpec
 from tests.models.engine.helpers import (
     PATIENCE,

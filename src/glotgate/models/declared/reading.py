@@ -8,18 +8,26 @@ from functools import partial
 from glotgate.errors import GlotgateError
 from glotgate.models.declared.declaration import Declaration
 from glotgate.models.declared.elsewhere import elsewhere
+from glotgate.models.remembered import Note
 from glotgate.models.spec import ModelSpec
 
 
 def read_declarations(
-    specs: Sequence[ModelSpec], languages: Collection[str]
+    specs: Sequence[ModelSpec], languages: Collection[str], *, cache: bool = False
 ) -> list[Declaration | GlotgateError]:
     """Files that cannot be read give their error, and a server that does not answer raises it."""
     found = {spec: _read_served(spec, languages) for spec in specs if spec.endpoint}
-    if local := [spec for spec in specs if not spec.endpoint]:
-        runs_code = any(spec.trust_remote_code for spec in local)
-        read = elsewhere(partial(_read_all, local, languages), with_torch=runs_code)
-        found |= zip(local, read, strict=True)
+    found |= {spec: _read_files(spec, languages) for spec in specs if spec.is_gguf}
+    checkpoints = [spec for spec in specs if spec not in found]
+    notes = {spec: Note(Declaration, spec, sorted(languages)) for spec in checkpoints if cache}
+    found |= {spec: known for spec, note in notes.items() if (known := note.recall())}
+    if unread := [spec for spec in checkpoints if spec not in found]:
+        runs_code = any(spec.trust_remote_code for spec in unread)
+        read = elsewhere(partial(_read_all, unread, languages), with_torch=runs_code)
+        for spec, declared in zip(unread, read, strict=True):
+            found[spec] = declared
+            if cache and isinstance(declared, Declaration):
+                notes[spec].keep(declared)
     return [found[spec] for spec in specs]
 
 
@@ -29,8 +37,7 @@ def backend_of(spec: ModelSpec) -> str:
 
 def read_identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
     """The part of each `ModelInfo.identity` that tells a conversion from training."""
-    call = partial(_identities, specs)
-    return call() if all(spec.served for spec in specs) else elsewhere(call)
+    return [{"backend": backend_of(spec)} | _of_weights(spec) for spec in specs]
 
 
 def _read_served(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
@@ -44,20 +51,20 @@ def _read_served(spec: ModelSpec, languages: Collection[str]) -> Declaration | G
 def _read_all(
     specs: Sequence[ModelSpec], languages: Collection[str]
 ) -> list[Declaration | GlotgateError]:
-    from glotgate.models.declared.checkpoint import read_checkpoint
-    from glotgate.models.declared.gguf import read_gguf_file
-
-    found: list[Declaration | GlotgateError] = []
-    for spec in specs:
-        try:
-            found.append((read_gguf_file if spec.is_gguf else read_checkpoint)(spec, languages))
-        except GlotgateError as error:
-            found.append(GlotgateError(str(error)))
-    return found
+    return [_read_files(spec, languages) for spec in specs]
 
 
-def _identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
-    return [{"backend": backend_of(spec)} | _of_weights(spec) for spec in specs]
+def _read_files(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
+    try:
+        if spec.is_gguf:
+            from glotgate.models.declared.gguf import read_gguf_file
+
+            return read_gguf_file(spec, languages)
+        from glotgate.models.declared.checkpoint import read_checkpoint
+
+        return read_checkpoint(spec, languages)
+    except GlotgateError as error:
+        return GlotgateError(str(error))
 
 
 def _of_weights(spec: ModelSpec) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import secrets
 import sqlite3
 import threading
@@ -14,12 +13,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Answer, Request
+from glotgate.models.remembered import cache_folder, own_code
 
 SUFFIX = ".answers.sqlite"
 # The files of older releases, with their journals. They also stored confidential answers.
@@ -29,10 +28,6 @@ LOCK_WAIT_SECONDS = 60
 SCHEMA = "CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, run INTEGER, answer BLOB)"
 
 T = TypeVar("T")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("GLOTGATE_CACHE") or user_cache_path("glotgate")).expanduser()
 
 
 class AnswerCache:
@@ -106,15 +101,8 @@ class AnswerCache:
             ) from error
 
 
-@cache
-def _own_code() -> str:
-    """Answers depend on how we ask, read and store them, so a change to that is a miss."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return fingerprint([each.read_text(encoding="utf-8") for each in files])
-
-
 def _path(model_key: str) -> Path:
-    return cache_folder() / "answers" / (fingerprint(_own_code(), model_key, length=32) + SUFFIX)
+    return cache_folder() / "answers" / (fingerprint(own_code(), model_key, length=32) + SUFFIX)
 
 
 def _transact(path: Path, action: Callable[[sqlite3.Connection], T]) -> T:

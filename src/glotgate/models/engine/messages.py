@@ -72,7 +72,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Status:
-    # From the engine's start until its models were loaded, or until now.
+    # From the word to load until the models were loaded, or until now.
     load_seconds: float = 0.0
     # Wall time from the first request to the last answer.
     inference_seconds: float = 0.0

@@ -23,7 +23,9 @@ OUTPUT_LINES = 60
 class EngineProcess:
     """Starts the engine. Clients may connect at once, and wait while it loads."""
 
-    def __init__(self, address: EngineAddress, plan: EnginePlan) -> None:
+    def __init__(self, address: EngineAddress, plan: EnginePlan, *, load: bool = True) -> None:
+        """Without `load`, it only imports its libraries until that method is called."""
+        self.address, self.plan = address, plan
         self._socket = Path(address.socket)
         self._started = time.monotonic()
         self._changed = threading.Condition()
@@ -47,6 +49,14 @@ class EngineProcess:
             )
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
+        if load:
+            self.load()
+
+    def load(self) -> None:
+        # Whoever waits for a dead engine finds out why.
+        with self._changed, suppress(OSError):
+            self._started = time.monotonic()
+            self._child.connection.send(None)
 
     def wait_until_ready(self) -> ModelInfo:
         """The candidate's description, once it and the judge are loaded."""
@@ -69,8 +79,8 @@ class EngineProcess:
     def status(self) -> Status:
         with self._changed:
             self._read_reports()
-            seconds = (self._loaded_at or time.monotonic()) - self._started
-            return replace(self._status, load_seconds=seconds)
+            seconds = max(0.0, (self._loaded_at or time.monotonic()) - self._started)
+            return replace(self._status, load_seconds=seconds + self._status.load_seconds)
 
     @property
     def died(self) -> str | None:

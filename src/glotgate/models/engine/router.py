@@ -1,13 +1,16 @@
 """The run's models: which are behind a server, and on which replicas the others run."""
 
+import gc
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from queue import SimpleQueue
 
 from glotgate.models.engine.backends import placements
 from glotgate.models.engine.children import in_background
+from glotgate.models.engine.lazy_model import LazyModel
 from glotgate.models.engine.messages import EnginePlan
 from glotgate.models.engine.pool import Pool, Replica
 from glotgate.models.engine.replicas import LocalReplica, start_replicas
@@ -17,42 +20,71 @@ from glotgate.models.spec import ModelSpec
 
 
 class Router:
-    def __init__(self, plan: EnginePlan, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, plan: EnginePlan, warn: Callable[[str], None], loaded_late: Callable[[float], None]
+    ) -> None:
+        """`loaded_late` hears the seconds spent on loading a model that had been recalled."""
         candidate = replace(plan.candidate, devices=plan.devices)
         judge = plan.judge and replace(plan.judge, devices=plan.devices)
         self.plan = replace(plan, candidate=candidate, judge=judge)
         self.for_main_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._specs = list(dict.fromkeys(filter(None, [candidate, judge])))
-        self._warn = warn
+        self._warn, self._loaded_late = warn, loaded_late
         self._endpoints: dict[ModelSpec, Backend] = {}
         self._pool: Pool | None = None
         self._pool_lock = threading.Lock()
+        self._models: dict[ModelSpec, LazyModel] = {}
+
+    def get_ready(self) -> None:
+        """All that can be done before the run is sure to need the model. No weights are loaded."""
+        spec = self.plan.candidate
+        runs_here = not (spec.served or self.plan.ray) and spec.backend == "transformers"
+        if not self._model(spec).is_known() and runs_here:
+            # These make a million objects and no garbage.
+            gc.disable()
+            import_module("glotgate.models.local.backend")
+            gc.freeze()
+            gc.enable()
 
     def load(self) -> ModelInfo:
-        """Load the candidate and the judge, and describe the candidate."""
+        """Load or recall the candidate and the judge, and describe the candidate."""
         if self.plan.ray and all(spec.served for spec in self._specs):
             self._warn("The model is behind a server, so --ray can only run BERTScore encoders.")
         # Servers first: a wrong address shows in a moment, and weights can take minutes.
-        for spec in self._specs:
-            if spec.served:
-                from glotgate.models.endpoint.backend import open_endpoint
-
-                self._endpoints[spec] = open_endpoint(spec)
-        candidate, *_ = map(self.info, self._specs)
-        return candidate
+        for spec in sorted(self._specs, key=lambda each: not each.served):
+            self.info(spec)
+        return self.info(self.plan.candidate)
 
     def info(self, spec: ModelSpec) -> ModelInfo:
-        """Loads the model, if this is its first use."""
-        info = self._endpoints[spec].info if spec.served else self._pool_for(spec).open(spec)
+        info = self._model(spec).info()
         for warning in info.warnings:
             self._warn(warning)
         return info
 
     def submit(self, spec: ModelSpec, slices: Sequence[Slice]) -> None:
+        if not slices:
+            return
+        if seconds := self._model(spec).require_loaded():
+            self._loaded_late(seconds)
         if spec.served:
             in_background(_run_in_turn, slices, self._endpoints[spec])
         else:
             self._pool_for(spec).submit(spec, slices)
+
+    def _model(self, spec: ModelSpec) -> LazyModel:
+        # What a cluster's nodes hold cannot be seen from here.
+        remembers = self.plan.cache and not self.plan.ray and not spec.endpoint
+        return self._models.setdefault(spec, LazyModel(spec, self._open, remembers=remembers))
+
+    def _open(self, spec: ModelSpec) -> ModelInfo:
+        """Loads the model, if this is its first use."""
+        if not spec.served:
+            return self._pool_for(spec).open(spec)
+        if spec not in self._endpoints:
+            from glotgate.models.endpoint.backend import open_endpoint
+
+            self._endpoints[spec] = open_endpoint(spec)
+        return self._endpoints[spec].info
 
     def _pool_for(self, first: ModelSpec) -> Pool:
         """The replicas start when a model first needs them, so a served run imports no torch."""

@@ -30,7 +30,10 @@ def run_engine() -> None:
     listener.set_inheritable(False)
 
     reporter = Reporter(controller)
-    router = Router(plan, reporter.warn)
+    router = Router(plan, reporter.warn, reporter.loaded_late)
+    router.get_ready()
+    # The word to load.
+    controller.recv()
     service = Service(router, reporter)
     in_background(reporter.keep_reporting)
     in_background(service.load)
@@ -65,6 +68,11 @@ class Reporter:
                 self._status = replace(self._status, warnings=(*self._status.warnings, warning))
                 self._report()
 
+    def loaded_late(self, seconds: float) -> None:
+        """Loading is no part of inference, though the first asks waited for it."""
+        with self._lock:
+            self._status = replace(self._status, load_seconds=self._status.load_seconds + seconds)
+
     @contextmanager
     def track(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
         """Follow one ask. Call what this yields with the number of answers so far."""
@@ -76,7 +84,8 @@ class Reporter:
         def advance(done: int) -> None:
             with self._lock:
                 self._asks[ask] = Progress(label, done, total)
-                self._status = replace(self._status, inference_seconds=time.monotonic() - first)
+                seconds = time.monotonic() - first - self._status.load_seconds
+                self._status = replace(self._status, inference_seconds=seconds)
 
         try:
             yield advance

@@ -10,6 +10,7 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
 from glotgate.errors import GlotgateError
@@ -38,6 +39,11 @@ class ModelFiles:
     def is_adapter(self) -> bool:
         return (self.folder / ADAPTER_CONFIG).is_file()
 
+    @property
+    def has_tokenizer(self) -> bool:
+        names = ("tokenizer.json", "tokenizer_config.json")
+        return any((self.folder / name).is_file() for name in names)
+
     def read_json(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.folder / name).read_bytes()))
@@ -53,6 +59,10 @@ class Checkpoint:
     @property
     def name(self) -> str:
         return f"{self.base.name} + {self.adapter.name}" if self.adapter else self.base.name
+
+    @property
+    def tokenizer_files(self) -> ModelFiles:
+        return self.adapter if self.adapter and self.adapter.has_tokenizer else self.base
 
     @property
     def size_bytes(self) -> int:
@@ -122,7 +132,7 @@ def _download(name: str, revision: str | None, weights: bool) -> ModelFiles:
 
 
 def _snapshot(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    with hub_errors_explained(name, revision):
+    with hub_errors_explained(name, revision), disable_progress_bars():
         folder = huggingface_hub.snapshot_download(
             name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
         )

@@ -5,7 +5,6 @@ from typing import Any
 
 from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint
-from glotgate.models.local.tokenizer import tokenizer_files
 from glotgate.models.local.weight_samples import rounding_of, stored_samples
 
 # They say how a file came to be saved, and play no part in what the model computes.
@@ -30,7 +29,7 @@ def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
         **rounding_of(stored_samples(base.weights, matrices_only=True)),
     }
     # transformers clears it with each call, but servers that read the file themselves obey it.
-    source = tokenizer_files(checkpoint)
+    source = checkpoint.tokenizer_files
     saved = (
         source.read_json("tokenizer.json") if (source.folder / "tokenizer.json").exists() else {}
     )

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
 
 from glotgate.models.local import architecture, suitability
-from glotgate.models.local.agreement import Trial
+from glotgate.models.local.agreement import Answers, Trial, in_order
 from glotgate.models.local.batching import free_memory, padded
 from glotgate.models.local.branched.runner import BranchedRunner
 from glotgate.models.local.failures import reason_of
 from glotgate.models.local.fallback import FallbackRunner
-from glotgate.models.local.jobs import GenerateJob, Runner, ScoreJob, UnsuitedError
+from glotgate.models.local.jobs import GenerateJob, RateJob, Runner, ScoreJob, UnsuitedError
 from glotgate.models.local.onednn import leave_onednn, suits_onednn, use_onednn
 from glotgate.models.local.packed.budget import CRAMPED
 from glotgate.models.local.packed.runner import PackedRunner
@@ -119,7 +120,10 @@ def _probe(model: Any, plain: Runner) -> Callable[[Runner, Runner], None]:
             for prompt, (_, count), draft in zip(prompts, ROWS, drafts, strict=True)
         ]
         trial = Trial([ScoreJob(prompt, choices) for prompt in prompts], writing=writing)
-        expected = trial.expected(plain)
+        rated = in_order(plain.rate([RateJob(prompt, FOLLOWING) for prompt in prompts]))
+    # Each choice is a start of the reference, so one pass gives both.
+    scores = [list(accumulate(each.logprob for each in ratings)) for ratings in rated]
+    expected = Answers(scores, list(chain(*rated)), outputs=[])
     # Not the standard deviation, since a model may give some tokens a logit of minus infinity.
     spread = float((logits[0] - logits[0].median()).abs().median())
     share, nats = FLOAT32_ROUNDING if model.dtype == torch.float32 else HALF_PRECISION_ROUNDING

@@ -17,20 +17,10 @@ def config_of(base: ModelFiles, spec: ModelSpec) -> Any:
     return transformers.AutoConfig.from_pretrained(base.folder, trust_remote_code=trust)
 
 
-def _has_tokenizer(source: ModelFiles) -> bool:
-    names = ("tokenizer.json", "tokenizer_config.json")
-    return any((source.folder / name).is_file() for name in names)
-
-
-def tokenizer_files(checkpoint: Checkpoint) -> ModelFiles:
-    adapter = checkpoint.adapter
-    return adapter if adapter and _has_tokenizer(adapter) else checkpoint.base
-
-
 def tokenizer_of(
     checkpoint: Checkpoint, config: PreTrainedConfig, spec: ModelSpec
 ) -> PreTrainedTokenizerBase:
-    source = tokenizer_files(checkpoint)
+    source = checkpoint.tokenizer_files
     missing = GlotgateError(
         f"{source.name} has no tokenizer. Save it there with `tokenizer.save_pretrained`."
     )
@@ -39,7 +29,7 @@ def tokenizer_of(
             source.folder, config=config, trust_remote_code=spec.trust_remote_code
         )
     except ValueError as error:
-        if not _has_tokenizer(source):
+        if not source.has_tokenizer:
             raise missing from error
         # The parser's own message does not say which file is damaged.
         for file in source.folder.glob("tokenizer*.json"):
