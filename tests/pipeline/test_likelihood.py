@@ -32,7 +32,7 @@ def test_a_model_that_gives_no_log_probabilities(served, server):
     assert verdicts(new, old) == ["incomplete"] * 3
     # Where the approved model gave none either, scores can approve training and no conversion.
     assert verdicts(new, new) == verdicts(old, new) == ["pass", "incomplete", "pass"]
-    assert str(glotgate.gate(new, new)).endswith("Not tested: likelihood in yor_Latn")
+    assert "Not tested: likelihood in yor_Latn;" in str(glotgate.gate(new, new)).splitlines()[-1]
 
 
 def test_plain_text_guards_a_language(served, server, new_project):

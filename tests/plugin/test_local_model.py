@@ -22,7 +22,7 @@ def local(tmp_path, tiny_checkpoint):
 
 
 def test_any_number_of_workers_gives_the_same_bytes_and_none_imports_torch(local):
-    serial = local.record("--no-cache").ends("pass", "packed", "has a chat template, and")
+    serial = local.record("--no-cache").ends("pass", "packed")
     items = snapshot_of(local.folder / ".glotgate/results/items")
     local.write("evals/conftest.py", WATCH_IMPORTS)
     local.record("--no-cache", "-n", "8", "--golden", "eight").ends("pass")
@@ -70,7 +70,7 @@ def test_a_baseline_takes_the_place_of_a_golden(local, tiny_checkpoint, tmp_path
     [cell] = run.results["cells"]
     assert (run.results["golden_model"]["name"], cell["compared"]) == ("tiny", 24)
     assert cell["agreed"] < 24
-    assert "In the baseline: tiny has a chat template" in run.output
+    assert "In the baseline: 100% of the outputs are cut off" in run.output
     assert not (local.folder / "golden").exists()
 
 

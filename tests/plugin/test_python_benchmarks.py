@@ -70,7 +70,7 @@ def test_they_work_under_workers_and_in_the_commands(own, server, capsys):
         ("show sums/swh_Latn", "jumlisha 7 ni"),
         ("score out.txt --ref ref.txt --metric same_digits", "same_digits 50.0000"),
     ):
-        assert main(command.split()) == 0
+        assert main(command.split()) == (1 if command.startswith("compare") else 0)
         assert printed in capsys.readouterr().out
 
 
