@@ -7,21 +7,25 @@ import argparse
 import math
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 GROUP = 64
 
 
-def save_rounded(source: str, bits: int, folder: str, dtype: str = "float32") -> None:
+def round_weights(model: PreTrainedModel, bits: int) -> PreTrainedModel:
     """Round to nearest, symmetrically, with one scale for each group of weights."""
-    model = AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
     largest = 2 ** (bits - 1) - 1
     for module in model.base_model.modules():
         if isinstance(module, torch.nn.Linear):
             weight = module.weight.data.float().reshape(-1, math.gcd(module.in_features, GROUP))
             scale = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / largest
             module.weight.data.copy_(((weight / scale).round() * scale).view_as(module.weight))
-    model.save_pretrained(folder)
+    return model
+
+
+def save_rounded(source: str, bits: int, folder: str, dtype: str = "float32") -> None:
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
+    round_weights(model, bits).save_pretrained(folder)
     AutoTokenizer.from_pretrained(source).save_pretrained(folder)
 
 

@@ -135,7 +135,7 @@ def test_lang_adds_languages_to_preflight():
     suite = load_project(None).suite("preflight").narrowed(["Yoruba,Hausa", "en"])
     assert {cell.id for cell in suite.cells} == {
         f"{name}/{code}"
-        for name in ("preflight_text", "preflight_chat", "long_recall")
+        for name in ("preflight_text", "preflight_chat", "long_recall", "divergence")
         for code in ("eng_Latn", "hin_Deva", "yor_Latn", "hau_Latn")
     }
 

@@ -20,7 +20,7 @@ from tests.cli.commands import glotgate
 from tests.verdict.runs import decided, quiz
 
 WORKFLOW = ".github/workflows/glotgate.yml"
-PREFLIGHT = ("preflight_text", "preflight_chat", "long_recall")
+PREFLIGHT = ("preflight_text", "preflight_chat", "long_recall", "divergence")
 
 
 def contents(folder):
@@ -144,7 +144,7 @@ def test_quick_is_a_small_part_of_release_and_init_says_how_small(tmp_path):
     assert {cell.benchmark.id for cell in quick} == {"sib200", "wmt24pp", "smolsent", *PREFLIGHT}
     release = {cell.id: cell.settings for cell in project.suite("release").cells}
     assert all(cell.settings == replace(release[cell.id], limit=100) for cell in quick)
-    assert "quick (16 cells, about 1,100 items, of which 448 need generated text)" in text
+    assert "quick (19 cells, about 1,400 items, of which 448 need generated text)" in text
 
 
 def test_quick_fails_a_model_that_loses_the_little_that_guessing_had_got(tmp_path):

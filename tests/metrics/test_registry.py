@@ -28,7 +28,7 @@ from tests.metrics.support import (
 
 COMPARING_TEXT = SIMILARITIES + DISTANCES
 UNBOUNDED = {*DISTANCES, "input_levenshtein", "input_cer", "fertility", "tokens_vs_english"}
-UNBOUNDED |= {"bits_per_byte", "log_rank", "log_loss"}
+UNBOUNDED |= {"kl", "bits_per_byte", "log_rank", "log_loss"}
 quick = settings(max_examples=20)
 
 

@@ -124,7 +124,9 @@ def test_a_conversion_needs_likelihood_and_the_goldens_own_model_does_not():
     assert gated([quiz()], [quiz()], now=FLOAT).verdict == "pass"
     assert gated([quiz()], [quiz()], flag="conversion", now=FLOAT).verdict == "incomplete"
     both = [quiz(), plain_text()]
-    assert headline(gated(both, both, now=QUANTISED)).endswith("tested: likelihood in yor_Latn")
+    outcome = gated(both, both, now=QUANTISED)
+    assert outcome.verdict == "incomplete"
+    assert headline(outcome).endswith("tested: likelihood in yor_Latn")
 
 
 @pytest.mark.parametrize(
@@ -145,13 +147,13 @@ def test_missing_likelihoods_are_missing_evidence(old, new, reason, flag):
 def test_strict_applies_to_text_and_a_rule_that_cannot_apply_is_an_error():
     noisy = plain_text()
     each = [
-        replace(one, counts={"bits_per_byte": (200 + at + (-1) ** at * 15, 60)})
+        replace(one, counts={"bits_per_byte": (200 + at + (-1) ** at * 150, 60)})
         for at, one in enumerate(noisy.responses.each)
     ]
     noisy = replace(noisy, responses=replace(noisy.responses, each=each))
     strict = "language.swh_Latn.strict = true"
-    assert gated([plain_text()], [noisy], flag="conversion").verdict == "pass"
-    assert gated([plain_text()], [noisy], strict, "conversion").verdict == "incomplete"
+    assert gated([plain_text()], [noisy], flag="training").verdict == "pass"
+    assert gated([plain_text()], [noisy], strict, "training").verdict == "incomplete"
     assert gated([plain_text()], [plain_text()], strict, "conversion").verdict == "pass"
     for rule in ("pooled_margin = 1", "max_drop = 3", "max_symptoms = { empty = 1 }"):
         outcome = gated([plain_text()], [plain_text()], f"language.swh_Latn.{rule}")

@@ -18,6 +18,7 @@ from glotgate.benchmarks.preflight_sources import (
     PreflightBenchmark,
     Texts,
     built_in_texts,
+    opening_of,
 )
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
@@ -42,8 +43,6 @@ REPLY_TOKENS, SYSTEM_ROLE = "reply_tokens", "system_role"
 CHATS = 16
 REPEAT = "Repeat each message exactly, and add nothing."
 _SPARE_TOKENS, _THINKING_TOKENS = 56, 2048
-# A sentence's opening: up to the end of a word, if one comes soon enough.
-_PHRASE = regex.compile(r"\X{12,24}?(?=\s|$)|\X{1,16}")
 
 
 class PreflightChat(PreflightBenchmark):
@@ -104,7 +103,7 @@ class PreflightChat(PreflightBenchmark):
     def _phrases(self, files: DataFiles, cell: Cell) -> list[str]:
         """Each has a full stop, since a small model would go on with an open one."""
         sentences = list(self.read(files, cell)[1].values())[: CHATS + 2]
-        openings = (_PHRASE.findall(sentence)[0] for sentence in sentences)
+        openings = map(opening_of, sentences)
         return [regex.sub(r"[\p{P}\s]*$", ".", each, count=1) for each in openings]
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import regex
+
 from glotgate.benchmarks import flores200
 from glotgate.benchmarks.sib200 import Sib200
 from glotgate.data.languages import language, published_in
@@ -25,6 +27,7 @@ FEWEST_SENTENCES = 12
 USUAL_SENTENCES = 24
 _OWN_TEXT = Dataset("text", None, "your own", "you")
 _FOLDER = Path(__file__).with_name("preflight_texts")
+_OPENING = regex.compile(r"\X{12,24}?(?=\s|$)|\X{1,16}")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ def built_in_languages() -> str:
 def has_text(code: str) -> bool:
     """Whether a language needs no file of the user's."""
     return code in built_in_texts() or code in published_in("sib200")
+
+
+def opening_of(sentence: str) -> str:
+    """Up to the end of a word, if one comes soon enough."""
+    return str(_OPENING.findall(sentence)[0])
 
 
 class PreflightBenchmark(FittedBenchmark):

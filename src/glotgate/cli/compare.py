@@ -66,8 +66,8 @@ def _void_results(arguments: argparse.Namespace) -> None:
 
 
 def _gated(new: Path | StoredRun, old: StoredRun, arguments: argparse.Namespace) -> Decision:
-    release, change, settings = arguments.release, arguments.change, arguments.settings
-    return gate(new, old, release=release, change=change, settings=settings, data=arguments.data)
+    passed_on = ("release", "change", "max_loss", "settings", "data")
+    return gate(new, old, **{name: getattr(arguments, name) for name in passed_on})
 
 
 def _several(arguments: argparse.Namespace) -> int:

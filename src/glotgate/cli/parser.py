@@ -84,7 +84,8 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add("new", type=Path, nargs="+", metavar="NEW", help="likewise; each is gated against OLD")
     add("--format", type=str.lower, choices=_FORMATS, default="table")
     add("--metric", metavar="NAME", help="to show for one NEW; default: each cell's gated metric")
-    add_options(add, "change", "release", "settings", "data", results="where the pages go")
+    add_options(add, "change", "max_loss", "release", "settings", "data")
+    add_options(add, results="where the pages go")
     add("--notify", action="append", metavar="URL", help="an Apprise URL to alert unless it passes")
 
 

@@ -114,6 +114,8 @@ class ItemRecord(TypedDict):
     sentence: NotRequired[str]
     # The reference's pieces, as "characters:bits" with spaces between.
     pieces: NotRequired[str]
+    # The approved model's own text, whose pieces those are in a `divergence` cell.
+    sampled: NotRequired[str]
     # The names of the rules that hold for it and not for every item.
     rules: NotRequired[list[str]]
     # Where it offers tools and has no answer: `key_of_calls` of its output.

@@ -147,14 +147,18 @@ def _item_of(
     elif output is not None:
         record["output_hash"] = hash_output(item.id, output)
     if response.likelihood and store_outputs:
-        record["pieces"] = _pieces(response.likelihood)
+        record["pieces"] = _pieces(response.likelihood, whole=response.sampled is not None)
+    if response.sampled is not None and store_outputs:
+        record["sampled"] = response.sampled
     return record
 
 
-def _pieces(likelihood: Likelihood) -> str:
-    """To half a bit, which is enough to show where a sentence lost."""
+def _pieces(likelihood: Likelihood, *, whole: bool) -> str:
+    """Unless kept `whole`, to half a bit, which is enough to show where a sentence lost."""
     pairs = zip(likelihood.lengths, likelihood.bits, strict=True)
-    return " ".join(f"{length}:{round(2 * bits) / 2:g}" for length, bits in pairs)
+    return " ".join(
+        f"{length}:{bits if whole else round(2 * bits) / 2:g}" for length, bits in pairs
+    )
 
 
 def _keep_rounding(
@@ -167,7 +171,7 @@ def _keep_rounding(
         coarse = _COARSE.keys() & item["counts"].keys()
         if not was or was["data"] != item["data"] or not coarse <= was["counts"].keys():
             continue
-        if all(
+        if was.get("sampled") == item.get("sampled") and all(
             abs(now - then) <= 0.6 * 10 ** -_COARSE[name]
             for name in coarse
             for now, then in zip(response.counts[name], was["counts"][name], strict=True)

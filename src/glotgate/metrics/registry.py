@@ -66,6 +66,7 @@ METRICS |= {
         Metric("inconsistent", percent, higher_is_better=False),
         Metric("unparsed_verdicts", percent, higher_is_better=False),
         Metric("bits_per_byte", ratio, higher_is_better=False, percent=False, graded=True),
+        Metric("kl", ratio, higher_is_better=False, percent=False, graded=True),
         Metric("log_rank", ratio, higher_is_better=False, percent=False, graded=True),
         Metric("log_loss", ratio, higher_is_better=False, percent=False, graded=True),
         Metric("fertility", ratio, higher_is_better=False, percent=False),

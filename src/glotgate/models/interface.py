@@ -40,6 +40,8 @@ class Prompt:
     # The tools on offer, as a JSON list in OpenAI's form; and the calls and results after `text`.
     tools: str = ""
     tool_turns: tuple[Turn, ...] = ()
+    # Whether a text that is scored after it follows at once, with no space put between.
+    continued: bool = False
 
     @property
     def has_chat_parts(self) -> bool:

@@ -45,4 +45,4 @@ def continuations(request: ChoiceRequest) -> tuple[str, ...]:
 
 def as_answer(prompt: Prompt, text: str) -> str:
     """`text` as it follows the prompt. An assistant's turn does not open with a space."""
-    return text if prompt.chat else f" {text}"
+    return text if prompt.chat or prompt.continued else f" {text}"

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import tempfile
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +12,8 @@ from typing import Any
 from glotgate.errors import GlotgateError
 from glotgate.files import find_settings
 from glotgate.golden.record_set import RecordSet
+from glotgate.golden.samples import is_own_text
+from glotgate.metrics.divergence import KL
 from glotgate.pipeline.decision import Decision, Folder, folder_of
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
@@ -28,6 +32,7 @@ _LOG = logging.getLogger("glotgate")
 _NOT_FOR_EVALUATE = {
     "release": "Give it to glotgate.gate",
     "change": "Give it to glotgate.gate",
+    "max_loss": "Give it to glotgate.gate",
     "baseline": "Evaluate it, and give that to glotgate.gate",
     "results": "Call write on the decision",
     "recording": "Call record on the evaluation",
@@ -49,7 +54,9 @@ class CellScores:
 class Evaluation:
     """A model's answers to a suite, scored and not yet compared with any other's."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, in_memory: InMemory | None = None) -> None:
+        # Weak, so that an evaluation keeps no weights in memory.
+        self._borrowed = in_memory and (weakref.ref(in_memory.model), in_memory.tokenizer)
         self._plan, self._records, self._facts = run.plan, run.records, run.facts
         self.cells = {
             id_: CellScores(id_, cell.n, dict(cell.scores), dict(cell.health))
@@ -60,11 +67,33 @@ class Evaluation:
         """Make this the golden in `folder`, which is the suite's own by default."""
         path = self._plan.own_golden if folder is None else folder_of(folder, "golden")
         facts = replace(self._facts, recording=True)
-        decision = Decision(self._records, RecordSet.open(path), self._plan.policy, facts)
+        decision = Decision(self._with_own_text(), RecordSet.open(path), self._plan.policy, facts)
         decision.record_whole(path)
         for warning in decision.warnings:
             _LOG.warning("%s", phrasing.printable(warning))
         return decision
+
+    def _with_own_text(self) -> RecordSet:
+        """Where `divergence` scored an earlier golden's text, the model now writes its own."""
+        records = {id_: each for id_ in self.cells if (each := self._records.read(id_))}
+        scored = (id_ for id_, each in records.items() if KL in each.header.signatures)
+        if not (ids := [id_ for id_ in scored if not is_own_text(records[id_])]):
+            return self._records
+        in_memory = self._borrowed and InMemory(self._borrowed[0](), self._borrowed[1])
+        if in_memory is None or in_memory.model is not None:
+            with tempfile.TemporaryDirectory(prefix="glotgate-") as empty:
+                written = (
+                    Run(replace(self._plan, golden_folder=Path(empty)), ids)
+                    .answer(in_memory)
+                    .records
+                )
+            if written.model == self._records.model:
+                records |= {id_: each for id_ in ids if (each := written.read(id_))}
+                return RecordSet.of(records.values()).declaring(self._records.declaration)
+        raise GlotgateError(
+            "The golden is unchanged. The model must write its own text for `divergence`, and has "
+            "changed or gone since it was evaluated. Evaluate it again, and record at once."
+        )
 
     def __repr__(self) -> str:
         model = self._facts.model.name if self._facts.model else ""
@@ -85,7 +114,8 @@ def evaluate(model: Any = None, *, tokenizer: Any = None, **options: Any) -> Eva
     name = model if borrowed is None else type(borrowed).__name__
     plan = Plan.of(RunOptions.of({**options, "model": name}), Path.cwd())
     plan = replace(plan, is_gated=False)
-    return Evaluation(Run(plan).answer(None if borrowed is None else InMemory(borrowed, tokenizer)))
+    in_memory = None if borrowed is None else InMemory(borrowed, tokenizer)
+    return Evaluation(Run(plan).answer(in_memory), in_memory)
 
 
 def gate(
@@ -94,6 +124,7 @@ def gate(
     *,
     release: bool = False,
     change: ChangeKind | None = None,
+    max_loss: float | None = None,
     settings: Folder | None = None,
     data: Folder | None = None,
 ) -> Decision:
@@ -103,9 +134,8 @@ def gate(
     Inspect. Stored confidential cells open only with their data: `data` is its folder, if the
     suite names none.
     """
-    options = RunOptions.of(
-        {"release": release, "change": change, "settings": settings, "data": data}
-    )
+    given = {"release": release, "change": change, "max_loss": max_loss}
+    options = RunOptions.of(given | {"settings": settings, "data": data})
     if isinstance(new, Evaluation):
         records, facts, plan = new._records, new._facts, new._plan
         policy, golden = plan.policy, plan.own_golden
@@ -127,7 +157,8 @@ def gate(
         # A golden has its own waivers. Any other run is a baseline, and takes the suite's.
         golden = golden if older.outcome else older.records.folder or golden
     old = older.records
-    policy = replace(policy.with_change(options.change), waivers=read_waivers(golden))
+    policy = policy.with_change(options.change, options.max_loss)
+    policy = replace(policy, waivers=read_waivers(golden))
     if facts.suite in TOOLS:
         facts = with_tasks_owed(facts, older, policy)
     gate_of(old, policy, facts).golden.require_one_model()

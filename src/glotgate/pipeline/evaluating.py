@@ -8,17 +8,19 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
+from glotgate.benchmarks.divergence import Divergence
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, withheld
 from glotgate.golden.record import CellRecord
 from glotgate.golden.recorder import record_of
 from glotgate.models.interface import Capability, ModelInfo, Models
+from glotgate.pipeline import divergence
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
 from glotgate.tasks.base import Cell, CellRun
 from glotgate.tasks.fitted import fitted
 from glotgate.tasks.likelihood import BITS_PER_BYTE
-from glotgate.tasks.running import evaluate
+from glotgate.tasks.running import evaluate, items_of
 from glotgate.verdict import early_look
 from glotgate.verdict.cell import Judgement
 
@@ -70,6 +72,8 @@ class Evaluator:
             for cell in cells
             if (golden := gate.golden.cells.get(cell.id))
             and not gate.policy.for_cell(golden).advisory
+            # It takes its own looks.
+            and not isinstance(cell.benchmark, Divergence)
         ]
         for cell, golden in recorded:
             items = min(early_look.items_to_look_at(gate, golden), limit or golden.n, golden.n)
@@ -101,6 +105,8 @@ class Evaluator:
             models = replace(models, judge=None)
         with nullcontext() if store_outputs else _telling_no_text():
             cell = fitted(cell, self._files, models.candidate, settings)
+            if isinstance(cell.benchmark, Divergence):
+                return self._in_looks(cell, models, old, approved)
             run = evaluate(
                 cell,
                 self._files,
@@ -111,6 +117,20 @@ class Evaluator:
                 only_likelihood=only_likelihood,
             )
             return Evaluated(record_of(run, store_outputs, old), run)
+
+    def _in_looks(
+        self, cell: Cell, models: Models, old: CellRecord | None, approved: CellRecord | None
+    ) -> Evaluated:
+        plan, store_outputs = self._plan, self._plan.suite.store_outputs(cell)
+        cell, sizes = divergence.looks(plan, cell, approved, len(items_of(cell, self._files)))
+        models = replace(models, candidate=divergence.Remembering(models.candidate))
+        ids = [item["id"] for item in approved.items] if approved else []
+        for size in sizes:
+            run = evaluate(cell, self._files, models, size, recorded=ids)
+            evaluated = Evaluated(record_of(run, store_outputs, old), run)
+            if size == sizes[-1] or not divergence.is_undecided(plan.gate.judge(*evaluated)):
+                break
+        return evaluated
 
 
 @contextmanager

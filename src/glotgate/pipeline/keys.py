@@ -10,6 +10,7 @@ from glotgate.golden.sealing import key_of
 from glotgate.pipeline.data_check import files_for
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Benchmark, Cell
+from glotgate.tasks.fitted import NOT_ASKED, not_asked
 from glotgate.tasks.running import items_of
 
 
@@ -32,6 +33,8 @@ def _as_it_ran(header: Header, suite: Suite, benchmark: Benchmark) -> Cell:
     cell = next((each for each in suite.cells if each.id == header.id), None)
     cell = cell or Cell(benchmark, benchmark.variant(header.variant), benchmark.defaults)
     ran = header.settings
+    if why := ran["options"].get(NOT_ASKED):
+        return not_asked(cell, why)
     shown = {name: value for name, value in ran["options"].items() if value != WITHHELD}
     options = {**cell.settings.options, **shown}
     settings = replace(cell.settings, chat=ran["chat"], limit=ran["limit"], options=options)

@@ -54,6 +54,14 @@ def at_least(least: int) -> Callable[[object], int]:
     return number
 
 
+def loss(value: object) -> float:
+    with suppress(ValueError):
+        # No margin tolerates more than half.
+        if 0 < (percent := float(str(value).removesuffix("%"))) <= 50:
+            return percent
+    raise ArgumentTypeError("must be a percentage above 0 and at most 50")
+
+
 def seconds(value: object) -> float:
     with suppress(ValueError):
         if 0 < float(str(value)) < float("inf"):

@@ -8,7 +8,16 @@ from typing import Any, Literal, Self, get_args
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models.spec import BackendName, ModelSpec
-from glotgate.pipeline.option_values import at_least, names, one_of, path, seconds, switch, text
+from glotgate.pipeline.option_values import (
+    at_least,
+    loss,
+    names,
+    one_of,
+    path,
+    seconds,
+    switch,
+    text,
+)
 from glotgate.verdict.outcomes import ChangeKind
 
 _MODEL = "PATH_OR_HUB_ID"
@@ -95,6 +104,9 @@ class GateOptions:
     change: ChangeKind | None = _choice(
         get_args(ChangeKind), "what was done to the model; default: inferred from the two models"
     )
+    max_loss: float | None = _option(
+        loss, "PERCENT", "the rise in bits that this conversion may cost; default: 1"
+    )
     fail_fast: bool = _switch("end the run as soon as it is certain to fail")
     results: Path | None = _option(path, "DIR", "default: under .glotgate/")
     pinned: Path | None = _option(path, "DIR", "also report the distance from an older golden")
@@ -122,6 +134,8 @@ class RunOptions(ModelOptions, ServerOptions, SuiteOptions, GateOptions):
                     values[name] = _DECLARED[name].metadata["type"](value)
             except ArgumentTypeError as error:
                 raise GlotgateError(f"The option {name} is wrong: it {error}.") from None
+        if "max_loss" in values and values.setdefault("change", "conversion") != "conversion":
+            raise GlotgateError("--max-loss is for a conversion. Drop it, or --change training.")
         return cls(**values)
 
     @classmethod

@@ -58,7 +58,7 @@ class Plan:
         cells = _matching(chosen.cells, options.cells)
         own = options.golden or project.root / "golden" / suite.name
         golden = own if options.golden or options.recording else with_records(own, suite.name)
-        policy = project.policy.for_suite(suite.name).with_change(options.change)
+        policy = project.policy.for_suite(suite.name).with_change(options.change, options.max_loss)
         return cls(
             options=options,
             project=project,

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -25,6 +25,7 @@ from glotgate.pipeline.declarations import (
     model_name,
     read,
 )
+from glotgate.pipeline.divergence import is_undecided, may_need_more_text
 from glotgate.pipeline.evaluating import Connect, Evaluated, Evaluator, cost_of
 from glotgate.pipeline.head_start import head_start, waiting_engine
 from glotgate.pipeline.keys import with_keys
@@ -124,7 +125,7 @@ class Run:
         if say:
             say(self.data.size)
         if baseline_options := self._baseline_to_run:
-            self._record_baseline(baseline_options, baseline)
+            self._record_baseline(baseline_options, baseline, self.data.items)
 
     @contextmanager
     def loaded(
@@ -138,21 +139,22 @@ class Run:
         if self._refused:
             yield
             return
-        plan, started = self.plan, time.monotonic()
+        plan = self.plan
         wanted = engine_plan(plan.options, plan.suite, self.cells)
         if self._declared is None:
             [self._declared] = self._read(wanted.candidate, in_memory, None)
         with ExitStack() as stack:
+            load = partial(self._start_engine, stack, wanted, address, progress)
             if in_memory:
-                models = stack.enter_context(engine.in_process(*in_memory[:2], wanted))
-                self._connect = models.connect
-                self.warnings += models.judge.info.warnings if models.judge else ()
-                stack.callback(self._note_times, started, time.monotonic())
-                self.check_model(models.candidate.info)
-            else:
-                self._start_engine(stack, wanted, address, progress)
+                load = partial(self._borrow, stack, wanted, in_memory)
+            load()
             if isinstance(self._declared, GlotgateError):
                 raise GlotgateError(f"What the model declares cannot be read. {self._declared}")
+            if (baseline := self._baseline) and (undecided := self._short_of_text()):
+                # The two models need not fit in memory together.
+                stack.close()
+                self._record_baseline(replace(baseline, recording=True), None, undecided)
+                load()
             if plan.options.fail_fast:
                 self._look_early()
             yield
@@ -266,15 +268,21 @@ class Run:
 
     @property
     def _baseline_to_run(self) -> RunOptions | None:
-        if not (name := self.plan.options.baseline) or self.plan.golden_folder.exists():
+        return None if self.plan.golden_folder.exists() else self._baseline
+
+    @property
+    def _baseline(self) -> RunOptions | None:
+        if not (name := self.plan.options.baseline):
             return None
         # A server may answer to any name, so a served baseline could be the candidate itself.
         options = replace(self.plan.options, revision=None, adapter=None, endpoint=None)
         options = replace(options, model_identity=None, baseline=None, fail_fast=False)
         return replace(options.for_model(name), release=False)
 
-    def _record_baseline(self, options: RunOptions, declared: Reading | None) -> None:
-        run = Run(replace(self.plan, options=options), self.data.items)
+    def _record_baseline(
+        self, options: RunOptions, declared: Reading | None, cells: Collection[str]
+    ) -> None:
+        run = Run(replace(self.plan, options=options), cells)
         run._declared = declared
         try:
             run.answer(progress=STDERR)
@@ -283,6 +291,26 @@ class Run:
                 f"The baseline {options.model} could not be run. {error}"
             ) from error
         self.warnings += [f"In the baseline: {each}" for each in run.stand_in_for_golden()]
+
+    def _short_of_text(self) -> list[str]:
+        """The cells that a baseline's first texts leave undecided."""
+        assert self.model
+        plan, evaluator, found = self.plan, Evaluator(self.plan), []
+        for cell in self.cells:
+            if may_need_more_text(plan, cell, _summary_of(self.model)):
+                # A cell that cannot run says so in its own test.
+                with suppress(GlotgateError), self._models(cell.id, False) as models:
+                    if is_undecided(plan.gate.judge(*evaluator.evaluate(cell, models))):
+                        found.append(cell.id)
+        return found
+
+    def _borrow(self, stack: ExitStack, wanted: engine.EnginePlan, in_memory: InMemory) -> None:
+        started = time.monotonic()
+        models = stack.enter_context(engine.in_process(*in_memory[:2], wanted))
+        self._connect = models.connect
+        self.warnings += models.judge.info.warnings if models.judge else ()
+        stack.callback(self._note_times, started, time.monotonic())
+        self.check_model(models.candidate.info)
 
     def _start_engine(
         self,
@@ -299,10 +327,11 @@ class Run:
         stack.callback(process.close)
         process.load()
         self._connect = partial(engine.connect, process.address)
-        self.check_model(process.wait_until_ready())
+        model = process.wait_until_ready()
+        self.check_model(model)
         if progress:
             time_left = TimeLeft(self.cells, self.data.items, self.has_ended)
-            printer = ProgressPrinter(process, time_left, progress)
+            printer = ProgressPrinter(process, time_left, progress, model.name)
             printer.start()
             stack.callback(printer.stop)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glotgate.metrics.symptom_names import DEFECTS
-from glotgate.report import phrasing
+from glotgate.report import loss, phrasing
 from glotgate.verdict.cell import RECORD_AGAIN
 from glotgate.verdict.outcomes import Check, RunOutcome
 
@@ -22,6 +22,8 @@ _REPAIR = (
     "Convert again with more bits, or calibrate on text in the languages that fell. `glotgate "
     "explain --model NEW --baseline OLD --recipe FILE` finds the tensors that need the bits."
 )
+_MORE_ITEMS = "Give the cells that could not be decided more items."
+_MORE_TEXT = "For more text, give `divergence` a larger `options.texts` in the suite."
 # Where to look, by the symptoms and metrics that point there.
 _LEADS = {
     ("ends_turn", "runs_on", "control_tokens"): "Check the model's end tokens and its chat "
@@ -89,8 +91,20 @@ def remedies(outcome: RunOutcome) -> list[Step]:
         steps.append(
             Step("Mend the model, or change the limit in glotgate.toml. It holds in recording too.")
         )
-    if len(failed) < len(blocking):
-        steps.append(Step("Give the cells that could not be decided more items."))
+    whole = {cell.id for cell in outcome.cells if cell.n == cell.total_items}
+    more = (
+        _MORE_TEXT if check.base and check.subject in whole else _MORE_ITEMS
+        for check in blocking
+        if check.verdict != "fail"
+    )
+    steps += map(Step, dict.fromkeys(more))
+    if accepted := loss.loss_to_accept(outcome):
+        steps.append(
+            Step(
+                f"If this loss is a fair price, accept it with `--max-loss {accepted:g}`. "
+                "Scores, symptoms and preflight still block."
+            )
+        )
     if any(cell.mismatches for cell in outcome.cells) and not outcome.recording:
         steps.append(Step(MATCH_OR_RECORD))
     return steps
@@ -122,7 +136,8 @@ def _waiving(outcome: RunOutcome, worse: Sequence[Check], accept: str) -> Iterat
 
 
 def _collapsed(check: Check) -> bool:
-    lost = -phrasing.gain(check) / max(check.old or 0.0, check.new, 1e-9)
+    whole = check.base + check.drop if check.base else max(check.old or 0.0, check.new, 1e-9)
+    lost = -phrasing.gain(check) / whole
     return check.kind in ("cell", "likelihood", "max_drop") and lost >= _COLLAPSE
 
 

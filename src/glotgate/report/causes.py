@@ -86,7 +86,7 @@ def _rank(found: _Found) -> tuple[bool, int, float, int]:
     kind = "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"
     kind = "symptom" if phrasing.is_symptom(check) else kind
     kind = check.metric if check.metric in _MOST_TELLING_FIRST else kind
-    size = check.drop / check.old if kind == "likelihood" and check.old else check.drop
+    size = check.drop / (phrasing.share_base(check) or 1.0)
     place = [*_SYMPTOMS].index(check.metric) if check.metric in _SYMPTOMS else 0
     return found.cell is None, _MOST_TELLING_FIRST.index(kind), -size, place
 
@@ -112,7 +112,13 @@ def _what_changed(check: Check, cell: CellOutcome | None) -> str:
     if check.kind == "floor":
         limit = "below its floor" if check.higher_is_better else "above its ceiling"
         return f"{check.metric} is {phrasing.score(new)}, {limit} of {check.bound:g}"
-    if check.status == "unproven":
+    if check.metric == "kl" and check.base:
+        return (
+            f"the model has moved from the approved one: it needs "
+            f"{phrasing.percent(100 * new / check.base)} more bits for that model's text, a KL "
+            f"divergence of {phrasing.small(new)} nats a token"
+        )
+    if check.status == "unproven" and not check.base:
         return f"{check.metric} went from {phrasing.score(old)} to {phrasing.score(new)}"
     if check.metric in _TELLING:
         return _TELLING[check.metric].format(old=old, new=new)

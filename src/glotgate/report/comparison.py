@@ -116,7 +116,7 @@ def changes_table(changes: Iterable[CellChange]) -> Table:
             _metric(change.metric),
             f"{change.n:,}",
             *_scores(change),
-            " to ".join(map(phrasing.signed, change.interval or ())),
+            " to ".join(phrasing.signed(end, change.metric) for end in change.interval or ()),
         ]
         for change in changes
     ]
@@ -129,4 +129,5 @@ def _metric(name: str) -> str:
 
 
 def _scores(scores: CellChange | Average) -> list[str]:
-    return [phrasing.score(scores.old), phrasing.score(scores.new), phrasing.signed(scores.change)]
+    old, new = (phrasing.figure(scores.metric, each) for each in (scores.old, scores.new))
+    return [old, new, phrasing.signed(scores.change, scores.metric)]

@@ -115,7 +115,8 @@ def _scores_of(outcome: RunOutcome) -> PastRun:
     scores = {
         _key(cell): score
         for cell in outcome.cells
-        if (score := phrasing.new_score(cell)) is not None
+        # A divergence is a distance from the golden of its day, so it has no trend.
+        if (score := phrasing.new_score(cell)) is not None and cell.tokens is None
     }
     name = outcome.model.name if outcome.model else ""
     return PastRun(outcome.started, name, outcome.verdict, scores)

@@ -1,5 +1,6 @@
 """The words and figures that every form of a report shares."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ WIDE_INTERVAL = (
 )
 # How messages mark a command or a key.
 CODE = re.compile(r"`([^`\n]+)`")
-LIKELIHOODS = ("bits_per_byte", "log_rank")
+LIKELIHOODS = ("kl", "bits_per_byte", "log_rank")
 
 
 def printable(text: str) -> str:
@@ -39,7 +40,23 @@ def score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
-def signed(value: float | None) -> str:
+def small(value: float) -> str:
+    """To three figures, for a divergence, which may be a thousandth."""
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{round(value, 5) + 0.0:.{min(max(decimals, 0), 5)}f}"
+
+
+def percent(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.{2 if abs(value) < 1 else 1}f}%"
+
+
+def figure(metric: str | None, value: float | None) -> str:
+    return small(value) if metric == "kl" and value is not None else score(value)
+
+
+def signed(value: float | None, metric: str | None = None) -> str:
+    if metric == "kl" and value:
+        return f"{'+' * (value > 0)}{small(value)}"
     return "" if value is None else f"{value:+.2f}" if round(value, 2) else "0.00"
 
 
@@ -51,16 +68,20 @@ def p_value(check: Check) -> str:
     return "" if check.p is None else f"{check.p:.2g}"
 
 
+def share_base(check: Check) -> float | None:
+    """The golden's own bits, in percent of which a check of likelihood is given."""
+    return check.base or (check.old if check.metric == "bits_per_byte" else None)
+
+
 def percent_change(check: Check | None) -> str:
+    base = check and (check.base or check.old)
     return (
-        f"{100 * check.change / check.old:+.1f}%"
-        if check and check.old and check.change is not None
-        else ""
+        f"{100 * check.change / base:+.1f}%" if check and base and check.change is not None else ""
     )
 
 
 def detectable(check: Check | None) -> str:
-    return "" if check is None else score(check.detectable) or "none"
+    return "" if check is None else figure(check.metric, check.detectable) or "none"
 
 
 def language_name(code: str) -> str:
@@ -80,6 +101,8 @@ def status(subject: Check | CellOutcome) -> str:
         return "waived"
     if doubts := [check.verdict for check in checks if check.advisory]:
         return f"{worst(doubts)} (advisory)"
+    if checks and checks[0].base and checks[0].bound is None:
+        return "pass (only shown)"
     return "pass (underpowered)" if checks and checks[0].underpowered else "pass"
 
 
@@ -108,7 +131,7 @@ def main_check(cell: CellOutcome) -> Check | None:
 
 def likelihood_check(cell: CellOutcome) -> Check | None:
     paired = (check for check in cell.checks if check.kind in ("cell", "likelihood"))
-    return next((check for check in paired if check.metric == "bits_per_byte"), None)
+    return next((check for check in paired if check.metric in ("kl", "bits_per_byte")), None)
 
 
 def scored_metric(cell: CellOutcome) -> str:
@@ -154,14 +177,16 @@ def describe(check: Check) -> str:
     if check.kind == "floor":
         limit = "a floor" if check.higher_is_better else "a ceiling"
         limit = "a max_symptoms" if is_symptom(check) else limit
-        return f"{name} {score(check.new)}, against {limit} of {score(check.bound)}"
+        return f"{name} {figure(name, check.new)}, against {limit} of {figure(name, check.bound)}"
     said = f"{name} {score(check.old)} -> {score(check.new)} ({signed(check.change)})"
     if check.metric == "bits_per_byte":
         said = f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"
+    if check.metric == "kl":
+        said = f"{name} {small(check.new)} nats a token ({percent_change(check)} in bits)"
     if not check.higher_is_better and not is_symptom(check):
         said += ", lower is better"
-    if check.p is None:
-        said += f", against a hard limit of {score(check.bound)} on the {_worsening(check)}"
+    if check.p is None and check.bound is not None:
+        said += f", against a hard limit of {figure(name, check.bound)} on the {_worsening(check)}"
     return said
 
 
@@ -170,6 +195,8 @@ def doubt(check: Check) -> str:
     if check.items_needed is not None:
         items = count(check.items_needed, "item")
         return f", a large {_worsening(check)} that is not proved: about {items} would settle it"
+    if check.base and check.status == "unproven":
+        return ", and the run has no more text to show whether that is within the margin"
     strict = ", but the strict policy needs a drop beyond the margin ruled out: add items"
     return strict if check.status == "unproven" else ""
 
@@ -205,11 +232,12 @@ def findings(outcome: RunOutcome) -> list[str]:
 
 def evidence(check: Check) -> list[str]:
     """How sure a paired check is."""
-    # A likelihood's change is given in percent of the golden's, so its other figures are too.
-    whole = check.old if check.metric == "bits_per_byte" else None
+    whole = share_base(check)
     facts = []
     if check.interval:
         ends = [f"{100 * end / whole:+.1f}%" if whole else signed(end) for end in check.interval]
+        if check.base:
+            ends = [percent(100 * end / check.base) for end in check.interval]
         facts.append(f"95% interval {' to '.join(ends)}")
     if check.p is not None:
         threshold = "" if check.alpha is None else f" (threshold {check.alpha:.2g})"
@@ -217,10 +245,9 @@ def evidence(check: Check) -> list[str]:
         if check.bound is not None:
             margin = f"{100 * check.bound / whole:.3g}%" if whole else score(check.bound)
             facts.append(f"margin {margin}")
-        if whole and check.detectable is not None:
-            facts.append(f"smallest detectable drop {check.detectable / whole:.1%}")
-        elif check.kind != "health":
-            facts.append(f"smallest detectable drop {detectable(check)}")
+        if check.kind != "health" and not check.base:
+            share = f"{check.detectable / whole:.1%}" if whole and check.detectable else None
+            facts.append(f"smallest detectable drop {share or detectable(check)}")
     if check.lost is not None:
         facts.append(f"{count(check.lost, 'item')} lost, {check.gained or 0:,} gained")
     return facts
@@ -242,15 +269,16 @@ def not_tested(outcome: RunOutcome) -> str:
 
 
 def meaning(outcome: RunOutcome) -> str:
+    partial = ", and the run is partial" if outcome.partial and outcome.cells else ""
     if outcome.verdict == "incomplete":
-        return "the evidence is missing or undecided, so nothing is approved"
+        return f"the evidence is missing or undecided, so nothing is approved{partial}"
     if outcome.verdict == "fail":
         declared = {each.status for each in outcome.differences}
         if "broken" in declared:
             return "the model's files are broken"
         if "fail" in declared:
             return "the model is not set up as the approved one was"
-        return "the model is worse than the golden or the policy allows"
+        return f"the model is worse than the golden or the policy allows{partial}"
     checks = all_checks(outcome)
     if outcome.recording:
         worse = [check.subject for check in checks if check.accepted and check.verdict == "fail"]
@@ -263,6 +291,7 @@ def meaning(outcome: RunOutcome) -> str:
     doubts = [f"a drop is waived in {count(waived, 'cell')}"] if waived else []
     doubts += [f"{count(advisory, 'advisory check')} did not pass"] if advisory else []
     found = "no blocking check failed" if doubts else "no regression was found"
+    found += f" beyond the accepted loss of {outcome.max_loss:g}%" if outcome.max_loss else ""
     found += " in this partial run, which does not cover the suite" if outcome.partial else ""
     return found + (f", but {' and '.join(doubts)}" if doubts else "")
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from glotgate.models.engine import EngineProcess
 from glotgate.models.engine.messages import Progress
+from glotgate.report.phrasing import printable
 from glotgate.tasks.base import Cell
 
 SECONDS_BETWEEN_LINES = 15.0
@@ -62,9 +63,12 @@ def _duration(seconds: float) -> str:
 class ProgressPrinter(threading.Thread):
     """Whole lines at intervals, which read alike in a terminal and in a CI log."""
 
-    def __init__(self, engine: EngineProcess, time_left: TimeLeft, descriptor: int = 1) -> None:
+    def __init__(
+        self, engine: EngineProcess, time_left: TimeLeft, descriptor: int, model: str
+    ) -> None:
         super().__init__(daemon=True)
         self._engine, self._time_left = engine, time_left
+        self._model = printable(model)
         self._done = threading.Event()
         # pytest redirects the standard output while a test runs; this copy stays on the terminal.
         self._terminal = os.fdopen(
@@ -81,7 +85,8 @@ class ProgressPrinter(threading.Thread):
                     running = [ask for ask in asks if ask.done] or asks[:1]
                     cells = ", ".join(f"{ask.label} {ask.done}/{ask.total}" for ask in running)
                     overall = self._time_left.describe(time.monotonic(), asks)
-                    self._terminal.write(f"\n[{minutes}:{seconds:02}, {overall}] {cells} ")
+                    clock = f"[{minutes}:{seconds:02}, {overall}]"
+                    self._terminal.write(f"\n{clock} {self._model}: {cells} ")
                     self._terminal.flush()
                     ending = "\n"
             self._terminal.write(ending)

@@ -73,7 +73,7 @@ def finish(folder: Path, outcome: RunOutcome, drift: Drift, commands: Commands |
 
 def _item(item: Item, response: Response) -> dict[str, Any]:
     line: dict[str, Any] = {"id": item.id, "prompt": response.prompt}
-    line["reference"] = item.references[0] if item.references else ""
+    line["reference"] = item.references[0] if item.references else response.sampled or ""
     if len(item.references) > 1:
         line["references"] = item.references
     if response.logprobs:

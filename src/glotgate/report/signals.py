@@ -25,6 +25,8 @@ class Signal:
         """How many times its margin it is worse by. A broken floor has no such size."""
         if self.check.kind == "floor":
             return FULL_BAR * (self.check.verdict == "fail")
+        if self.check.bound is None:
+            return 0.0
         unit = self.check.bound or (self.check.old or 0.0) / 100 or 1.0
         return max(0.0, -phrasing.gain(self.check) / unit)
 
@@ -40,7 +42,7 @@ class Signal:
     @property
     def figure(self) -> str:
         check = self.check
-        if check.metric == "bits_per_byte":
+        if phrasing.share_base(check):
             return phrasing.percent_change(check)
         return phrasing.score(check.new) if check.kind == "floor" else phrasing.signed(check.change)
 

@@ -2,7 +2,7 @@
 
 import os
 
-from glotgate.report import advice, causes, page, phrasing, tables
+from glotgate.report import advice, causes, loss, page, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.alerts import ci_link
 from glotgate.report.folder import MARK
@@ -18,6 +18,7 @@ MOST_BENCHMARKS = 40
 
 def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
     sections = {
+        "Loss by language": _losses(outcome),
         "Waivers": _bullets(phrasing.waivers(outcome)),
         "Checks that did not pass": _bullets(phrasing.findings(outcome)),
         "What to do next": _steps(advice.next_steps(outcome, commands)),
@@ -51,6 +52,12 @@ def _opening(outcome: RunOutcome) -> list[str]:
         [" ".join(map(markdown, [*facts, *phrasing.how_gated(outcome)]))],
     ]
     return lines + [line for each in paragraphs if each for line in ["", *each]]
+
+
+def _losses(outcome: RunOutcome) -> list[str]:
+    losses = [*loss.by_language(outcome).values()]
+    notes = [line for text in loss.notes(outcome) for line in ("", markdown(text))]
+    return [*_table(loss.table(losses), MOST_ROWS), *notes] if losses else []
 
 
 def _steps(steps: list[advice.Step]) -> list[str]:

@@ -12,7 +12,7 @@ from glotgate.report import phrasing
 from glotgate.verdict.outcomes import CellOutcome, Check
 
 MARKDOWN_WIDTH = 600
-_FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+|%)?( to [-+]?[\d.]+)?|none|")
+_FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+|%)?( to [-+]?[\d.]+%?)?|none|")
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ def of_cells(cells: Iterable[CellOutcome]) -> Table:
             cell.id,
             f"{cell.n:,}" if phrasing.scored_metric(cell) else "",
             phrasing.scored_metric(cell),
-            phrasing.score(phrasing.old_score(cell)),
-            phrasing.score(phrasing.new_score(cell)),
-            phrasing.signed(phrasing.change(cell)),
+            phrasing.figure(cell.primary, phrasing.old_score(cell)),
+            phrasing.figure(cell.primary, phrasing.new_score(cell)),
+            phrasing.signed(phrasing.change(cell), cell.primary),
             phrasing.detectable(phrasing.main_check(cell)),
             phrasing.percent_change(phrasing.likelihood_check(cell)),
             phrasing.status(cell),
@@ -108,9 +108,11 @@ def of_metrics(cells: Iterable[CellOutcome]) -> Table:
             cell.id,
             f"{cell.n:,}",
             f"{name} (gated)" if name == cell.primary else name,
-            phrasing.score(cell.old_metrics.get(name)),
-            phrasing.score(score),
-            phrasing.signed(score - cell.old_metrics[name] if name in cell.old_metrics else None),
+            phrasing.figure(name, cell.old_metrics.get(name)),
+            phrasing.figure(name, score),
+            phrasing.signed(score - cell.old_metrics[name], name)
+            if name in cell.old_metrics
+            else "",
         ]
         for cell in cells
         for name, score in cell.metrics.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from glotgate.report import advice, causes, phrasing, tables
+from glotgate.report import advice, causes, loss, phrasing, tables
 from glotgate.report.advice import Commands
 from glotgate.report.text_diff import excerpt, worst_pieces
 from glotgate.verdict.outcomes import (
@@ -43,6 +43,7 @@ def closing_lines(
     """The cause first and the verdict last, with the evidence between."""
     sections = [
         _causes(outcome),
+        _losses(outcome),
         *map(_evidence, _to_explain(outcome)),
         _scores(outcome.cells),
         _pooled(outcome.checks),
@@ -58,6 +59,13 @@ def _causes(outcome: RunOutcome) -> list[str]:
     said = causes.of(outcome)
     labelled = [f"{'Also' if at else 'Cause'}: {text}" for at, text in enumerate(said)]
     return _first(labelled, MOST_CAUSES, "cause")
+
+
+def _losses(outcome: RunOutcome) -> list[str]:
+    losses = [*loss.by_language(outcome).values()]
+    rest = len(losses) - WORST_ROWS
+    more = [f"... and {phrasing.count(rest, 'more language')}"] if rest > 0 else []
+    return [*loss.table(losses[:WORST_ROWS]).as_text(), *more, *loss.notes(outcome)]
 
 
 def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:

@@ -25,6 +25,8 @@ class Figures:
     detectable: float | None = None
     lost: int | None = None
     gained: int | None = None
+    # The approved model's own nats a token, or bits per byte, where the margin is a share of them.
+    base: float | None = None
 
     @property
     def drop(self) -> float:

@@ -26,6 +26,7 @@ _ITEMS = {
     "darija_translation/madar": 4_000 // 2,
     "darija_translation/seed": 1_238 // 2,
     "darija_transliteration": 2_000 // 2,
+    "divergence": 96,
     "fertility": 1_012,
     "flores200": 1_012,
     "flores_in": 1_012,

@@ -148,8 +148,10 @@ class Response:
     shots_dropped: int = 0
     cached: bool = False
     cut_off_thinking: bool = False
-    # Of the item's reference.
+    # Of the item's reference, or of `sampled`.
     likelihood: Likelihood | None = None
+    # The approved model's own text, where that is scored in place of a reference.
+    sampled: str | None = None
 
 
 @dataclass(frozen=True)

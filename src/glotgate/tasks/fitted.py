@@ -57,7 +57,7 @@ def fitted(cell: Cell, files: DataFiles, model: Model, golden: Mapping[str, Any]
     if not isinstance(benchmark, FittedBenchmark):
         return cell
     if golden and (why := golden["options"].get(NOT_ASKED)):
-        return _not_asked(cell, why)
+        return not_asked(cell, why)
 
     def fit(own: DataFiles) -> Cell:
         benchmark.require(model.info, approved=golden is None)
@@ -69,7 +69,7 @@ def fitted(cell: Cell, files: DataFiles, model: Model, golden: Mapping[str, Any]
         return files.for_cell(cell.id, benchmark.dataset, fit)
     except UnaskableError as lack:
         if golden is None:
-            return _not_asked(cell, str(lack))
+            return not_asked(cell, str(lack))
         raise GlotgateError(
             f"{model.info.name} {lack}, unlike the approved model, so {cell.id} cannot be compared."
         ) from None
@@ -110,6 +110,6 @@ class _NotAsked(Benchmark):
         return Responses([Response("", {NOT_ASKED: (1, 1)})], {NOT_ASKED: NOT_ASKED})
 
 
-def _not_asked(cell: Cell, why: str) -> Cell:
+def not_asked(cell: Cell, why: str) -> Cell:
     settings = Settings(options={NOT_ASKED: why})
     return replace(cell, benchmark=_NotAsked(cell.benchmark, why), settings=settings)

@@ -62,7 +62,8 @@ def with_likelihood_counts(
     names = LIKELIHOOD_METRICS if ranked else (BITS_PER_BYTE,)
 
     def counted(item: Item, response: Response) -> Response:
-        counts = {name: _count(name, item, response.likelihood) for name in names}
+        text = response.sampled or scored_text(item)
+        counts = {name: _count(name, text, response.likelihood) for name in names}
         return replace(response, counts={**response.counts, **counts})
 
     pairs = zip(questions, responses.each, strict=True)
@@ -82,9 +83,9 @@ def require_finite(cell: Cell, logprobs: Iterable[float]) -> None:
         )
 
 
-def _count(metric: str, item: Item, likelihood: Likelihood | None) -> Counts:
+def _count(metric: str, text: str, likelihood: Likelihood | None) -> Counts:
     """An item that could not be scored has no bytes."""
     if likelihood is None:
         return 0, 0
     bits = math.fsum(likelihood.bits) if metric == BITS_PER_BYTE else likelihood.log_rank or 0.0
-    return bits, len(scored_text(item).encode(errors="replace"))
+    return bits, len(text.encode(errors="replace"))

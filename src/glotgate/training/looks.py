@@ -34,7 +34,7 @@ class TrainingGate:
         self._plan = replace(
             plan,
             golden_folder=options.golden or folder / start,
-            policy=plan.policy.with_change(options.change or "training"),
+            policy=plan.policy.with_change(options.change or "training", options.max_loss),
         )
 
     def begin(self, model: InMemory, share: float, step: int) -> None:

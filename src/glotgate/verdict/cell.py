@@ -9,13 +9,16 @@ from glotgate.golden.record import CellRecord, Header, share_of_commonest
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.relating import related
 from glotgate.golden.rescoring import rescored, shared_symptoms
+from glotgate.golden.samples import is_own_text
 from glotgate.golden.update import shrinkage
+from glotgate.metrics.divergence import KL
 from glotgate.metrics.signatures import canonical
 from glotgate.metrics.symptom_names import JUDGED_WORSE
+from glotgate.stats.looks import sizes_of_looks
 from glotgate.tasks.base import CellRun
 from glotgate.tasks.foreign import irreducible
 from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
-from glotgate.verdict import score_checks, symptom_checks, weak_golden
+from glotgate.verdict import divergence, score_checks, symptom_checks, weak_golden
 from glotgate.verdict.change import change_between
 from glotgate.verdict.description import beside_golden, described, with_losses
 from glotgate.verdict.findings import Finding
@@ -71,7 +74,8 @@ class Gate:
         compared = _Comparison(rules, self.thresholds, described(new, rules.metric.name, run))
         if old is None:
             compared.gaps.append(NO_GOLDEN)
-        else:
+        # In a recording each model writes its own text, so there is no divergence to compare.
+        elif not (self.recording and cell.primary == KL):
             change = change_between(old.header.model, cell.model, self.policy).kind
             if new.key and self.golden.folder and not (old.sealed or old.key):
                 compared.warnings.append(LEAKS)
@@ -149,6 +153,9 @@ class _Comparison:
             self._roughly(old, new, pairing, change)
         if pairing.mismatches:
             return
+        if new.header.primary == KL:
+            self._divergence(old, new, pairing, change)
+            return
         if lacking := new.header.n - len(pairing.new):
             self.gaps.append(f"The golden lacks {lacking} of this run's {new.header.n} items.")
         scored = self._scored(pairing, metric.name)
@@ -182,6 +189,46 @@ class _Comparison:
         """A judge's verdicts share the score's false alarms."""
         others = len(self.rules.also_gated) + (JUDGED_WORSE in new.header.health)
         return self.thresholds.score / (1 + others)
+
+    def _divergence(
+        self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind
+    ) -> None:
+        pairs = zip(pairing.old, pairing.new, strict=True)
+        if not is_own_text(old) or any(was["sampled"] != now["sampled"] for was, now in pairs):
+            self._without_divergence(
+                "The new run did not score the old model's own text. Run it with that model as "
+                "its --baseline, or against that model's golden."
+            )
+            return
+        measured = divergence.measure(pairing, self.rules, change, self.thresholds.score)
+        if measured is None:
+            self._without_divergence("The approved model wrote too little text.")
+            return
+        loss = measured.findings[0]
+        self.findings += measured.findings
+        self.warnings += measured.warnings
+        self.guards = change == "conversion"
+        outcome = beside_golden(self.outcome, old, new, pairing)
+        scores = {name: score for name, score in outcome.metrics.items() if name != KL}
+        self.outcome = replace(
+            outcome,
+            primary=loss.metric,
+            metrics={loss.metric: loss.figures.new} | scores,
+            tokens=measured.tokens,
+        )
+        if loss.found != "unproven":
+            self._needs_no_more_text()
+
+    def _without_divergence(self, why: str) -> None:
+        """The language's other likelihoods must then prove a conversion's loss small."""
+        self.warnings.append(f"Divergence was not measured. {why}")
+        self.outcome = replace(self.outcome, metrics={})
+        self._needs_no_more_text()
+
+    def _needs_no_more_text(self) -> None:
+        """Stopping at a look leaves no part of the suite out."""
+        if self.outcome.n >= sizes_of_looks(self.outcome.total_items)[0]:
+            self.outcome = replace(self.outcome, total_items=self.outcome.n)
 
     def _roughly(
         self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind

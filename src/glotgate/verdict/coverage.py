@@ -1,10 +1,12 @@
 """Whether a run could have refused a model that had lost a language, and what it did not test."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from glotgate.errors import some
 from glotgate.golden.record_set import RecordSet
+from glotgate.metrics.divergence import KL
 from glotgate.metrics.refusals import ENGLISH_ONLY
 from glotgate.metrics.symptom_names import REFUSED
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
@@ -31,11 +33,8 @@ def gaps(
         yield "Every cell is advisory, so no model could have failed."
     elif languages := _unguarded(judgements, pooled, gate):
         yield f"No check could have failed in {some(languages, 8)}. {_REMEDY}"
-    elif change.needs_likelihood and not any(_tests_likelihood(cell, gate) for cell in cells):
-        yield (
-            "Scores alone are too coarse to approve a conversion, and no cell's likelihood could "
-            "be checked. Add the `text` benchmark, on a back end that gives log-probabilities."
-        )
+    elif change.needs_likelihood:
+        yield from _unproved(cells, gate)
 
 
 def gaps_once_recorded(new: RecordSet, policy: Policy) -> Iterator[str]:
@@ -94,8 +93,50 @@ def _advisory_languages(cells: Sequence[CellOutcome], gate: Gate) -> list[str]:
     return sorted({each.language for each in headers if not each.advisory} - blocking)
 
 
+def _unproved(cells: Sequence[CellOutcome], gate: Gate) -> Iterator[str]:
+    """Each language goes by its sharpest check. To take the best of several would flatter it."""
+    by_language: dict[str, list[Check]] = defaultdict(list)
+    for cell in cells:
+        if not _is_advisory(cell, gate):
+            by_language[cell.language] += _likelihood_checks(cell)
+    if untried := sorted(language for language, checks in by_language.items() if not checks):
+        yield (
+            "Scores alone are too coarse to approve a conversion, and no likelihood could be "
+            f"checked in {some(untried, 8)}. Add the `divergence` benchmark there and record it, "
+            "on a back end that gives log-probabilities."
+        )
+    if undecided := sorted(
+        language
+        for language, checks in by_language.items()
+        if checks
+        and not any(check.waived for check in checks)
+        and not sharpest(checks).is_proved_within_margin
+    ):
+        yield (
+            f"A loss beyond the margin is not ruled out in {some(undecided, 8)}, and the run has "
+            "no more text. Add the `divergence` benchmark there and record it, or accept a larger "
+            "loss with --max-loss."
+        )
+
+
+def sharpest(checks: Sequence[Check]) -> Check:
+    """Of some checks of likelihood: a divergence cell's, or the one with the narrowest interval."""
+
+    def order(check: Check) -> tuple[bool, float]:
+        low, high = check.interval or (0.0, math.inf)
+        return check.base is None, (high - low) / (check.base or check.old or 1.0)
+
+    return min(checks, key=order)
+
+
+def _likelihood_checks(cell: CellOutcome) -> list[Check]:
+    checks = (check for check in cell.checks if check.metric in (KL, *LIKELIHOOD_METRICS))
+    return [check for check in checks if check.p is not None and check.status != "underpowered"]
+
+
 def _tests_likelihood(cell: CellOutcome, gate: Gate) -> bool:
-    checks = (check for check in cell.checks if check.metric in LIKELIHOOD_METRICS)
-    return any(check.p is not None and check.status != "underpowered" for check in checks) and (
-        not gate.policy.for_cell(gate.golden.cells[cell.id]).advisory
-    )
+    return bool(_likelihood_checks(cell)) and not _is_advisory(cell, gate)
+
+
+def _is_advisory(cell: CellOutcome, gate: Gate) -> bool:
+    return gate.policy.for_cell(gate.golden.cells[cell.id]).advisory

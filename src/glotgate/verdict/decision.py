@@ -125,6 +125,7 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
         change=change.kind if change else None,
         change_source=change.source if change else "inferred",
         change_reason=change.reason if change else None,
+        max_loss=policy.max_loss if change else None,
         started=facts.started,
         model=model,
         model_bytes=facts.model_bytes,

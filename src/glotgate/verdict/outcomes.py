@@ -13,7 +13,7 @@ ChangeKind = Literal["conversion", "training"]
 ChangeSource = Literal["flag", "policy", "inferred"]
 CheckKind = Literal["cell", "benchmark", "language", "health", "likelihood", "floor", "max_drop"]
 # `underpowered` could never have failed. `undecided` is a large drop that chance could explain,
-# and `unproven` a drop beyond the margin that a strict rule needs ruled out.
+# and `unproven` a drop beyond the margin that a strict rule or a divergence needs ruled out.
 Found = Literal["pass", "underpowered", "fail", "undecided", "unproven"]
 # Why a finding that would block does not. A recording has `accepted` it.
 Excuse = Literal["advisory", "waived", "accepted"]
@@ -148,6 +148,8 @@ class CellOutcome:
     drifted_to: dict[str, int] = field(default_factory=dict)
     # Items that were compared with the golden's.
     compared: int = 0
+    # The tokens behind a divergence.
+    tokens: int | None = None
     # Items whose output or choice is the golden's.
     agreed: int | None = None
     checks: list[Check] = field(default_factory=list)
@@ -199,6 +201,8 @@ class RunOutcome:
     change: ChangeKind | None = None
     change_source: ChangeSource = "policy"
     change_reason: str | None = None
+    # The rise in bits that `--max-loss` accepted, in percent.
+    max_loss: float | None = None
     # ISO 8601, in UTC.
     started: str = field(default_factory=now)
     model: ModelSummary | None = None

@@ -209,9 +209,12 @@ class Policy:
     share: float = 1.0
     # What `--change` says, which outranks the tables.
     flagged_change: ChangeKind | None = None
+    # What `--max-loss` says, which outranks every `likelihood_margin`.
+    max_loss: float | None = None
 
-    def with_change(self, change: ChangeKind | None) -> "Policy":
-        return replace(self, flagged_change=change or self.flagged_change)
+    def with_change(self, change: ChangeKind | None, max_loss: float | None = None) -> "Policy":
+        """A loss that was accepted goes with the change that it was accepted for."""
+        return replace(self, flagged_change=change, max_loss=max_loss) if change else self
 
     @property
     def change(self) -> ChangeKind | None:
@@ -275,6 +278,8 @@ class Policy:
         }
         if "metric" not in narrow:
             values |= {"also_gated": cell.also_gated, "unreduced": cell.unreduced}
+        if self.max_loss:
+            values["likelihood_margin"] = self.max_loss
         return CellRules(**values, mistakes=mistakes, warnings=warnings)
 
     def _named(self, kind: str, name: str) -> list[TomlTable]:

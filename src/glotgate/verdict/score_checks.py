@@ -47,6 +47,12 @@ def score_findings(
     return [paired, limited]
 
 
+def allowed_share(rules: CellRules, change: ChangeKind) -> float:
+    """Of the approved model's bits."""
+    given = rules.likelihood_margin
+    return (LIKELIHOOD_MARGINS[change] if given is None else given) / 100
+
+
 def likelihood_finding(
     pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float, name: str = BITS_PER_BYTE
 ) -> Finding:
@@ -54,8 +60,7 @@ def likelihood_finding(
     metric = METRICS[name]
     evidence, _ = weighed(pairing, metric)
     scale = Scale.of(metric, evidence.old)
-    given = rules.likelihood_margin
-    share = (LIKELIHOOD_MARGINS[change] if given is None else given) / 100
+    share = allowed_share(rules, change)
     strict = rules.strict and not rules.pooled
     found = paired_finding(
         "likelihood", metric, evidence, scale, alpha, evidence.old * share, strict=strict

@@ -45,6 +45,12 @@ def test_choices_likelihoods_and_ranks(pair, backend):
     assert answers[-1].log_rank > 0
 
 
+def test_a_continued_text_is_scored_with_no_space_before_it(pair, backend):
+    requests = [LikelihoodRequest(", a", Prompt("Say", continued=each)) for each in (True, False)]
+    (continued, spaced), _ = assert_as_local(backend, pair.checkpoint, requests)
+    assert continued.bits[0] < spaced.bits[0]
+
+
 def test_the_name_of_a_special_token_stays_text(pair, backend):
     requests = [LikelihoodRequest("a </s> b", prompt) for prompt in (None, *CHATS)]
     served, _ = assert_as_local(backend, pair.checkpoint, requests)

@@ -155,10 +155,12 @@ class Encoder:
         answers = self._output.as_text(
             ["" if limits.seq2seq else given.text for given in inputs],
             [
-                text
-                if limits.seq2seq or not text
-                else layout.as_answer(Prompt("", chat=given.chat), text)
-                for given, text in zip(inputs, texts, strict=True)
+                each.text
+                if limits.seq2seq or not each.text
+                else layout.as_answer(
+                    replace(each.prompt or Prompt(""), chat=given.chat), each.text
+                )
+                for given, each in zip(inputs, requests, strict=True)
             ],
         )
         # BART's decoder writes BOS before its answer, where others begin from it.

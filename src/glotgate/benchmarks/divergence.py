@@ -1,0 +1,155 @@
+"""How far a model's predictions are from the approved model's: KL divergence, in nats a token.
+
+Source: the approved model itself. It continues the opening words of preflight's sentences, at
+temperature 1 with no truncation, and the golden keeps that text and each piece's bits. A candidate
+only scores the text. The option `texts` is how many there are, and `tokens` how long they may be.
+Metrics: KL, as metrics/divergence.py estimates it; bits per byte. Lower is better.
+
+llama.cpp's `llama-perplexity --kl-divergence` gives the exact figure, on a text of one's choice.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import NamedTuple, Self
+
+import regex
+
+from glotgate.benchmarks.preflight_sources import (
+    AUTO,
+    BUILT_IN,
+    PreflightBenchmark,
+    built_in_texts,
+    opening_of,
+)
+from glotgate.data.sources import DataFiles
+from glotgate.errors import GlotgateError
+from glotgate.hashing import fingerprint
+from glotgate.metrics.divergence import BITS_DECIMALS, KL, nats_lost
+from glotgate.models.interface import (
+    Decoding,
+    Likelihood,
+    LikelihoodRequest,
+    Model,
+    ModelInfo,
+    Models,
+    Prompt,
+    TextRequest,
+    TokenCountRequest,
+)
+from glotgate.tasks.base import Cell, Item, Question, Response, Responses, Settings
+from glotgate.tasks.fitted import SOURCE, require_likelihood
+from glotgate.tasks.likelihood import require_finite
+
+TEXTS, TOKENS = "texts", "tokens"
+_RANGES = {TEXTS: (12, 10_000), TOKENS: (8, 1024)}
+# Broken bytes would be read back as other tokens, and a server may refuse a control character.
+_UNREADABLE = regex.compile(r"[\ufffd\p{Cs}[\p{Cc}--[\n\t]]]", regex.VERSION1)
+# Back ends split a word in different ways where it spans the end of the prompt.
+_END_OF_WORD = regex.compile(r"^[\p{L}\p{M}]{1,8}(?=\s)")
+# A text is cut where it repeats this many characters of a sentence that is not the package's.
+_QUOTATION = 16
+
+
+class Sample(NamedTuple):
+    """What the approved model wrote after one opening."""
+
+    text: str
+    tokens: int
+    # None until it has scored the text.
+    likelihood: Likelihood | None = None
+
+
+class Divergence(PreflightBenchmark):
+    id = "divergence"
+    defaults = Settings(options={SOURCE: AUTO, TEXTS: 96, TOKENS: 32})
+    # By item id. None for the model that is being approved, which writes its own.
+    _samples: Mapping[str, Sample] | None = None
+
+    def of_samples(self, samples: Mapping[str, Sample]) -> Self:
+        scoring = copy.copy(self)
+        scoring._samples = samples
+        return scoring
+
+    def sources(self, files: DataFiles, code: str) -> list[str]:
+        return [BUILT_IN] if code in built_in_texts() else super().sources(files, code)
+
+    def require(self, model: ModelInfo, *, approved: bool) -> None:
+        require_likelihood(model)
+
+    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
+        sentences = cycle(self.read(files, cell)[1].values())
+        numbered = zip(map(str, range(1, _option(cell, TEXTS) + 1)), sentences, strict=False)
+        return [Item(key, key, opening_of(sentence), (), sentence) for key, sentence in numbered]
+
+    def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
+        items, model = [question.item for question in questions], models.candidate
+        samples = self._samples or _sampled(cell, items, model)
+        known = [samples.get(item.id, Sample("", 0)) for item in items]
+        answers = model.ask(
+            [
+                LikelihoodRequest(sample.text, Prompt(item.prompt, continued=True))
+                for item, sample in zip(items, known, strict=True)
+            ]
+        )
+        require_finite(cell, (bits for answer in answers for bits in answer.bits))
+        responses = list(map(response_of, (item.prompt for item in items), known, answers))
+        return Responses(responses, {KL: f"{KL}|estimator:k3|temperature:1|v:1"})
+
+
+def _option(cell: Cell, name: str) -> int:
+    value, (least, most) = int(cell.settings.options[name]), _RANGES[name]
+    if not least <= value <= most:
+        raise GlotgateError(f"The option `{name}` must be from {least} to {most:,}.")
+    return value
+
+
+def _sampled(cell: Cell, items: Sequence[Item], model: Model) -> dict[str, Sample]:
+    usual = Decoding(_option(cell, TOKENS), temperature=1.0)
+    seeds = (int(fingerprint(cell.variant.name, item.id, length=7), 16) for item in items)
+    answers = model.ask(
+        [
+            TextRequest(Prompt(item.prompt), replace(usual, seed=seed))
+            for item, seed in zip(items, seeds, strict=True)
+        ]
+    )
+    texts = [_readable(answer.output, model.info) for answer in answers]
+    if cell.settings.options[SOURCE] != BUILT_IN:
+        texts = list(map(_before_quotation, texts, items))
+    pairs = list(zip(items, texts, strict=True))
+    before = model.ask([TokenCountRequest(item.prompt) for item in items])
+    after = model.ask([TokenCountRequest(item.prompt + text) for item, text in pairs])
+    return {
+        item.id: Sample(text, max(whole.tokens - opening.tokens, 1) if text else 0)
+        for (item, text), opening, whole in zip(pairs, before, after, strict=True)
+    }
+
+
+def _readable(output: str, model: ModelInfo) -> str:
+    for token in model.control_tokens:
+        output = output.replace(token, "")
+    return str(_END_OF_WORD.sub("", _UNREADABLE.sub("", output)))
+
+
+def _before_quotation(text: str, item: Item) -> str:
+    """A model may know a benchmark's sentence by heart, and a golden must not hold it."""
+    starts = range(len(text) - _QUOTATION + 1)
+    quoted = (at for at in starts if text[at : at + _QUOTATION] in item.source)
+    return text[: next(quoted, None)]
+
+
+def response_of(prompt: str, sample: Sample, answer: Likelihood) -> Response:
+    """A text that the two models split differently counts no tokens."""
+    answer = replace(answer, bits=tuple(round(bits, BITS_DECIMALS) for bits in answer.bits))
+    approved = sample.likelihood or answer
+    is_alike = approved.lengths == answer.lengths
+    counts = (
+        (round(nats_lost(approved.bits, answer.bits), 6), sample.tokens) if is_alike else (0, 0)
+    )
+    return Response(
+        prompt, {KL: counts}, cached=answer.cached, likelihood=answer, sampled=sample.text
+    )
+
+
+BENCHMARKS = (Divergence(),)
