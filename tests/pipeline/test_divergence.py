@@ -28,6 +28,9 @@ from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.run import Run, gated
 from glotgate.pipeline.stored import compare, open_stored
+from glotgate.report import page
+from glotgate.report.history import Drift
+from glotgate.report.sweep import Candidate, Sweep
 from glotgate.verdict.policy import Policy
 from tests.support.scripted import models_of
 from tests.support.tiny import tiny_model, tiny_tokenizer
@@ -151,6 +154,9 @@ def test_a_loss_is_put_in_words_and_the_advised_max_loss_accepts_it(project):
     accepted = both(project, losing(3), max_loss=advised)
     assert accepted
     assert f"accepted loss of {advised}%" in str(accepted).splitlines()[-1]
+    html = page.render(accepted.outcome, Drift(), None)
+    for words in (f"up to {advised}% was accepted", "within the margin", "nats a token (KL)"):
+        assert words in html
     assert both(project, losing(8), max_loss=advised).verdict == "fail"
 
 
@@ -270,6 +276,15 @@ def test_no_text_is_stored_where_outputs_may_not_be(tmp_path):
     decision = gate(tmp_path, model, recording=True, suite="secret")
     assert not model.requests
     assert "store_outputs = false" in str(decision)
+
+
+def test_the_sweep_opens_with_its_choice_and_has_ticks(project):
+    losses = {"fine": 0.05, "coarse": 8}
+    runs = [Candidate(name, gate(project, losing(x)).outcome) for name, x in losses.items()]
+    html = page.render_sweep(Sweep("approved", runs))
+    assert "that passes this partial run is fine" in html
+    assert "What each language lost in <bdi>fine</bdi>" in html
+    assert {"0", "1%", "5%", "0 MB", "100 MB"} <= set(regex.findall(r'"tick .*?>(.*?)<', html))
 
 
 @pytest.fixture

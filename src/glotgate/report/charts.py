@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from glotgate.verdict.outcomes import CellOutcome, Check
 
 # A tile darkens at these multiples of its cell's margin.
 SHADE_STEPS = (0.5, 2.0, 5.0)
+# In percent of an axis.
+_TICKS_APART = 13
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def heat_map(cells: Sequence[CellOutcome]) -> HeatMap:
 
 def shade(cell: CellOutcome) -> str:
     check = phrasing.main_check(cell)
-    if check is None or check.change is None:
+    if check is None or check.change is None or (check.base and check.bound is None):
         return "unjudged"
     level = sum(abs(check.change) >= step * (check.bound or 1.0) for step in SHADE_STEPS)
     return f"{'better' if phrasing.gain(cell) > 0 else 'worse'}{level}" if level else "same"
@@ -71,18 +73,39 @@ def forest(checks: Sequence[Check]) -> Forest:
     def position(value: float) -> float:
         return round(4 + 92 * (value - least) / (most - least), 2)
 
-    rough = (most - least) / 6
-    unit = 10.0 ** math.floor(math.log10(rough))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-    ticks = [at * step for at in range(math.ceil(least / step), math.floor(most / step) + 1)]
     return Forest(
         [
             Whisker(check, *map(position, extent))
             for check, extent in zip(checks, extents, strict=True)
         ],
         position(0),
-        [(position(tick), f"{tick:+g}" if tick else "0") for tick in ticks],
+        [(position(tick), f"{tick:+g}" if tick else "0") for tick in round_ticks(least, most)],
     )
+
+
+def round_ticks(least: float, most: float) -> list[float]:
+    rough = (most - least) / 6
+    unit = 10.0 ** math.floor(math.log10(rough))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+    return [at * step for at in range(math.ceil(least / step), math.floor(most / step) + 1)]
+
+
+class LossAxis:
+    """For losses, which span orders of magnitude and may be below zero: logarithmic beyond 1."""
+
+    def __init__(self, values: Iterable[float | None], unit: str = "%") -> None:
+        known = [0.0, 1.0, *(value for value in values if value is not None)]
+        self._least, self._most = math.asinh(min(known)), math.asinh(max(known))
+        sizes = [0.5, *(first * 10**power for power in range(7) for first in (1, 2, 5))]
+        self.ticks = [(self.at(0), "0")]
+        for tick in (sign * size for size in sizes for sign in (1, -1)):
+            is_clear = all(abs(self.at(tick) - at) > _TICKS_APART for at, _ in self.ticks)
+            if is_clear and 0 <= self.at(tick) <= 100:
+                self.ticks.append((self.at(tick), f"{tick:,.10g}{unit}"))
+
+    def at(self, value: float) -> float:
+        """As a percentage of the axis."""
+        return round(4 + 92 * (math.asinh(value) - self._least) / (self._most - self._least), 2)
 
 
 def _extent(check: Check) -> list[float]:
@@ -93,11 +116,17 @@ def _extent(check: Check) -> list[float]:
     return [value if math.isfinite(value) else 0.0 for value in values]
 
 
+def trend_range(known: Sequence[float]) -> tuple[float, float]:
+    """It spans 2 points or more, so that noise looks flat."""
+    spare = max(2.0 - (max(known) - min(known)), 0.0) / 2
+    return min(known) - spare, max(known) + spare
+
+
 def trend_points(scores: Sequence[float | None]) -> list[tuple[int, float, float]]:
-    """Run, x and y, in a box of 240 by 36 that spans 2 points or more, so noise looks flat."""
+    """Run, x and y, in a box of 240 by 36. `trend_range` lies between the heights 32 and 4."""
     known = [(at, score) for at, score in enumerate(scores) if score is not None]
-    low, high = min(score for _, score in known), max(score for _, score in known)
-    middle, span = (low + high) / 2, max(high - low, 2.0)
+    low, high = trend_range([score for _, score in known])
+    middle, span = (low + high) / 2, high - low
     return [
         (
             at,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from glotgate.report import advice, causes, charts, phrasing, signals, tables, text_diff
+from glotgate.report import advice, causes, charts, loss, phrasing, signals, tables, text_diff
 from glotgate.report.advice import Commands
 from glotgate.report.comparison import changes_table
 from glotgate.report.folder import MARK
@@ -92,6 +92,7 @@ def _environment() -> "Environment":
         "phrasing": phrasing,
         "causes": causes,
         "charts": charts,
+        "loss": loss,
         "signals": signals,
         "tables": tables,
         "language_name": phrasing.language_name,

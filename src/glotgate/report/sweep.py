@@ -1,13 +1,13 @@
 """Several candidates against one baseline: their table, their plot, and the one to choose."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from glotgate.report import causes, phrasing
+from glotgate.report import causes, loss, phrasing
+from glotgate.report.charts import LossAxis, round_ticks
 from glotgate.report.signals import Signal, by_language
 from glotgate.report.tables import Table
 from glotgate.verdict.outcomes import RunOutcome, verdict_of, worst
@@ -30,10 +30,13 @@ class Candidate:
     def signals(self) -> dict[str, dict[str, Signal]]:
         return by_language(self.outcome)
 
+    @cached_property
+    def losses(self) -> dict[str, loss.LanguageLoss]:
+        return loss.by_language(self.outcome)
+
     @property
     def likelihood_rises(self) -> list[float]:
-        checks = filter(None, map(phrasing.likelihood_check, self.outcome.cells))
-        return [100 * check.drop / check.old for check in checks if check.old]
+        return [each.percent for each in self.losses.values()]
 
     @property
     def score_drops(self) -> list[float]:
@@ -71,6 +74,15 @@ class Point(NamedTuple):
     y: float
 
 
+class Plot(NamedTuple):
+    points: list[Point]
+    # Positions and labels.
+    across: list[tuple[float, str]]
+    up: list[tuple[float, str]]
+    # The margin's, where all that is plotted has the same.
+    allowed: tuple[float, str] | None
+
+
 @dataclass(frozen=True)
 class Sweep:
     baseline: str
@@ -86,7 +98,7 @@ class Sweep:
 
     @property
     def damage_name(self) -> str:
-        return "mean rise in bits per byte, %" if self.by_likelihood else "mean drop in score"
+        return "mean rise in bits, %" if self.by_likelihood else "mean drop in score"
 
     def damage(self, candidate: Candidate) -> float | None:
         figures = candidate.likelihood_rises if self.by_likelihood else candidate.score_drops
@@ -109,11 +121,23 @@ class Sweep:
                 "The sweep has not finished: it is still going, or it was stopped. "
                 f"Not gated: {phrasing.some(self.waiting)}."
             )
+        outcomes = [each.outcome for each in self.candidates if each.outcome.cells]
+        partial = " this partial run" if outcomes and all(each.partial for each in outcomes) else ""
         if (best := self.smallest_passing) is None:
-            return "No candidate passes."
+            return f"No candidate passes{partial}."
+        passes = "passes this partial run" if best.outcome.partial else "passes"
+        if accepted := best.outcome.max_loss:
+            passes += f", with a loss of up to {accepted:g}% accepted,"
         if best.outcome.model_bytes is None:
-            return f"The least damaged candidate that passes is {best.name}. Sizes are unknown."
-        return f"The smallest candidate that passes is {best.name} ({best.size})."
+            return f"The least damaged candidate that {passes} is {best.name}. Sizes are unknown."
+        return f"The smallest candidate that {passes} is {best.name} ({best.size})."
+
+    @property
+    def foremost(self) -> Candidate | None:
+        """The one to choose or, where none passes, the least damaged."""
+        measured = [each for each in self.candidates if each.losses]
+        nearest = min(measured, key=lambda each: max(each.likelihood_rises), default=None)
+        return self.smallest_passing or nearest
 
     @property
     def languages(self) -> list[str]:
@@ -129,6 +153,8 @@ class Sweep:
             notes.append("These runs are partial, and do not cover the suite.")
         for each in self.candidates:
             said = [*causes.of(each.outcome)[:1], *phrasing.waivers(each.outcome)]
+            if accepted := loss.loss_to_accept(each.outcome):
+                said.append(f"`--max-loss {accepted:g}` would accept its loss.")
             notes += [f"{each.name}: {phrasing.shorten(text, 300)}" for text in said]
         return list(dict.fromkeys(notes))
 
@@ -157,20 +183,28 @@ class Sweep:
         ]
         return Table(["candidate", *(one.name for one in each)], rows)
 
-    def points(self) -> list[Point]:
+    def plot(self) -> Plot:
         known = [
             (each, size, damage)
             for each in self.candidates
             if (size := each.outcome.model_bytes) and (damage := self.damage(each)) is not None
         ]
-        # Damage spans orders of magnitude, and may be below zero.
-        heights = [0.0, *(math.asinh(damage) for _, _, damage in known)]
-        low, span = min(heights), max(heights) - min(heights) or 1.0
+        margins = {one.allowed: one.margin for each, _, _ in known for one in each.losses.values()}
+        label, margin = (
+            margins.popitem() if self.by_likelihood and len(margins) == 1 else ("", None)
+        )
+        axis = LossAxis([margin, *(damage for _, _, damage in known)], "%" * self.by_likelihood)
         widest = max((size for _, size, _ in known), default=1)
-        return [
-            Point(each, damage, 100 * size / widest, 100 * (math.asinh(damage) - low) / span)
-            for each, size, damage in known
-        ]
+        unit, scale = ("GB", 1e9) if widest >= 2e9 else ("MB", 1e6)
+        return Plot(
+            [
+                Point(each, damage, 100 * size / widest, axis.at(damage))
+                for each, size, damage in known
+            ],
+            [(100 * tick / widest, f"{tick / scale:,g} {unit}") for tick in round_ticks(0, widest)],
+            axis.ticks,
+            None if margin is None else (axis.at(margin), label),
+        )
 
     def as_json(self) -> dict[str, Any]:
         best = self.smallest_passing
