@@ -114,7 +114,7 @@ def _sampled(cell: Cell, items: Sequence[Item], model: Model) -> dict[str, Sampl
             for item, seed in zip(items, seeds, strict=True)
         ]
     )
-    texts = [_readable(answer.output, model.info) for answer in answers]
+    texts = [readable(answer.output, model.info) for answer in answers]
     if cell.settings.options[SOURCE] != BUILT_IN:
         texts = list(map(_before_quotation, texts, items))
     pairs = list(zip(items, texts, strict=True))
@@ -126,7 +126,7 @@ def _sampled(cell: Cell, items: Sequence[Item], model: Model) -> dict[str, Sampl
     }
 
 
-def _readable(output: str, model: ModelInfo) -> str:
+def readable(output: str, model: ModelInfo) -> str:
     for token in model.control_tokens:
         output = output.replace(token, "")
     return str(_END_OF_WORD.sub("", _UNREADABLE.sub("", output)))

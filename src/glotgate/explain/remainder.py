@@ -4,17 +4,11 @@ Servers give no logits, so this goes by the likelihood of each piece of the text
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Self
 
-from glotgate.explain.opening import release
-from glotgate.explain.passages import request_for
-from glotgate.models.endpoint.backend import open_endpoint
-from glotgate.models.engine.backends import open_on_devices, placements
 from glotgate.models.interface import Likelihood
-from glotgate.models.spec import ModelSpec
 
 # Two ways of running the same float32 weights differ by less, in bits a piece.
 ROUNDING = 0.003
@@ -41,21 +35,6 @@ class Remainder:
     @property
     def bits_change(self) -> float:
         return 100 * (self.new_bits / self.old_bits - 1)
-
-
-def as_it_runs(spec: ModelSpec, texts: dict[str, list[str]]) -> dict[str, list[Likelihood]]:
-    """On the back end that the gate would use."""
-    if spec.served:
-        backend = open_endpoint(spec)
-    else:
-        backend = open_on_devices(replace(spec, devices=placements(spec)[0]))
-    found: dict[str, list[Any]] = {}
-    with closing(backend):
-        for code, own in texts.items():
-            answers = dict(backend.stream(list(map(request_for, own))))
-            found[code] = [answers[at] for at in range(len(own))]
-    release()
-    return found
 
 
 def remainder(*runs: Sequence[Likelihood]) -> Remainder:

@@ -1,6 +1,6 @@
 """From the options to an explanation. The two models are never in memory together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +9,14 @@ from torch import nn
 
 from glotgate.errors import GlotgateError
 from glotgate.explain import opening
+from glotgate.explain.asking import as_it_runs, written_by
 from glotgate.explain.blame import TOLERANCE, Blame, Progress, blame
 from glotgate.explain.blend import Blend
-from glotgate.explain.calibration import calibration_text, written_by
+from glotgate.explain.calibration import calibration_text
 from glotgate.explain.explanation import BlamedTensor, Explanation, LanguageLoss
 from glotgate.explain.passages import Passages
 from glotgate.explain.recipes import Order, recipe_for
-from glotgate.explain.remainder import Remainder, as_it_runs, remainder
+from glotgate.explain.remainder import Remainder, remainder
 from glotgate.explain.request import Request
 from glotgate.explain.shelf import Shelf
 from glotgate.explain.texts import WRITTEN
@@ -89,6 +90,7 @@ def explain(
 
 
 def _compare(request: Request, shelf: Shelf, scratch: Path, say: Progress) -> _Compared:
+    sentences = _sentences(request, say)
     say("reading the weights")
     weights_for = opening.candidate_weights(request.candidate, shelf)
     baseline, loaded, is_plain = opening.approved_model(request.baseline, scratch)
@@ -97,10 +99,6 @@ def _compare(request: Request, shelf: Shelf, scratch: Path, say: Progress) -> _C
     if request.for_recipe and weights.has_adapter and not weights.method:
         raise GlotgateError(f"{weights.name} is not quantised, so it has no use for --recipe.")
     blend = Blend.of(model, weights, shelf)
-    sentences = {
-        code: written_by(loaded, text.sentences) if text.source == WRITTEN else text.sentences
-        for code, text in request.texts.items()
-    }
     passages = {
         code: Passages(own, encoder, shelf, request.limit) for code, own in sentences.items()
     }
@@ -122,6 +120,17 @@ def _compare(request: Request, shelf: Shelf, scratch: Path, say: Progress) -> _C
         tokens={code: own.tokens for code, own in passages.items()},
         calibration=calibration_text(sentences, loaded.tokenizer) if request.for_recipe else "",
     )
+
+
+def _sentences(request: Request, say: Progress) -> dict[str, Sequence[str]]:
+    sentences: dict[str, Sequence[str]] = {
+        code: text.sentences for code, text in request.texts.items()
+    }
+    lacking = {code: sentences[code] for code in sentences if request.texts[code].source == WRITTEN}
+    if lacking:
+        say("having the approved model write text that is not gated")
+        sentences.update(written_by(request.baseline, lacking, request.limit))
+    return sentences
 
 
 def ranked(blend: Blend, found: Blame) -> list[BlamedTensor]:
