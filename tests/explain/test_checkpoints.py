@@ -71,19 +71,26 @@ def test_a_change_that_is_not_in_the_weights_is_unexplained(explain, old):
     assert "same weights. Yet new predicts otherwise" in found["printed"]
 
 
-def test_gradients_are_dropped_one_by_one(explain, old, damaged, monkeypatch):
-    backward, held = Passages.backward, []
+def test_no_layers_gradients_or_activations_are_kept(explain, old, damaged, monkeypatch):
+    backward, held, widths = Passages.backward, [], set()
+
+    def saved(tensor):
+        widths.add(tensor.shape[-1:])
+        return tensor
 
     def watched(self, model):
         def count(_):
             held.append(sum(each.grad is not None for each in model.parameters()))
 
-        with model.get_parameter(QUERY).register_hook(count):
+        saving = torch.autograd.graph.saved_tensors_hooks(saved, lambda tensor: tensor)
+        with model.get_parameter(QUERY).register_hook(count), saving:
             backward(self, model)
 
     monkeypatch.setattr(Passages, "backward", watched)
     explain(damaged, old)
     assert set(held) == {0}
+    assert (VOCABULARY,) in widths
+    assert (calm_model().config.intermediate_size,) not in widths
 
 
 def test_with_no_room_for_gradients_every_tensor_is_swapped(explain, old, damaged, monkeypatch):

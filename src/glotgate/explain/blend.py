@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from glotgate.errors import GlotgateError, some
 from glotgate.explain import smoothing
@@ -97,6 +99,12 @@ class Blend:
             for parameter, own in parts.items():
                 parameter.requires_grad_()
                 undo.enter_context(parameter.register_post_accumulate_grad_hook(partial(use, own)))
+            # A layer's activations are computed again when its gradients need them.
+            for layer in self.model.modules():
+                if isinstance(layer, GradientCheckpointingLayer):
+                    again = partial(checkpoint, layer.forward, use_reentrant=False)
+                    undo.callback(setattr, layer, "forward", layer.forward)
+                    layer.forward = again
             yield
 
     def _matched(self, weights: Weights) -> list[StoredTensor]:

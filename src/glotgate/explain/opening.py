@@ -1,6 +1,7 @@
 """Opening the two models, one after the other."""
 
 import copy
+import ctypes
 import gc
 from collections.abc import Callable
 from pathlib import Path
@@ -62,6 +63,9 @@ def approved_model(spec: ModelSpec, scratch: Path) -> tuple[str, Loaded, bool]:
 def release() -> None:
     gc.collect()
     free_memory()
+    # glibc keeps what is freed, where llama.cpp's process cannot have it.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _from_gguf(spec: ModelSpec) -> tuple[str, Loaded]:

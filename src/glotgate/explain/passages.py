@@ -17,7 +17,7 @@ from glotgate.models.local.rating import RatedText
 USUAL_TOKENS = 512
 # Many short texts say more than a few long ones.
 TOKENS_IN_A_TEXT, CHARACTERS_IN_A_TOKEN = 64, 6
-# A backward pass holds every layer's activations for this many.
+# A backward pass holds several copies of the logits of this many.
 TOKENS_IN_A_BATCH = 160
 
 

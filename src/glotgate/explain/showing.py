@@ -60,7 +60,7 @@ def headline(found: Explanation) -> str:
             f"one back removes {first.swapped:z.0%} of the divergence."
         )
     return (
-        f"The divergence is spread: {needed} of the {len(found.tensors)} changed tensors have "
+        f"{needed} of the {len(found.tensors)} changed tensors have "
         f"half of the blame. The first is {first.name}, with {percent(first.share)}."
     )
 
