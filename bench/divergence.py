@@ -11,7 +11,6 @@ the second half of each window. `looks` draws from the rounded copies' texts to 
 """
 
 import argparse
-import copy
 import math
 import re
 import subprocess
@@ -20,6 +19,7 @@ import tempfile
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,7 @@ RULES = CellRules(metric=METRICS[KL], advisory=False)
 # A cell's share of the false alarms in preflight.
 ALPHA = 0.005
 WINDOW = 64
+BATCH = 8
 
 
 class Asking:
@@ -63,7 +64,7 @@ class Asking:
 
 
 class Exact(Asking):
-    """Scores with `model` in one plain pass, which also gives the KL from the first that it had."""
+    """Scores with `model` in plain passes, which also give the KL from the first that it had."""
 
     def __init__(self, backend, encoder, model):
         super().__init__(backend)
@@ -74,23 +75,32 @@ class Exact(Asking):
         if not isinstance(requests[0], LikelihoodRequest):
             return super().ask(requests)
         self.kl = []
-        return list(map(self._likelihood, self.encoder.rated_texts(requests)))
+        rated = self.encoder.rated_texts(requests)
+        ratings = self._ratings([job for each in rated for job in each.jobs])
+        return [
+            self.encoder.speller.likelihood(each, [r for job in each.jobs for r in ratings[job]])
+            for each in rated
+        ]
 
-    def _likelihood(self, rated):
+    def _ratings(self, jobs):
         import torch
 
         from glotgate.models.local.jobs import Rating
 
-        ratings = []
-        for job in rated.jobs:
-            given = torch.tensor([job.context + job.tokens[:-1]])
+        jobs, ratings = sorted(jobs, key=lambda job: len(job.context + job.tokens)), {}
+        for batch in (jobs[at : at + BATCH] for at in range(0, len(jobs), BATCH)):
+            rows = [torch.tensor(job.context + job.tokens[:-1]) for job in batch]
             with torch.no_grad():
-                logits = self.model(given, logits_to_keep=len(job.tokens)).logits[0]
-            now = logits.log_softmax(dim=1)
-            was = self.approved.setdefault((job.context, job.tokens), now)
-            self.kl += (was.exp() * (was - now)).sum(dim=1).tolist()
-            ratings += [Rating(float(now[at, token]), 1) for at, token in enumerate(job.tokens)]
-        return self.encoder.speller.likelihood(rated, ratings)
+                # No token attends to the padding after it.
+                given = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+                states = self.model.base_model(given, use_cache=False).last_hidden_state
+                own = [states[at, : len(rows[at])][-len(j.tokens) :] for at, j in enumerate(batch)]
+                chances = self.model.lm_head(torch.cat(own)).log_softmax(dim=1)
+            for job, now in zip(batch, chances.split(list(map(len, own))), strict=True):
+                was = self.approved.setdefault((job.context, job.tokens), now)
+                self.kl += (was.exp() * (was - now)).sum(dim=1).tolist()
+                ratings[job] = [Rating(float(now[at, x]), 1) for at, x in enumerate(job.tokens)]
+        return ratings
 
 
 def cell_of(language, old=None):
@@ -127,12 +137,13 @@ def rounded(arguments):
     from glotgate.models.local.backend import open_local
 
     spec, work, rows = ModelSpec(arguments.model, dtype="float32"), arguments.work, []
-    weights = AutoModelForCausalLM.from_pretrained(spec.name, dtype="float32")
+    load = partial(AutoModelForCausalLM.from_pretrained, spec.name, dtype="float32")
     with closing(open_local(spec)) as backend:
-        model = Exact(backend, encoder_of(spec), weights)
+        model = Exact(backend, encoder_of(spec), load())
         olds = [recorded(model, code, arguments.texts, work / APPROVED) for code in LANGUAGES]
         for bits in arguments.bits:
-            model.model = round_weights(copy.deepcopy(weights), bits)
+            del model.model
+            model.model = round_weights(load(), bits)
             for code, old in zip(LANGUAGES, olds, strict=True):
                 new = recorded(model, code, arguments.texts, work / f"{bits}-bits", old)
                 (estimate, row), exact = gated(old, new), float(np.mean(model.kl))
@@ -160,6 +171,7 @@ def gguf(arguments):
                     said = perplexity(file, path, "--kl-divergence")
                     theirs = re.search(r"Mean\s+KLD:\s+(\S+)\s+±\s+(\S+)", said).groups()
                     rows.append([file.stem, code, *gated(old, new)[1], *map(float, theirs)])
+                    print(*rows[-1], file=sys.stderr)
     header = ["File", "Language", "Tokens", "Loss", "Found", "Interval", "KL", "llama.cpp's", "±"]
     print(tabulate(rows, header, floatfmt=".3g"))
 
