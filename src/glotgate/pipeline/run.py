@@ -13,6 +13,7 @@ from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
 from glotgate.models.declared.declaration import Declaration
+from glotgate.models.engine.messages import FIRST_LOOK
 from glotgate.models.interface import ModelInfo, Models
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import DataCheck, check_data, files_for
@@ -299,7 +300,7 @@ class Run:
         for cell in self.cells:
             if may_need_more_text(plan, cell, _summary_of(self.model)):
                 # A cell that cannot run says so in its own test.
-                with suppress(GlotgateError), self._models(cell.id, False) as models:
+                with suppress(GlotgateError), self._models(FIRST_LOOK, False) as models:
                     if is_undecided(plan.gate.judge(*evaluator.evaluate(cell, models))):
                         found.append(cell.id)
         return found

@@ -12,7 +12,7 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.client import connect
-from glotgate.models.engine.messages import EngineAddress, Progress
+from glotgate.models.engine.messages import FIRST_LOOK, EngineAddress, Progress
 from glotgate.models.remembered import cache_folder
 from glotgate.models.spec import ModelSpec
 from tests.models.engine.helpers import (
@@ -69,6 +69,13 @@ def test_candidate_and_judge_answer_in_order_without_torch(served):
             assert models.candidate.info == run.engine.wait_until_ready()
             assert models.judge.info.name == "judge"
             assert not has_torch(run.process)
+
+
+def test_what_a_first_look_asked_is_not_asked_again(server, served):
+    with running(served, cache=False) as run:
+        run.ask(texts(2), FIRST_LOOK)
+        assert outputs(run.ask(texts(3))) == [0, 1, 2]
+    assert server.write.heard == ["Text 0:", "Text 1:", "Text 2:"]
 
 
 def test_neither_side_of_pytest_imports_anything_heavy():

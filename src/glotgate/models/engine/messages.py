@@ -15,6 +15,8 @@ from glotgate.models.spec import ModelSpec
 # The limit of macOS. Linux allows four bytes more.
 LONGEST_SOCKET_PATH = 103
 LONGEST_CAUSE = 2000
+# The label of asks that come before all cells. The engine keeps their answers for the cells.
+FIRST_LOOK = "first look"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 from glotgate.errors import GlotgateError, withheld
 from glotgate.models.engine.cache import AnswerCache
 from glotgate.models.engine.children import in_background, join_parent
-from glotgate.models.engine.messages import Ask, EnginePlan, Progress, Status, portable
+from glotgate.models.engine.messages import FIRST_LOOK, Ask, EnginePlan, Progress, Status, portable
 from glotgate.models.engine.recheck import Finding, is_repeatable, recheck
 from glotgate.models.engine.router import Router
 from glotgate.models.engine.slices import Job
@@ -117,6 +117,7 @@ class Service:
         self._trusted: set[str] = set()
         self._changed: set[str] = set()
         self._recheck_lock = threading.Lock()
+        self._first_look: dict[str, Answer] = {}
 
     def load(self) -> None:
         outcome: ModelInfo | GlotgateError
@@ -171,6 +172,9 @@ class Service:
             if model_key and answers and ask.model.endpoint:
                 finding = recheck(answers, fresh)
                 answers = answers if self._may_use_cache(ask, model_key, finding) else {}
+            if (seen := self._first_look) and ask.model == self._router.plan.candidate:
+                keys = enumerate(map(repr, requests))
+                answers |= {at: seen[key] for at, key in keys if key in seen}
             advance(len(answers))
 
             def keep(part: list[tuple[int, Answer]]) -> None:
@@ -181,6 +185,8 @@ class Service:
                 advance(len(answers))
 
             self._run(ask, set(answers), has_left, keep)
+        if ask.label == FIRST_LOOK:
+            self._first_look |= {repr(requests[at]): answer for at, answer in answers.items()}
         return [answers[at] for at in range(len(requests))]
 
     def _run(
