@@ -155,7 +155,7 @@ def test_a_loss_is_put_in_words_and_the_advised_max_loss_accepts_it(project):
     assert accepted
     assert f"accepted loss of {advised}%" in str(accepted).splitlines()[-1]
     html = page.render(accepted.outcome, Drift(), None)
-    for words in (f"up to {advised}% was accepted", "within the margin", "nats a token (KL)"):
+    for words in (f"up to {advised}% is allowed", "within the margin", "nats a token (KL)"):
         assert words in html
     assert both(project, losing(8), max_loss=advised).verdict == "fail"
 
@@ -164,8 +164,8 @@ def test_a_language_that_loses_clearly_more_than_english_is_named(project):
     asked = Talker()
     gate(project, asked, SWAHILI, max_loss=50)
     model = losing(1.5, worse_after={request.prompt.text for request in asked.requests})
-    assert "Clearly more is lost than in English in Swahili (" in str(both(project, model))
-    assert "Clearly more" not in str(both(project, losing(3)))
+    assert "clearly more than English: Swahili (" in str(both(project, model))
+    assert "clearly more" not in str(both(project, losing(3)))
 
 
 def test_after_training_it_is_only_shown(project):

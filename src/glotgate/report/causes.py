@@ -114,9 +114,8 @@ def _what_changed(check: Check, cell: CellOutcome | None) -> str:
         return f"{check.metric} is {phrasing.score(new)}, {limit} of {check.bound:g}"
     if check.metric == "kl" and check.base:
         return (
-            f"the model has moved from the approved one: it needs "
-            f"{phrasing.percent(100 * new / check.base)} more bits for that model's text, a KL "
-            f"divergence of {phrasing.small(new)} nats a token"
+            f"the model needs {phrasing.percent(100 * new / check.base)} more bits for the "
+            f"approved model's text, at a KL divergence of {phrasing.small(new)} nats a token"
         )
     if check.status == "unproven" and not check.base:
         return f"{check.metric} went from {phrasing.score(old)} to {phrasing.score(new)}"

@@ -175,7 +175,7 @@ def _cells_by_language(outcome: RunOutcome) -> dict[str, list[CellOutcome]]:
 
 
 def table(losses: Sequence[LanguageLoss]) -> Table:
-    header = ["language", "loss", "95% range", "allowed", "KL, nats a token", "bits per byte"]
+    header = ["language", "loss", "95% range", "allowed", "KL, nats a token", "bits per byte lost"]
     rows = [
         [
             *(each.name, each.figure, each.range, each.allowed),
@@ -192,7 +192,7 @@ def notes(outcome: RunOutcome) -> list[str]:
     losses = by_language(outcome)
     said = []
     if outcome.max_loss:
-        said.append(f"A loss of up to {outcome.max_loss:g}% was accepted with `--max-loss`.")
+        said.append(f"A loss of up to {outcome.max_loss:g}% is allowed by `--max-loss`.")
     return [*said, *_beyond_english(losses), *_beside_published(outcome, losses)]
 
 
@@ -230,7 +230,7 @@ def _beyond_english(losses: dict[str, LanguageLoss]) -> Iterator[str]:
                 )
                 break
     if named:
-        yield f"Clearly more is lost than in English in {some(named, 8)}."
+        yield f"These lose clearly more than English: {some(named, 8)}."
 
 
 def _beside_published(outcome: RunOutcome, losses: dict[str, LanguageLoss]) -> Iterator[str]:
@@ -241,7 +241,7 @@ def _beside_published(outcome: RunOutcome, losses: dict[str, LanguageLoss]) -> I
     if outcome.change != "conversion" or not losses:
         return
     if name not in _PUBLISHED or name == was:
-        if loss_to_accept(outcome):
+        if (loss_to_accept(outcome) or 0.0) > 1:
             yield "For scale, sound 4-bit files of Llama-3-8B lose 1.5 to 4% in English."
         return
     published, own = _PUBLISHED[name], losses.get(ENGLISH) or next(iter(losses.values()))

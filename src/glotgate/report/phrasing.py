@@ -196,7 +196,7 @@ def doubt(check: Check) -> str:
         items = count(check.items_needed, "item")
         return f", a large {_worsening(check)} that is not proved: about {items} would settle it"
     if check.base and check.status == "unproven":
-        return ", and the run has no more text to show whether that is within the margin"
+        return ", too near the margin to decide, and the run has no more text"
     strict = ", but the strict policy needs a drop beyond the margin ruled out: add items"
     return strict if check.status == "unproven" else ""
 
