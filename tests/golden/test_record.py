@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from bench.synthetic import store
 from glotgate.errors import GlotgateError
+from glotgate.golden.pieces import read_pieces, spell_pieces
 from glotgate.golden.record_file import dumps, loads, record_path
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
@@ -49,6 +50,33 @@ def test_any_output_survives_on_one_line(output):
     assert loads(text, "file") == record
     assert dumps(loads(text, "file")) == text
     assert record.drafts["s0"] == output
+
+
+@given(st.lists(st.tuples(st.text("ab ", max_size=9), st.booleans()), min_size=1, max_size=3))
+def test_rows_lose_nothing(answers):
+    run = translation([text for text, _ in answers], metrics=["chrf++", "chrf", "bleu"])
+    record = record_of(run, True)
+    for item, (_, is_odd) in zip(record.items, answers, strict=True):
+        if is_odd:
+            item |= {"cluster": "one", "drifted_to": "eng_Latn", "sentence": "0" * 12}
+            item["counts"]["chrf"][0] += 1
+            del item["counts"]["bleu"], item["output"]
+    assert loads(dumps(record), "file") == record
+
+
+def test_a_row_starts_with_what_a_reader_of_the_diff_looks_for():
+    record = record_of(translation(["Habari ya leo"], metrics=["chrf++", "chrf"]), True)
+    record.items[0]["counts"] = {"chrf++": [9, 7, 5, 8, 6, 4, 3, 2, 1], "chrf": [9, 7, 5]}
+    row = json.loads(dumps(record).splitlines()[1])
+    assert row[:2] == ["s0", "Habari ya leo"]
+    assert row[-2:] == [[[9, 7, 5, 4], [3, 2, 1]], [[9, 7, 5]]]
+
+
+def test_pieces_are_read_in_either_spelling():
+    pieces = [(1, 0.0), (3, 9.5), (12, 25.5), (1, 26.0), (1, 1e-07), (2, 2.0), (1, 1.25)]
+    assert spell_pieces(pieces) == "a3t12Z1:26 1:1e-07 2e1:1.25"
+    assert read_pieces(spell_pieces(pieces)) == pieces
+    assert read_pieces("1:0 3:9.5 12:25.5 1:26 1:1e-07 2:2 1:1.25") == pieces
 
 
 def test_half_a_surrogate_pair_can_be_written():
@@ -124,8 +152,8 @@ def test_a_checkout_may_change_line_ends(tmp_path, resave):
         (lambda t: t.replace('"n":5,', ""), "edited"),
         (lambda t: t.replace('"accuracy":60.0', '"accuracy":NaN'), "cut short|edited"),
         (lambda t: f"<<<<<<< HEAD\n{t}=======\n{t}>>>>>>> theirs\n", "merge conflict"),
-        (lambda t: t.replace('{"id":"q2"', '<<<<<<< HEAD\n{"id":"q2"'), "merge conflict"),
-        (lambda t: t.replace('"format":1', '"format":3'), "format 3.*Upgrade"),
+        (lambda t: t.replace('["q2"', '<<<<<<< HEAD\n["q2"'), "merge conflict"),
+        (lambda t: t.replace('"format":2', '"format":3'), "format 3.*Upgrade"),
         (lambda t: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda t: '{"id": "q0", "prompt": "an items file"}\n', "no glotgate record"),
     ],
@@ -160,4 +188,4 @@ def test_a_golden_gives_its_model_and_revisions(tmp_path):
     assert (golden.model.name, golden.revisions) == ("approved", {"org/data": "abc"})
     assert golden.read("quiz/hau_Latn") is None
     header = json.loads(record_path(tmp_path, QUIZ.id).read_text().splitlines()[0])
-    assert (header["format"], header["n"], header["scores"]) == (1, 5, {"accuracy": 60})
+    assert (header["format"], header["n"], header["scores"]) == (2, 5, {"accuracy": 60})

@@ -68,7 +68,7 @@ def unsealed(run):
 def recovered(text):
     """How many choices and labels a reader gets right, who guesses where the file tells nothing."""
     hashes = set(re.findall("[0-9a-f]{12,16}", text))
-    counts = {line.get("id"): line.get("counts") for line in map(json.loads, text.splitlines())}
+    counts = {each["id"]: each["counts"] for each in (loads(text, "file").items if text else ())}
     choices = labels = by_counts = 0
     for at, (choice, label) in enumerate(zip(chosen(9), TRUTH, strict=True)):
         choices += choice == (hash_output(f"case{at}", 1) in hashes)

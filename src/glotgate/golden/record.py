@@ -112,7 +112,7 @@ class ItemRecord(TypedDict):
     counts: dict[str, list[float]]
     # The fingerprint of `Item.shared_sentence`.
     sentence: NotRequired[str]
-    # The reference's pieces, as "characters:bits" with spaces between.
+    # The reference's pieces, as `spell_pieces` writes them.
     pieces: NotRequired[str]
     # The approved model's own text, whose pieces those are in a `divergence` cell.
     sampled: NotRequired[str]

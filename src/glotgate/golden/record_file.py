@@ -1,4 +1,4 @@
-"""A record on disk. Formats 1 and 2 (sealed) must stay readable: see docs/reference.md."""
+"""A record on disk. Formats 1 and 2 must stay readable: see docs/reference.md."""
 
 import gc
 import hashlib
@@ -15,10 +15,12 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from glotgate.errors import GlotgateError
+from glotgate.golden.item_rows import Columns, columns_of, items_of, row_of
 from glotgate.golden.record import CellRecord, Header, ItemRecord
 from glotgate.golden.sealing import seal, unseal
 
-PLAIN, SEALED = 1, 2
+# Format 1 had an object for each item. Format 2 has rows under `columns`, or else is sealed.
+FORMAT = 2
 SUFFIX = ".jsonl"
 _REMEDY = "Restore it from version control, or remove it and record that cell again."
 
@@ -34,15 +36,17 @@ def dumps(record: CellRecord) -> str:
     """Where there is a key, the whole of the plain file is sealed behind a public header."""
     sealed = record.sealed
     if sealed is None:
-        plain = _file(PLAIN, record.header, "".join(map(_line, record.items)))
+        columns = columns_of(record.items)
+        rows = "".join(_line(row_of(item, columns)) for item in record.items)
+        plain = _file(record.header, rows, columns=columns)
         if record.key is None:
             return plain
         sealed = seal(plain, record.key)
-    return _file(SEALED, record.header.public, _line({"sealed": sealed}))
+    return _file(record.header.public, _line({"sealed": sealed}))
 
 
-def _file(format_: int, header: Header, body: str) -> str:
-    fields = {"format": format_, **asdict(header)}
+def _file(header: Header, body: str, **more: object) -> str:
+    fields = {"format": FORMAT, **asdict(header), **more}
     del fields["model"]["runtime"], fields["model"]["untested"]
     for rare in ("left_out", "also_gated", "unreduced"):
         if not fields[rare]:
@@ -56,12 +60,12 @@ def loads(text: str, origin: str | Path) -> CellRecord:
     fields = _header_fields(first, origin)
     header = _header_of(fields, origin)
     body = body.rstrip()
-    is_sealed = fields["format"] == SEALED
+    is_sealed = fields["format"] == FORMAT and "columns" not in fields
     if fields.pop("checksum", None) != _checksum(fields, body + "\n"):
         raise GlotgateError(f"{origin} {_damage(body, header.n, is_sealed)}. {_REMEDY}")
     if is_sealed:
         return CellRecord(header, [], sealed=from_json(body)["sealed"])
-    return CellRecord(header, _items_of(body))
+    return CellRecord(header, _items_of(body, fields.get("columns")))
 
 
 def opened(record: CellRecord, key: bytes | None) -> CellRecord:
@@ -70,16 +74,16 @@ def opened(record: CellRecord, key: bytes | None) -> CellRecord:
     return replace(loads(plain, record.header.id), key=key) if plain else record
 
 
-def _items_of(body: str) -> list[ItemRecord]:
+def _items_of(body: str, columns: Columns | None) -> list[ItemRecord]:
     # JSON holds no cycles, so searching it for them as it grows only costs time.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        items: list[ItemRecord] = from_json(f"[{body}]".replace("\n", ","), cache_strings="keys")
+        lines = from_json(f"[{body}]".replace("\n", ","), cache_strings="keys")
+        return list(items_of(lines, columns) if columns else lines)
     finally:
         if collecting:
             gc.enable()
-    return items
 
 
 def load_header(line: str, origin: str | Path) -> Header:
@@ -90,7 +94,7 @@ def load_header(line: str, origin: str | Path) -> Header:
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
-def _line(fields: Mapping[str, Any]) -> str:
+def _line(fields: object) -> str:
     return _ENCODER.encode(fields) + "\n"
 
 
@@ -105,7 +109,7 @@ def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
         raise GlotgateError(f"{origin} is a Git LFS pointer. Run `git lfs pull`.")
     try:
         fields: dict[str, Any] = from_json(line, allow_inf_nan=False)
-        newer = fields["format"] > SEALED
+        newer = fields["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
         if line.startswith('{"doc_id"'):
             raise GlotgateError(
@@ -116,7 +120,7 @@ def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
     if newer:
         raise GlotgateError(
             f"{origin} is in format {fields['format']}, and this glotgate reads up to format "
-            f"{SEALED}. Upgrade glotgate."
+            f"{FORMAT}. Upgrade glotgate."
         )
     return fields
 
@@ -148,6 +152,6 @@ def _damage(body: str, items: int, is_sealed: bool) -> str:
     lines = body.split("\n")
     if any(line.startswith("<<<<<<<") for line in lines):
         return "has an unresolved merge conflict"
-    if (len(lines) < items and not is_sealed) or not body.endswith("}"):
+    if (len(lines) < items and not is_sealed) or not body.endswith(("}", "]")):
         return f"is cut short: it should hold {items} items"
     return "was edited after it was recorded"

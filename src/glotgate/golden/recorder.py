@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from glotgate.errors import GlotgateError
 from glotgate.golden.model import ModelSummary
+from glotgate.golden.pieces import read_pieces, spell_pieces
 from glotgate.golden.record import (
     DECIMALS,
     CellRecord,
@@ -155,10 +156,8 @@ def _item_of(
 
 def _pieces(likelihood: Likelihood, *, whole: bool) -> str:
     """Unless kept `whole`, to half a bit, which is enough to show where a sentence lost."""
-    pairs = zip(likelihood.lengths, likelihood.bits, strict=True)
-    return " ".join(
-        f"{length}:{bits if whole else round(2 * bits) / 2:g}" for length, bits in pairs
-    )
+    bits = [each if whole else round(2 * each) / 2 for each in likelihood.bits]
+    return spell_pieces(zip(likelihood.lengths, bits, strict=True))
 
 
 def _keep_rounding(
@@ -178,7 +177,7 @@ def _keep_rounding(
         ):
             item["counts"].update((name, was["counts"][name]) for name in coarse)
             if "pieces" in item and "pieces" in was:
-                item["pieces"] = was["pieces"]
+                item["pieces"] = spell_pieces(read_pieces(was["pieces"]))
 
 
 def _same_answer(pairs: Sequence[tuple[Question, Response]]) -> float | None:

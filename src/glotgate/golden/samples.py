@@ -1,6 +1,7 @@
 """The text that an approved model sampled for `divergence`, as its record holds it."""
 
 from glotgate.benchmarks.divergence import Sample
+from glotgate.golden.pieces import read_pieces
 from glotgate.golden.record import CellRecord, ItemRecord
 from glotgate.metrics.divergence import KL
 from glotgate.models.interface import Likelihood
@@ -10,9 +11,9 @@ _SAME_MODEL = 1e-4
 
 
 def sample_of(item: ItemRecord) -> Sample:
-    pieces = [piece.split(":") for piece in item["pieces"].split()]
-    lengths = tuple(int(length) for length, _ in pieces)
-    likelihood = Likelihood(lengths, tuple(float(bits) for _, bits in pieces))
+    pieces = read_pieces(item["pieces"])
+    lengths = tuple(length for length, _ in pieces)
+    likelihood = Likelihood(lengths, tuple(bits for _, bits in pieces))
     return Sample(item["sampled"], int(item["counts"][KL][1]), likelihood)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from glotgate.golden.pairing import Pairing
+from glotgate.golden.pieces import read_pieces
 from glotgate.golden.record import CellRecord, ItemRecord, name_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.metrics.base import Metric
@@ -134,7 +135,7 @@ def _aligned(text: str, old: str, new: str) -> Iterator[PieceChange]:
 
 def _bits_so_far(pieces: str) -> dict[int, float]:
     """By the character at which each piece ends."""
-    pairs = [piece.split(":") for piece in pieces.split()]
-    ends = accumulate((int(length) for length, _ in pairs), initial=0)
-    bits = accumulate((float(bits) for _, bits in pairs), initial=0.0)
+    pairs = read_pieces(pieces)
+    ends = accumulate((length for length, _ in pairs), initial=0)
+    bits = accumulate((bits for _, bits in pairs), initial=0.0)
     return dict(zip(ends, bits, strict=True))
