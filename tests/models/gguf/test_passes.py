@@ -18,7 +18,8 @@ def logits_after(tokens):
 class Model:
     """Holds its cache as llama.cpp does, and no more of it than it was told to."""
 
-    def __init__(self):
+    def __init__(self, width=4096):
+        self.width = width
         self.sequences, self.batches = {}, []
 
     def begin(self, room):
@@ -54,8 +55,8 @@ def writer(model, prompt, budget):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_job_sees_its_own_tokens_however_little_room_there_is(seed, monkeypatch):
-    monkeypatch.setattr(passes, "LEAST_ROOM", 1)
-    monkeypatch.setattr(passes, "ROOM_STEP", (1, 1000)[seed % 2])
+    monkeypatch.setattr(passes, "LEAST_ROOM", (1, 1000)[seed % 2])
+    monkeypatch.setattr(passes, "ROOM_STEP", 1)
     rng, model = random.Random(seed), Model()
 
     def tokens(most):
@@ -75,6 +76,15 @@ def test_every_job_sees_its_own_tokens_however_little_room_there_is(seed, monkey
     for job in writes:
         starts = [(*job.path, *job.written[:at]) for at in range(job.budget)]
         assert job.written == [logits_after(start).argmax() for start in starts]
+
+
+def test_a_narrow_model_attends_across_fewer_other_texts():
+    def largest_batch(width):
+        model = Model(width)
+        list(passes.Passes(model, [Rate((n,) * 40, (1,)) for n in range(20)], 1).run())
+        return max(model.batches)
+
+    assert (largest_batch(80), largest_batch(4096)) == (120, BATCH_TOKENS)
 
 
 def test_shots_and_prompts_are_computed_once_and_answers_grow_side_by_side():

@@ -59,6 +59,7 @@ class LlamaModel:
         self.device = where_it_runs(library.take_log())
         self._vocabulary = self._call.llama_model_get_vocab(self._model)
         self.size: int = self._call.llama_vocab_n_tokens(self._vocabulary)
+        self.width: int = file.of_architecture("embedding_length") or 0
         self.spelling = cache(self._spelling)
         self._whole_batch, self._batch = library.new_batch(BATCH_TOKENS)
         self.context: int | None = None

@@ -15,8 +15,7 @@ from glotgate.models.gguf.sampling import NOT_FINITE
 from glotgate.models.gguf.tree import Job, Node, Rate, Write, grow
 from glotgate.models.local.jobs import NEAR_TIE, Rating
 
-# In tokens. Each token attends across all of the cache that is in use, so a larger one is slower.
-# Models such as Phi-3 also change their rotary factors beyond this size.
+# In tokens. Models such as Phi-3 change their rotary factors beyond this size.
 LEAST_ROOM = 4096
 ROOM_STEP = 1024
 
@@ -28,13 +27,16 @@ class Passes:
         nodes = grow(jobs)
         root = nodes[0]
         longest = max(node.start + node.room for node in nodes)
-        budget = max(node.room if node.writer else 0 for node in nodes)
-        wanted = longest + (long_answers - 1) * budget
-        self._free_room = max(LEAST_ROOM, math.ceil(wanted / ROOM_STEP) * ROOM_STEP)
-        model.begin(self._free_room)
-        self._free_sequences = list(reversed(range(SEQUENCES)))
         # What any one path may yet need is kept for the first in order, so that work never stalls.
         self._spare_room = longest - root.room
+        budget = max(node.room if node.writer else 0 for node in nodes)
+        wanted = longest + (long_answers - 1) * budget
+        model.begin(max(LEAST_ROOM, math.ceil(wanted / ROOM_STEP) * ROOM_STEP))
+        # Each token attends across all of the cache that is in use, other texts too. As many of
+        # their tokens as the model is wide cost about a sixth of what its weights do.
+        affordable = longest + self._spare_room + model.width
+        self._free_room = max(wanted, min(LEAST_ROOM, affordable))
+        self._free_sequences = list(reversed(range(SEQUENCES)))
         needs: dict[Node, int] = {}
         for node in reversed(nodes):
             forks = (needs[each] + (each is not node.children[-1]) for each in node.children)
