@@ -171,7 +171,8 @@ def test_onednn_is_given_up_and_the_path_is_kept(fault, monkeypatch):
 @torch.inference_mode()
 def packed_pass(model):
     tree = Tree.of_sequence((3, 4, 5))
-    return forward.forward(model, TreePacking(tree, next(tree.packs(CRAMPED)), Cache(1, 3)), [0, 2])
+    packing = TreePacking(tree, next(tree.packs(CRAMPED)), Cache(1, 3), CRAMPED)
+    return forward.forward(model, packing, [0, 2])
 
 
 def test_the_positions_to_read_stay_off_a_sharded_models_first_device():

@@ -68,7 +68,7 @@ class PackedRunner(LogitsRunner):
     def _walk(self, tree: Tree, cache: Cache, budget: Budget) -> Iterator[tuple[list[int], Tensor]]:
         """Each pack's nodes that are read, with their logits."""
         for pack in tree.packs(budget):
-            packing = TreePacking(tree, pack, cache)
+            packing = TreePacking(tree, pack, cache, budget)
             nodes = [node for node in pack.nodes if node in tree.reads]
             yield nodes, forward(self._model, packing, [node - pack.nodes.start for node in nodes])
             packing.keep_ancestors()

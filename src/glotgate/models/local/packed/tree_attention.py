@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glotgate.models.local.packed.budget import Budget
 from glotgate.models.local.packed.cache import Cache
 from glotgate.models.local.packed.kernel import Layer, attend, bias_of, drained
 from glotgate.models.local.packed.tree import Pack, Tree
@@ -14,7 +15,7 @@ from glotgate.models.local.packed.tree import Pack, Tree
 class TreePacking:
     """The cache has one slot: the ancestors of the pack's first node, and then the pack."""
 
-    def __init__(self, tree: Tree, pack: Pack, cache: Cache) -> None:
+    def __init__(self, tree: Tree, pack: Pack, cache: Cache, budget: Budget) -> None:
         start, stop = pack.nodes.start, pack.nodes.stop
         self._inputs = tree.tokens[start:stop], tree.positions[start:stop]
         self._cache = cache
@@ -28,6 +29,12 @@ class TreePacking:
         self._kept = self._nodes.searchsorted(pack.kept)
         self._queries = self._places([block for block, _ in pack.blocks])
         self._keys = self._places([[*above, *block] for block, above in pack.blocks])
+        # One call pads every block's keys to the longest's, which may cost more than a call each.
+        counts = [len(above) + len(block) for block, above in pack.blocks]
+        padding = budget.block * (max(counts) * len(counts) - sum(counts))
+        self._calls = [(slice(None), max(counts))]
+        if padding > budget.call_overhead * (len(counts) - 1):
+            self._calls = [(slice(at, at + 1), count) for at, count in enumerate(counts)]
 
     def inputs(self, device: torch.device) -> Tensor:
         return torch.tensor(self._inputs, device=device)
@@ -43,13 +50,13 @@ class TreePacking:
         keys, values = (stored[0] for stored in self._cache.of(layer, key))
         keys[:, self._base : self._base + tokens] = key.transpose(0, 1)
         values[:, self._base : self._base + tokens] = value.transpose(0, 1)
-        output, total = attend(
-            by_block(query, query_places),
-            by_block(keys, key_places),
-            by_block(values, key_places),
-            bias,
-            layer,
-        )
+        query = by_block(query, query_places)
+        keys, values = by_block(keys, key_places), by_block(values, key_places)
+        parts = [
+            attend(query[at], keys[at, :, :end], values[at, :, :end], bias[at, ..., :end], layer)
+            for at, end in self._calls
+        ]
+        output, total = map(torch.cat, zip(*parts, strict=True)) if parts[1:] else parts[0]
         if layer.sinks is not None:
             output = drained(output, total, layer.sinks)
         return output[:tokens]
