@@ -100,6 +100,12 @@ def test_one_file_is_sorted_by_language_unless_a_row_says(assistant):
     assert [item.source for item in project.items(1)] == [*SWAHILI, told["input"]]
 
 
+def test_a_conversation_is_in_the_language_of_its_last_telling_message(assistant):
+    talks = [talk(FRENCH[0], "Oui.", "Nataka kwenda Goma."), talk(SWAHILI[0], "Ndiyo.", "OK")]
+    project = assistant(PROMPTS, [{"messages": each} for each in talks], language=BOTH)
+    assert [item.language for item in project.items(1)] == [None, None]
+
+
 def test_languages_that_cannot_be_told_apart_must_be_named(assistant):
     assert language_of(FRENCH[0], ["ibo_Latn", "fra_Latn"]) == "fra_Latn"
     assert language_of("Kedu ka ị mere n'ụtụtụ a?", ["fra_Latn", "ibo_Latn"]) == "ibo_Latn"

@@ -23,11 +23,7 @@ from glotgate.tasks.tool_calls import is_valid
 class AssistantItems(TableItems):
     def __init__(self, table: OwnTable, root: Path):
         super().__init__(table, root)
-        self._root = root
-
-    def items(self, cell: Cell) -> list[Item]:
-        self._shared = cache(self._read_shared)
-        return super().items(cell)
+        self._root, self._shared = root, cache(self._read_shared)
 
     def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
         table = self._table

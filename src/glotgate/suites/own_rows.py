@@ -41,7 +41,7 @@ _FOR_TOOLS = 'Only kind = "tool_call" passes tools on'
 _USUAL_COLUMNS = ("messages", "conversations", "input", "prompt")
 _LISTED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|from|content|value)["']""")
 # In characters.
-_TELLING = 30
+_TELLING = 10
 
 
 class OwnRows:
@@ -159,8 +159,11 @@ class OwnRows:
             return read_line_rows(path, table.input)
         is_open = table.is_assistant and not (table.messages or "input" in table.model_fields_set)
         for usual in _USUAL_COLUMNS if is_open else ():
-            with suppress(GlotgateError):
+            try:
                 return read_own_rows(path, [usual, *columns[1:]])
+            except GlotgateError as error:
+                if f"has no field {usual!r}" not in str(error):
+                    raise
         return read_own_rows(path, columns)
 
     def _require_ruled_rows(self, rows: Sequence[DataRow]) -> None:
@@ -171,26 +174,25 @@ class OwnRows:
                 raise GlotgateError(f"The rule {name} names no row by {quoted(min(absent))}.")
 
     def _reply_language(self, row: DataRow, listed: Sequence[str]) -> str:
-        if row.holds(column := self._table.language_column or "language"):
-            return self._named_language(row, column)
+        column = self._table.language_column or "language"
+        typed = row.optional_text(column).strip()
+        for among in (self._languages, None) if typed else ():
+            with suppress(GlotgateError):
+                return resolve(typed, among)
+        # A log's own column may say "unknown", or name a programming language.
+        if typed and self._table.language_column:
+            raise row.error(column, f"{quoted(typed)} names no one language")
         talk = self._talk(row)
-        # Earlier messages speak for a last one that is too short to tell.
-        said = [each.content for each in talk.earlier if each.role == "user"]
-        asked = [talk.question, *(said if len(talk.question) < _TELLING else ())]
+        # An earlier message speaks for a last one that is too short to tell, such as "OK".
+        said = [*(each.content for each in talk.earlier if each.role == "user"), talk.question]
+        asked = next((text for text in reversed(said) if len(text) >= _TELLING), talk.question)
         try:
-            return language_of("\n".join(asked), listed)
+            return language_of(asked, listed)
         except ValueError as error:
             problem = (
                 f"is needed, since {error}. Or put {{language}} in `file`, with a file for each"
             )
             raise row.error(column, problem) from None
-
-    def _named_language(self, row: DataRow, column: str) -> str:
-        typed = row.text(column).strip()
-        for among in (self._languages, None):
-            with suppress(GlotgateError):
-                return resolve(typed, among)
-        raise row.error(column, f"{quoted(typed)} names no one language")
 
     def _columns(self) -> Iterator[str]:
         table = self._table

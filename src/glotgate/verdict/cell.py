@@ -80,7 +80,8 @@ class Gate:
             if new.key and self.golden.folder and not (old.sealed or old.key):
                 compared.warnings.append(LEAKS)
             was, new, gaps = related(rescored(old, new, run), new, run)
-            cell, compared.gaps = new.header, list(gaps)
+            # A new golden is held to no limit on how it differs from the last.
+            cell, compared.gaps = cell if self.recording else new.header, list(gaps)
             compared.make(was, new, run, change)
 
         reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]

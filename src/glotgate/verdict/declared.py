@@ -164,7 +164,9 @@ def _exercises(cell: CellOutcome, difference: Difference, gate: Gate) -> bool:
         case "any":
             return bool(able)
         case "chat":
-            return bool(able and cell.old_metrics.keys() & {"ends_turn", SOUND_REPLIES})
+            # An assistant's prompts go through the template, but are not decoded as it ships.
+            is_prompted = difference.id == "template" and SOUND_REPLIES in cell.old_metrics
+            return bool(able) and ("ends_turn" in cell.old_metrics or is_prompted)
         case "tools":
             return CALL_MATCH in able
         case "likelihood":
