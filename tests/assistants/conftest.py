@@ -3,6 +3,7 @@ import json
 import pytest
 
 from glotgate.data.sources import DataFiles
+from glotgate.golden.record_file import dumps, loads
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.settings import load_project
@@ -46,7 +47,7 @@ class Assistant:
 
         models = models_of(ScriptedModel(write, name=name), judge and ScriptedModel(judge))
         runs = {}
-        for cell in self.suite.cells:
+        for cell in (each for each in self.suite.cells if each.benchmark.id == "mine"):
             drafts = golden.read(cell.id).drafts if golden else {}
             runs[cell.id] = evaluate(cell, DataFiles(), models, drafts=drafts)
         stored = [record_of(run, self.suite.store_outputs(run.cell)) for run in runs.values()]
@@ -54,6 +55,7 @@ class Assistant:
 
     def gate(self, old, new, judge=None):
         golden = old if isinstance(old, RecordSet) else self.run(old)[0]
+        golden = RecordSet.of(loads(dumps(golden.read(id_)), id_) for id_ in golden.cells)
         records, runs = self.run(new, golden, judge, "new")
         return decide(records, golden, self.policy, RunFacts(suite="ours", runs=runs))
 

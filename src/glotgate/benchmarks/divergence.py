@@ -27,19 +27,20 @@ from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.metrics.divergence import BITS_DECIMALS, KL, nats_lost
+from glotgate.metrics.drift.examples import spread_over
 from glotgate.models.interface import (
+    Capability,
     Decoding,
     Likelihood,
     LikelihoodRequest,
     Model,
     ModelInfo,
     Models,
-    Prompt,
     TextRequest,
     TokenCountRequest,
 )
-from glotgate.tasks.base import Cell, Item, Question, Response, Responses, Settings
-from glotgate.tasks.fitted import SOURCE, require_likelihood
+from glotgate.tasks.base import Benchmark, Cell, Item, Question, Response, Responses, Settings
+from glotgate.tasks.fitted import SOURCE, UnaskableError, require_likelihood
 from glotgate.tasks.likelihood import require_finite
 
 TEXTS, TOKENS = "texts", "tokens"
@@ -85,17 +86,49 @@ class Divergence(PreflightBenchmark):
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         items, model = [question.item for question in questions], models.candidate
-        samples = self._samples or _sampled(cell, items, model)
+        prompts = [each.prompt for each in questions]
+        samples = self._samples or _sampled(cell, questions, model)
         known = [samples.get(item.id, Sample("", 0)) for item in items]
         answers = model.ask(
             [
-                LikelihoodRequest(sample.text, Prompt(item.prompt, continued=True))
-                for item, sample in zip(items, known, strict=True)
+                LikelihoodRequest(sample.text, replace(prompt, continued=not prompt.chat))
+                for prompt, sample in zip(prompts, known, strict=True)
             ]
         )
         require_finite(cell, (bits for answer in answers for bits in answer.bits))
         responses = list(map(response_of, (item.prompt for item in items), known, answers))
         return Responses(responses, {KL: f"{KL}|estimator:k3|temperature:1|v:1"})
+
+
+class ReplyDivergence(Divergence):
+    """The same, on the approved model's replies to the prompts of a user's own benchmark."""
+
+    dataset = Benchmark.dataset
+    defaults = Settings(chat=True, options={TEXTS: 96, TOKENS: 32})
+    any_language = False
+
+    def __init__(self, origin: Benchmark) -> None:
+        self._origin, self.label, self.confidential = origin, origin.id, origin.confidential
+        self.languages = tuple(variant.language for variant in origin.variants())
+
+    def takes(self, setting: str, settings: Settings) -> bool:
+        """It takes `chat` so that a suite's `system` and `template_kwargs` reach it."""
+        return setting in ("limit", "chat")
+
+    def require(self, model: ModelInfo, *, approved: bool) -> None:
+        if Capability.CHAT_LIKELIHOOD not in model.capabilities:
+            raise UnaskableError("gives no log-probabilities for a reply")
+
+    def prepared(self, files: DataFiles, cell: Cell) -> Cell:
+        return cell
+
+    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
+        texts, own = _option(cell, TEXTS), replace(cell, benchmark=self._origin)
+        prompts = cycle(spread_over(self._origin.items(files, own), texts))
+        return [
+            Item(key, key, item.prompt, (), item.source, history=item.history)
+            for key, item in zip(map(str, range(1, texts + 1)), prompts, strict=False)
+        ]
 
 
 def _option(cell: Cell, name: str) -> int:
@@ -105,31 +138,35 @@ def _option(cell: Cell, name: str) -> int:
     return value
 
 
-def _sampled(cell: Cell, items: Sequence[Item], model: Model) -> dict[str, Sample]:
+def _sampled(cell: Cell, questions: Sequence[Question], model: Model) -> dict[str, Sample]:
+    items = [question.item for question in questions]
     usual = Decoding(_option(cell, TOKENS), temperature=1.0)
     seeds = (int(fingerprint(cell.variant.name, item.id, length=7), 16) for item in items)
     answers = model.ask(
         [
-            TextRequest(Prompt(item.prompt), replace(usual, seed=seed))
-            for item, seed in zip(items, seeds, strict=True)
+            TextRequest(question.prompt, replace(usual, seed=seed))
+            for question, seed in zip(questions, seeds, strict=True)
         ]
     )
-    texts = [readable(answer.output, model.info) for answer in answers]
-    if cell.settings.options[SOURCE] != BUILT_IN:
+    texts = [readable(answer.output, model.info, chat=cell.settings.chat) for answer in answers]
+    if cell.settings.options.get(SOURCE, BUILT_IN) != BUILT_IN:
         texts = list(map(_before_quotation, texts, items))
     pairs = list(zip(items, texts, strict=True))
-    before = model.ask([TokenCountRequest(item.prompt) for item in items])
-    after = model.ask([TokenCountRequest(item.prompt + text) for item, text in pairs])
+    # A reply does not go on from its prompt's last word.
+    joint = "\n" if cell.settings.chat else ""
+    before = model.ask([TokenCountRequest(item.prompt + joint) for item in items])
+    after = model.ask([TokenCountRequest(item.prompt + joint + text) for item, text in pairs])
     return {
         item.id: Sample(text, max(whole.tokens - opening.tokens, 1) if text else 0)
         for (item, text), opening, whole in zip(pairs, before, after, strict=True)
     }
 
 
-def readable(output: str, model: ModelInfo) -> str:
+def readable(output: str, model: ModelInfo, *, chat: bool = False) -> str:
     for token in model.control_tokens:
         output = output.replace(token, "")
-    return str(_END_OF_WORD.sub("", _UNREADABLE.sub("", output)))
+    text = str(_UNREADABLE.sub("", output))
+    return text if chat else str(_END_OF_WORD.sub("", text))
 
 
 def _before_quotation(text: str, item: Item) -> str:

@@ -25,7 +25,7 @@ _PREFERRED = ("text", "sib200", "flores200", "flores_plus", "smolsent")
 
 def quick_suite(release: Suite) -> NewSuite:
     """A part of the release suite, so that the two share stored answers."""
-    usual = [cell for cell in release.cells if cell.label != LONG]
+    usual = [cell for cell in release.cells if cell.label != LONG and not cell.benchmark.label]
     preflight = [c.benchmark for c in usual if isinstance(c.benchmark, PreflightBenchmark)]
     kinds = _one_of_each_kind([cell for cell in usual if cell.benchmark not in preflight])
     chosen = list(dict.fromkeys(each.id for each in (*preflight, *kinds)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from glotgate.benchmarks.divergence import ReplyDivergence
 from glotgate.benchmarks.flores200 import direction
 from glotgate.data.languages import code_of
 from glotgate.data.sources import DataFiles
@@ -82,7 +83,9 @@ class OwnText(Own, TextBenchmark):
 
 
 class OwnPrompts(Own, PromptsBenchmark):
-    pass
+    def __init__(self, name: str, table: OwnTable | FunctionTable, root: Path):
+        super().__init__(name, table, root)
+        self.companions = (ReplyDivergence(self),)
 
 
 class OwnJson(Own, JsonBenchmark):

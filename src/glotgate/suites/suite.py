@@ -84,7 +84,9 @@ class Suite:
 
 def cells_of(benchmarks: Iterable[Benchmark]) -> tuple[Cell, ...]:
     """Every published variant, with its benchmark's defaults."""
-    return tuple(Cell(one, each, one.defaults) for one in benchmarks for each in one.variants())
+    return tuple(
+        Cell(one, each, one.defaults, one.label) for one in benchmarks for each in one.variants()
+    )
 
 
 @cache
@@ -170,7 +172,7 @@ class SuiteBuilder:
     def _cells_of(self, run: RunTable, suite_languages: Sequence[str]) -> list[Cell]:
         label = run.label and run.label.removeprefix("@")
         cells = [
-            Cell(benchmark, variant, benchmark.defaults, label)
+            Cell(benchmark, variant, benchmark.defaults, _joined(benchmark.label, label))
             for benchmark in self._matching(run.benchmark)
             for variant in _variants(benchmark, run.variants)
         ]
@@ -180,13 +182,18 @@ class SuiteBuilder:
 
     def _matching(self, patterns: Iterable[str]) -> list[Benchmark]:
         names = [name for each in patterns for name in _glob("benchmark", each, self.benchmarks)]
-        return [self.benchmarks[name] for name in dict.fromkeys(names)]
+        named = (self.benchmarks[name] for name in dict.fromkeys(names))
+        return [each for benchmark in named for each in (benchmark, *benchmark.companions)]
+
+
+def _joined(*labels: str | None) -> str | None:
+    return "-".join(filter(None, labels)) or None
 
 
 def _without(cells: Sequence[Cell], table: SuiteTable) -> tuple[Cell, ...]:
     names = {name for cell in cells for name in (cell.benchmark.id, cell.id)}
     left_out = {name for each in table.exclude for name in _glob("benchmark or cell", each, names)}
-    kept = tuple(cell for cell in cells if left_out.isdisjoint((cell.benchmark.id, cell.id)))
+    kept = tuple(c for c in cells if left_out.isdisjoint((c.benchmark.id, c.benchmark.label, c.id)))
     if not kept:
         raise GlotgateError("`exclude` leaves no cells.")
     return kept

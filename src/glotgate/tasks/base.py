@@ -229,6 +229,9 @@ class Benchmark(ABC):
     continues_text: bool = False
     # Whether it runs on the user's files in any language, beyond those that `variants` lists.
     any_language: bool = False
+    # Those that run wherever it does. Each labels its cells with this one's id.
+    companions: Sequence["Benchmark"] = ()
+    label: str | None = None
     # Said with every score.
     warning: str | None = None
 

@@ -1,0 +1,36 @@
+"""A conversion's divergence on the approved model's replies to the user's own prompts."""
+
+from glotgate.models.interface import LikelihoodRequest, TextRequest
+from tests.assistants.texts import PROMPTS, ROWS
+from tests.pipeline.test_divergence import Talker, gate, losing
+
+CELL = "divergence/swh_Latn@mine"
+
+
+def test_a_conversion_is_held_to_replies_sampled_in_the_products_own_chat(assistant):
+    project = assistant(PROMPTS, ROWS, 'system = "Saidia."\ntemperature = 0.3')
+    approved, sound = Talker(quantization="none"), losing(0.05)
+    assert gate(project.folder, approved, CELL, recording=True, suite="ours")
+    written = [each for each in approved.requests if isinstance(each, TextRequest)]
+    assert {(each.prompt.system, each.decoding.temperature) for each in written} == {("Saidia.", 1)}
+    assert {each.prompt.text for each in written} == {row["input"] for row in ROWS}
+
+    assert gate(project.folder, sound, CELL, suite="ours").verdict == "pass"
+    assert all(type(each) is LikelihoodRequest and each.prompt.chat for each in sound.requests)
+    assert gate(project.folder, losing(5), CELL, suite="ours").verdict == "fail"
+
+
+def test_the_cell_comes_and_goes_with_its_benchmark(assistant):
+    def cells(suite):
+        return [cell.id for cell in assistant(PROMPTS, ROWS, suite).suite.cells]
+
+    assert cells("") == ["mine/swh_Latn", CELL]
+    assert cells('exclude = "divergence"') == ["mine/swh_Latn"]
+    again = 'exclude = "mine"\nrun = [{ benchmark = "text", languages = "sw" }]'
+    assert cells(again) == ["text/swh_Latn"]
+
+
+def test_no_reply_to_a_confidential_prompt_is_sampled_or_stored(assistant):
+    project, model = assistant(f"{PROMPTS}\nconfidential = true", ROWS), Talker()
+    decision = gate(project.folder, model, CELL, recording=True, suite="ours")
+    assert (model.requests, decision.cells[CELL].primary) == ([], "not_asked")
