@@ -2,6 +2,7 @@
 
 import pytest
 
+from glotgate.importing import import_for_good
 from glotgate.plugin.claim import claim_early
 from glotgate.plugin.options import add_options
 
@@ -21,6 +22,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     if not config.option.help:
         # It takes a second to import, which must come after the earlier verdict is void.
+        import_for_good("glotgate.plugin.roles")
         from glotgate.plugin.roles import register_roles
 
         register_roles(config)

@@ -1,13 +1,12 @@
 """The run's models: which are behind a server, and on which replicas the others run."""
 
-import gc
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from queue import SimpleQueue
 
+from glotgate.importing import import_for_good
 from glotgate.models.engine.backends import placements
 from glotgate.models.engine.children import in_background
 from glotgate.models.engine.lazy_model import LazyModel
@@ -40,11 +39,7 @@ class Router:
         spec = self.plan.candidate
         runs_here = not (spec.served or self.plan.ray) and spec.backend == "transformers"
         if not self._model(spec).is_known() and runs_here:
-            # These make a million objects and no garbage.
-            gc.disable()
-            import_module("glotgate.models.local.backend")
-            gc.freeze()
-            gc.enable()
+            import_for_good("glotgate.models.local.backend")
 
     def load(self) -> ModelInfo:
         """Load or recall the candidate and the judge, and describe the candidate."""
