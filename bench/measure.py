@@ -27,6 +27,7 @@ def measure(command: Sequence[object]) -> Measured:
             with suppress(psutil.Error):
                 tree = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in tree))
-            time.sleep(0.5)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)
         log.seek(0)
         return Measured(time.perf_counter() - started, peak / 1e9, process.returncode, log.read())

@@ -3,6 +3,7 @@
     python bench/speed.py --data DIR          # SmolLM2-135M in float32, on the CPU
     python bench/speed.py --data DIR --gpu    # a random 1.2B Llama in bfloat16, on one GPU
     python bench/speed.py --data DIR --random qwen3_moe --work sib200    # another architecture
+    python bench/speed.py --data DIR --gguf FILE --before CHECKOUT      # with those peers too
 
 Each figure is one whole process: a real `pytest evals`, or bench/speed_peer.py. With --gpu,
 both are also timed on vLLM, where that is installed.
@@ -20,6 +21,7 @@ from pathlib import Path
 from measure import Measured, measure
 from round_weights import save_rounded
 from speed_machine import ARCHITECTURES, LLAMA_1B, SMALL, matmul_rate, save_random, useful_flops
+from speed_waits import WAITS, gate
 from tabulate import tabulate
 
 HERE = Path(__file__).parent
@@ -74,30 +76,27 @@ class Bench:
         return str(self.scratch / f"{bits}-bit") if bits else self.base
 
     def ours(
-        self, cell: str, bits: int | None, golden: bool, backend: str
+        self, cell: str, bits: int | None, golden: bool, backend: str, before: bool
     ) -> tuple[Timing, Path, dict]:
         """A run with no golden records one, which the runs with a golden then use."""
         if golden:
-            self.ours(cell, None, False, backend)
-        results = Path(tempfile.mkdtemp(dir=self.scratch))
-        command = [sys.executable, "-m", "pytest", HERE.parent / "evals", "--no-cache"]
-        command += ["-k", cell.replace("/", " and ")]
-        command += ["--settings", HERE / "speed.toml"]
-        command += ["--data", self.arguments.data, "--limit", self.arguments.items]
-        command += ["--model", self.model(bits), "--dtype", self.dtype, "--devices", self.device]
-        command += ["--golden", self.scratch / f"{cell}-{backend}-{None if golden else bits}"]
-        command += ["--backend", backend]
-        command += ["--results", results, *([] if golden else ["--snapshot-update"])]
-        process = measure(command)
-        outcome = json.loads((results / "results.json").read_bytes())
-        if outcome["verdict"] == "incomplete":
-            sys.exit(process.output)
+            self.ours(cell, None, False, backend, before)
+        folder = self.scratch / f"{cell}-{backend}-{None if golden else bits}-{before}"
+        options = ["-k", cell.replace("/", " and "), "--settings", HERE / "speed.toml"]
+        options += ["--data", self.arguments.data, "--limit", self.arguments.items]
+        options += ["--model", self.model(bits), "--dtype", self.dtype, "--devices", self.device]
+        options += ["--golden", folder, "--backend", backend, "--no-cache", "--no-chat"]
+        options += [] if golden else ["--snapshot-update"]
+        checkout = self.arguments.before if before else HERE.parent
+        process, results, outcome = gate(self.scratch, *options, checkout=checkout)
         items = results / "items" / f"{cell}.jsonl"
         answers = [item.get("logprobs", item.get("output")) for item in _read(items)]
-        return Timing(process, outcome["seconds"]["inference"], answers), items, outcome["cells"][0]
+        _, *lines = (folder / f"{cell}.jsonl").read_bytes().splitlines(keepends=True)
+        found = outcome["cells"][0] | {"golden_bytes": sum(map(len, lines)) // len(lines)}
+        return Timing(process, outcome["seconds"]["inference"], answers), items, found
 
     def peer(self, cell: str, bits: int | None, batch: int | str, backend: str) -> Timing:
-        _, items, outcome = self.ours(cell, bits, bool(bits), "transformers")
+        _, items, outcome = self.ours(cell, bits, bool(bits), "transformers", False)
         output = self.scratch / "peer.json"
         job = {"model": self.model(bits), "dtype": self.dtype, "device": self.device}
         job |= {"items": str(items), "settings": outcome["settings"], "batch": batch}
@@ -111,10 +110,13 @@ class Bench:
 
     def row(self, name: str, rate: float) -> dict[str, object]:
         work = WORK[name]
-        ours, items, outcome = self.ours(work.cell, work.bits, work.golden, "transformers")
+        ours, items, outcome = self.ours(work.cell, work.bits, work.golden, "transformers", False)
         share = useful_flops(self.base, _read(items)) / ours.inference / rate
         row = {"work": name, "items": outcome["n"], "ours": _figures(ours), "rate": f"{share:.0%}"}
-        row["as the golden"] = outcome["agreed"]
+        row |= {"as the golden": outcome["agreed"], "golden": outcome["golden_bytes"]}
+        if self.arguments.before:
+            old, _, was = self.ours(work.cell, work.bits, work.golden, "transformers", True)
+            row |= {"before": _figures(old), "golden before": was["golden_bytes"]}
         sizes = work.on_gpu if self.arguments.gpu else work.on_cpu
         if sizes and not self.arguments.no_peer:
             sizes = self.arguments.batch or sizes
@@ -140,7 +142,7 @@ class Bench:
 
     def on_vllm(self, work: Work, ours: Timing, *, with_peer: bool) -> dict[str, object]:
         """vLLM forms its own batches, so lm-eval hands it all requests at once."""
-        on_vllm, _, _ = self.ours(work.cell, work.bits, work.golden, "vllm")
+        on_vllm, _, _ = self.ours(work.cell, work.bits, work.golden, "vllm", False)
         columns = {"ours on vLLM": _figures(on_vllm)}
         if with_peer:
             peer = self.peer(work.cell, work.bits, "auto", "vllm")
@@ -175,18 +177,29 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true", help="--model then gives only the tokenizer")
     parser.add_argument("--random", choices=ARCHITECTURES, help="about 135M random weights")
     parser.add_argument("--items", type=int, help="default: 64, or 512 on a GPU")
-    parser.add_argument("--work", choices=WORK, action="append", help="default: all")
+    parser.add_argument("--work", choices=[*WORK, *WAITS], action="append", help="default: all")
+    parser.add_argument("--gguf", help="a GGUF file, to time beside llama-perplexity")
+    parser.add_argument("--before", type=Path, help="a checkout of an earlier glotgate")
     parser.add_argument("--no-peer", action="store_true", help="time glotgate alone")
     parser.add_argument(
         "--batch", type=int, action="append", help="a batch size for lm-eval to try; default: many"
     )
     arguments = parser.parse_args()
     arguments.items = arguments.items or (512 if arguments.gpu else 64)
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(arguments, Path(scratch))
+    names = arguments.work or [name for name in WORK | WAITS if name != "gguf" or arguments.gguf]
+    if "gguf" in names and not arguments.gguf:
+        parser.error("--work gguf needs --gguf")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        waits = [row for name in names if name in WAITS for row in WAITS[name](arguments, scratch)]
+        print(tabulate(waits, headers="keys", tablefmt="github", floatfmt=".2f"), flush=True)
+        if not WORK.keys() & names:
+            return
+        bench = Bench(arguments, scratch)
         rate = matmul_rate(bench.device, bench.dtype)
-        rows = [bench.row(name, rate) for name in arguments.work or WORK]
+        rows = [bench.row(name, rate) for name in names if name in WORK]
     print("\nFigures are inference time, whole-process time and peak host memory.")
+    print("A golden's size is in bytes an item, which is kB for 1,000 items.")
     print(f"Rate is the share of this machine's {rate / 1e9:,.0f} GFLOP/s spent on needed work.\n")
     print(tabulate(rows, headers="keys", tablefmt="github"))
 
