@@ -6,20 +6,17 @@ python -m bench.harness_tasks ../shared/data /tmp/tasks --items 20
 import argparse
 import csv
 import json
-import os
 from importlib.util import find_spec
+from itertools import cycle, islice
 from pathlib import Path
 
-# By kind of task: its file in lm-eval, and the shots that it is run with here.
+# By kind of task, its file in lm-eval.
 TASKS = {
-    "choice": ("belebele/belebele_eng_Latn.yaml", 5),
-    "filters": ("mgsm/direct/mgsm_direct_sw.yaml", 0),
-    "translation": (
-        "afrobench/flores/prompt_1/african-english/flores_swh_Latn-eng_Latn.yaml",
-        0,
-    ),
-    "rolling": ("wikitext/wikitext.yaml", 0),
-    "ifeval": ("ifeval/ifeval.yaml", 0),
+    "choice": "belebele/belebele_eng_Latn.yaml",
+    "filters": "mgsm/direct/mgsm_direct_sw.yaml",
+    "translation": "afrobench/flores/prompt_1/african-english/flores_swh_Latn-eng_Latn.yaml",
+    "rolling": "wikitext/wikitext.yaml",
+    "ifeval": "ifeval/ifeval.yaml",
 }
 # Model-written, for IFEval's checkers. None needs NLTK's data.
 INSTRUCTIONS = [
@@ -80,7 +77,9 @@ def write_tasks(data: Path, folder: Path, items: dict[str, int]) -> dict[str, st
     rows = _rows(data)
     return {
         kind: redirect(
-            folder, TASKS[kind][0], {split: own[:count] for split, own in rows[kind].items()}
+            folder,
+            TASKS[kind],
+            {split: list(islice(cycle(own), count)) for split, own in rows[kind].items()},
         )
         for kind, count in items.items()
     }
@@ -127,6 +126,4 @@ if __name__ == "__main__":
     parser.add_argument("--items", type=int, default=20)
     arguments = parser.parse_args()
     counts = dict.fromkeys(TASKS, arguments.items)
-    print(
-        *write_tasks(arguments.data, arguments.folder.absolute(), counts).values(), sep=os.linesep
-    )
+    print(*write_tasks(arguments.data, arguments.folder.absolute(), counts).values(), sep="\n")

@@ -21,7 +21,7 @@ LAYERS = """
     settings report
     pipeline
     explain
-    plugin cli training
+    plugin cli training lm_eval
     __init__
 """
 DEPTH = {part: at for at, line in enumerate(LAYERS.splitlines()) for part in line.split()}

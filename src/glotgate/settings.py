@@ -16,13 +16,14 @@ from glotgate.data.task_names import codes_in
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.registry import register
 from glotgate.suites.catalog import BENCHMARKS
+from glotgate.suites.lm_eval_benchmark import LmEvalBenchmark, LmEvalTable
 from glotgate.suites.own import own_benchmark
 from glotgate.suites.own_python import FunctionTable, UserBenchmark, definitions_in
 from glotgate.suites.own_table import OwnTable
 from glotgate.suites.suite import Suite, SuiteBuilder
 from glotgate.suites.suite_table import SuiteTable, Texts
 from glotgate.tasks.base import Benchmark
-from glotgate.tasks.foreign import TOOLS
+from glotgate.tasks.foreign import LM_EVAL, TOOLS
 from glotgate.toml_table import TomlTable
 from glotgate.verdict.policy import PolicyTable
 
@@ -74,6 +75,7 @@ def load_project(path: Path | None) -> Project:
     modules = _validated(_ProjectTable, path, {"modules": values.get("modules", ())}).modules
     with _blaming(path, "modules"):
         functions = _run_modules([root / each for each in modules])
+    of_lm_eval = _taken_out(values.get("benchmarks"), LM_EVAL)
     table, own = _validated(_ProjectTable, path, values), dict[str, Benchmark]()
     with _blaming(path, "task_languages"):
         for typed in table.task_languages.values():
@@ -86,6 +88,10 @@ def load_project(path: Path | None) -> Project:
     for name, described in table.benchmarks.items():
         with _blaming(path, f"benchmarks.{name}"):
             own[_checked(name, own)] = own_benchmark(name, described, root)
+    for name, given in of_lm_eval.items():
+        tasks = _validated(LmEvalTable, f"{path}, benchmarks.{name}", given)
+        with _blaming(path, f"benchmarks.{name}"):
+            own[_checked(name, own)] = LmEvalBenchmark(name, tasks, root, table.task_languages)
     builder = SuiteBuilder({**BENCHMARKS, **own}, table.suites, root)
     for name in table.suites:
         with _blaming(path, f"suites.{name}"):
@@ -107,6 +113,16 @@ def _migrated(values: dict[str, Any]) -> dict[str, Any]:
             if isinstance(table, dict):
                 table.pop("chat_prompts", None)
     return values
+
+
+def _taken_out(tables: object, kind: str) -> dict[str, Any]:
+    """Remove the tables of one kind, which has keys of its own."""
+    if not isinstance(tables, dict):
+        return {}
+    names = [
+        key for key, own in tables.items() if isinstance(own, dict) and own.get("kind") == kind
+    ]
+    return {name: tables.pop(name) for name in names}
 
 
 def _run_modules(paths: list[Path]) -> list[UserBenchmark]:

@@ -16,6 +16,13 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "pydantic", "torch", "pytest", "sacrebleu", "jinja2", "regex"}
 
 
+def test_reading_settings_and_logs_imports_neither_harness():
+    code = "import sys, glotgate.cli.compare\n"
+    code += "sys.exit(bool({'lm_eval', 'inspect_ai'} & {*sys.modules}))"
+
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_a_users_mistake_is_one_line_and_exit_2(tmp_path, capsys):
     settings = tmp_path / "glotgate.toml"
     settings.write_text('[policy]\nmargin = "wide"\nfloor = "low"\n')

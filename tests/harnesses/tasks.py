@@ -23,7 +23,6 @@ TASKS = {
         "doc_to_text": "question",
         "doc_to_choice": "options",
         "doc_to_target": "label",
-        "fewshot_split": "test",
         "metrics": ["acc", "acc_norm", "f1", "mcc", "brier_score", "acc_mutual_info"],
     },
     "sums_sw": {
@@ -64,7 +63,8 @@ TASKS = {
 
 
 def write_task(folder, name, **changes):
-    config = {"task": name, "test_split": "test", **TASKS.get(name, {}), **changes}
+    config = {"task": name, "test_split": "test", "fewshot_split": "test"}
+    config |= {**TASKS.get(name, {}), **changes}
     config["dataset_path"] = "json"
     config["dataset_kwargs"] = {"data_files": {"test": str(folder / "rows.jsonl")}}
     config.setdefault("metric_list", [{"metric": each} for each in config.pop("metrics", ())])
@@ -77,7 +77,6 @@ def write_task(folder, name, **changes):
 def write_tasks(folder):
     for name in TASKS:
         write_task(folder, name)
-    (folder / "all.yaml").write_text(json.dumps({"group": "all", "task": list(TASKS)}))
     redirect(folder, "ifeval/ifeval.yaml", {"train": instruction_rows()})
     return folder
 

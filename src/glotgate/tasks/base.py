@@ -232,6 +232,8 @@ class Benchmark(ABC):
     # Those that run wherever it does. Each labels its cells with this one's id.
     companions: Sequence["Benchmark"] = ()
     label: str | None = None
+    # Whether its items' prompts hold their shots already.
+    picks_own_shots: bool = False
     # Said with every score.
     warning: str | None = None
 
@@ -274,6 +276,10 @@ class Benchmark(ABC):
     def encoder_of(self, settings: Settings) -> str | None:
         """The BERTScore encoder that a cell with these settings loads."""
         return None
+
+    def as_run(self, cell: Cell) -> Cell:
+        """With the settings that only its files can tell, for the golden to hold."""
+        return cell
 
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
         """How to count a metric from an output alone. None where it takes a model."""

@@ -42,7 +42,7 @@ def evaluate(
     respond = likelihoods_alone if only_likelihood else cell.benchmark.respond
     responses = with_likelihood_counts(cell, questions, respond(cell, questions, models))
     return CellRun(
-        cell=cell,
+        cell=cell.benchmark.as_run(cell),
         model=models.candidate.info,
         questions=questions,
         responses=responses,
@@ -120,7 +120,7 @@ def _questions(
     cell: Cell, material: _Material, items: list[Item], drafts: Mapping[str, str]
 ) -> list[Question]:
     settings = cell.settings
-    pool = ShotPool(material.examples, settings.shots)
+    pool = ShotPool(material.examples, 0 if cell.benchmark.picks_own_shots else settings.shots)
     try:
         prompts = [_prompt(item, pool.shots_for(item), settings) for item in items]
     except GlotgateError as error:

@@ -1,0 +1,208 @@
+"""lm-eval's tasks as cells and through the lm-eval model, beside lm-eval's own way of running."""
+
+import json
+import random
+import tomllib
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+import pytest
+
+import glotgate as package
+from glotgate.errors import GlotgateError
+from glotgate.settings import load_project
+from tests.cli.commands import glotgate
+from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
+
+pytestmark = pytest.mark.xdist_group("harnesses")
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    from tests.support.tiny import tiny_model, tiny_tokenizer
+
+    model = tiny_model()
+    # lm-eval hides special tokens in an output, where glotgate shows them.
+    model.lm_head.weight.data[[0, 2, *range(259, 272)]] = 0
+    return model, tiny_tokenizer()
+
+
+@pytest.fixture(scope="module")
+def folder(task_folder):
+    """The tasks, on few enough rows for a real model."""
+    few = task_folder.with_name("few")
+    few.mkdir()
+    (few / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS[:6]))
+    for name in TASKS:
+        write_task(few, name, tag="every")
+    shared = {"group": "all", "task": ["every", {"group": "inner", "task": []}]}
+    (few / "all.yaml").write_text(json.dumps(shared))
+    return few
+
+
+def settings(tmp_path, folder, task, keys="", suite=""):
+    path = tmp_path / "glotgate.toml"
+    path.write_text(
+        f'default_suite = "mine"\n[suites.mine]\nbenchmarks = ["kept"]\n{suite}\n'
+        f'[benchmarks.kept]\nkind = "lm-eval"\ntask = "{task}"\ninclude_path = "{folder}"\n{keys}'
+    )
+    return path
+
+
+@pytest.fixture(autouse=True)
+def without_lm_evals_own_tasks(monkeypatch):
+    """They take ten seconds to index."""
+    monkeypatch.setattr("glotgate.suites.lm_eval_index._built_in", dict)
+
+
+def evaluated(tiny, path, **options):
+    return package.evaluate(tiny[0], tokenizer=tiny[1], settings=path, **options)
+
+
+def flat(value):
+    return (
+        [leaf for each in value for leaf in flat(each)] if type(value) in (list, tuple) else [value]
+    )
+
+
+@pytest.mark.parametrize(
+    ("tasks", "theirs", "ours"),
+    [
+        (list(TASKS), {}, {}),
+        (["quiz_sw"], {"num_fewshot": 2}, {"shots": 2}),
+        (["sums_sw"], {"num_fewshot": 2, "apply_chat_template": True}, {"shots": 2, "chat": True}),
+    ],
+)
+def test_cells_and_the_model_give_what_lm_evals_own_model_gives(
+    tiny, folder, tmp_path, tasks, theirs, ours
+):
+    from lm_eval.models.huggingface import HFLM
+
+    from glotgate.lm_eval import GlotgateLM
+
+    peer = HFLM(tiny[0], tokenizer=tiny[1], batch_size=6)
+    peer.get_model_info = dict
+    expected = run_lm_eval(peer, folder, tasks, **theirs)
+    adapted = run_lm_eval(GlotgateLM(*tiny), folder, tasks, **theirs)
+    path = settings(tmp_path, folder, "all" if tasks[1:] else tasks[0])
+    cells = evaluated(tiny, path, **ours).cells
+
+    assert set(cells) == {f"kept/{task}" for task in tasks}
+    for task in tasks:
+        answers = [
+            flat([row["resps"] for row in run["samples"][task]]) for run in (adapted, expected)
+        ]
+        assert answers[0] == pytest.approx(answers[1], abs=1e-3)
+        scores, wanted = in_lm_evals_terms(cells[f"kept/{task}"].metrics), reported(expected, task)
+        assert {key: scores[key] for key in wanted} == pytest.approx(wanted, rel=1e-3, abs=1e-5)
+
+
+def test_a_continuation_that_the_model_would_write_is_greedy(tiny):
+    from lm_eval.api.instance import Instance
+
+    from glotgate.lm_eval import GlotgateLM
+
+    model = GlotgateLM(*tiny)
+    settings = {"until": [], "max_gen_toks": 1}
+    asked = [
+        Instance("generate_until", {}, (word, settings), 0) for word in ROWS[0]["swahili"].split()
+    ]
+    pairs = zip(asked, model.generate_until(asked), strict=True)
+    context, text = next((each.args[0], text) for each, text in pairs if text.isascii() and text)
+
+    rated = [Instance("loglikelihood", {}, (context, each), 0) for each in (text, "\x7f\x7f")]
+    assert [greedy for _, greedy in model.loglikelihood(rated)] == [True, False]
+
+
+def test_the_entry_point_and_the_registry_name_the_model():
+    from lm_eval.api.registry import get_model
+
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    [(name, target)] = project["entry-points"]["lm_eval.models"].items()
+
+    assert EntryPoint(name, target, "lm_eval.models").load() is get_model("glotgate")
+    assert get_model("dummy")
+
+
+def test_a_worse_model_fails_and_a_changed_task_is_not_comparable(tiny, folder, tmp_path):
+    from tests.support.tiny import tiny_model
+
+    write_task(folder, "pages_yo", **TASKS["pages_swahili"])
+    path, state = settings(tmp_path, folder, "pages_yo"), random.getstate()
+    evaluated(tiny, path).record()
+    assert random.getstate() == state
+
+    worse = evaluated((tiny_model(initializer_range=1.0), tiny[1]), path)
+    assert package.gate(worse).cells["kept/pages_yo"].metrics["bits_per_byte"] > 15
+    assert not package.gate(worse)
+
+    write_task(folder, "pages_yo", **TASKS["pages_swahili"], metadata={"version": 2})
+    [cell] = package.gate(evaluated(tiny, path)).cells.values()
+    assert (cell.verdict, cell.language) == ("incomplete", "yor_Latn")
+    assert cell.mismatches == ['other settings: version was "Yaml" and is now "2"']
+
+
+def test_a_groups_overrides_reach_its_tasks(folder, tmp_path):
+    group = {
+        "group": "few",
+        "num_fewshot": 3,
+        "task": [{"task": "quiz_sw", "description": "Jibu."}],
+    }
+    (folder / "few.yaml").write_text(json.dumps(group))
+
+    shown = glotgate("show", "kept/quiz_sw", "--settings", settings(tmp_path, folder, "few"))
+
+    assert (shown.count("Swali la"), shown.count("Jibu.")) == (4, 1)
+
+
+def test_a_task_that_runs_code_needs_consent_before_its_module_is_imported(tiny, folder, tmp_path):
+    mark = tmp_path / "imported"
+    (folder / "risky.py").write_text(f"open({str(mark)!r}, 'w').close()\nsame = lambda rows: rows")
+    (folder / "risky.yaml").write_text(
+        "include: sums_sw.yaml\ntask: risky\ntag: x\nunsafe_code: true\n"
+        "process_docs: !function risky.same"
+    )
+
+    with pytest.raises(GlotgateError, match="confirm_run_unsafe_code = true"):
+        evaluated(tiny, settings(tmp_path, folder, "risky"))
+    assert not mark.exists()
+
+    evaluated(tiny, settings(tmp_path, folder, "risky", "confirm_run_unsafe_code = true"))
+    assert mark.exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "why"),
+    [
+        ({"generation_kwargs": {"until": [], "num_beams": 4}}, {}, "generates with num_beams"),
+        ({"gen_prefix": "Jibu ni"}, {"chat": True}, "gen_prefix"),
+        ({"doc_to_text": "{{absent}}"}, {}, "lm-eval raised UndefinedError in odd"),
+    ],
+)
+def test_what_cannot_be_run_as_the_task_says_is_refused(
+    tiny, folder, tmp_path, changes, options, why
+):
+    write_task(folder, "odd", **TASKS["sums_sw"] | changes)
+
+    with pytest.raises(GlotgateError, match=why):
+        evaluated(tiny, settings(tmp_path, folder, "odd"), **options)
+
+
+def test_repeats_are_sampled_apart_and_alike_in_every_run(tiny):
+    from lm_eval.api.instance import Instance
+
+    from glotgate.lm_eval import GlotgateLM
+
+    sampled = {"until": [], "max_gen_toks": 6, "do_sample": True, "temperature": 1.0}
+    repeats = [Instance("generate_until", {}, ("Habari", sampled), 0)] * 3
+    first, second = (GlotgateLM(*tiny).generate_until(repeats) for _ in range(2))
+
+    assert len(set(first)) == 3
+    assert first == second
+
+
+def test_a_mistyped_task_or_key_is_named(folder, tmp_path):
+    with pytest.raises(GlotgateError, match="Did you mean quiz_sw"):
+        load_project(settings(tmp_path, folder, "quiz_sv"))
+    with pytest.raises(GlotgateError, match=r"benchmarks\.kept.*Did you mean language"):
+        load_project(settings(tmp_path, folder, "quiz_sw", 'languge = "sw"'))
