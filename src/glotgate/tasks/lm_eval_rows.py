@@ -64,7 +64,7 @@ def item_of(
     fields = row["doc"].values() if isinstance(row["doc"], Mapping) else ()
     # A translation's reference is among its fields too, but is not in its prompt.
     shown = (each for each in fields if isinstance(each, str) and each in context)
-    source, id_ = max(shown, key=len, default=""), str(row["doc_id"])
+    source, id_ = max(shown, key=len, default=context), str(row["doc_id"])
     return Item(id_, id_, context, references, source, choices, digest=digest)
 
 

@@ -18,11 +18,18 @@ from glotgate.models.interface import Prompt
 from glotgate.tasks.base import Item, Question, Response, Responses, Settings
 from glotgate.tasks.foreign import INSPECT, with_scores
 
-LOG = re.compile(r".+\.eval|\d{4}-\d\d-\d\dT\d\d[:-]\d\d[:-]\d\d.*\.json")
+_OPENING_OF_JSON = re.compile(rb'\s*{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 # Metrics that say how sure a score is.
 _SPREAD = re.compile(r"(.*[_/])?(stderr|std|var|ci)(_.*|\d*)")
 _DECODING = {"max_tokens", "temperature", "top_p", "top_k", "stop_seqs", "system_message"}
 _LANGUAGE_ARGUMENT = re.compile("lang|locale")
+
+
+def is_log(path: Path) -> bool:
+    if path.suffix != ".json" or not path.is_file():
+        return path.suffix == ".eval"
+    with path.open("rb") as file:
+        return bool(_OPENING_OF_JSON.match(file.read(200)))
 
 
 def read_run(path: Path) -> LoggedRun:
@@ -73,7 +80,8 @@ def _task(path: Path) -> LoggedTask:
         raise GlotgateError(f"{path.name} has no samples. Run Inspect without --no-log-samples.")
     scorers = list(dict.fromkeys(score.scorer for score in log.results.scores))
     samples = [each for each in log.samples if _is_scored(each, scorers)]
-    lacking = log.results.total_samples - len(samples)
+    unscored = (score.unscored_samples or 0 for score in log.results.scores)
+    lacking = max(log.results.total_samples - len(samples), *unscored, 0)
     lack = f"{lacking} of the {log.results.total_samples} samples in {path.name} have no score."
     if not samples:
         raise GlotgateError(lack)
@@ -95,7 +103,7 @@ def _task(path: Path) -> LoggedTask:
         Settings(chat=True, options=options),
         max((log.eval.dataset.samples or 0) * epochs, log.results.total_samples),
         scorers,
-        lack if lacking > 0 else None,
+        lack if lacking else None,
     )
 
 

@@ -84,7 +84,7 @@ def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Log
 
 
 def _reader(path: Path) -> Callable[[Path], LoggedRun] | None:
-    if inspect.LOG.fullmatch(path.name):
+    if inspect.is_log(path):
         return inspect.read_run
     return lm_eval.read_run if lm_eval.RESULTS.fullmatch(path.name) else None
 
