@@ -16,7 +16,7 @@ import psutil
 
 from bench.harness_tasks import stay_offline, write_tasks
 
-ITEMS = {"choice": 60, "filters": 8, "translation": 8, "rolling": 24, "ifeval": 6}
+ITEMS = {"choice": 48, "filters": 8, "translation": 8, "rolling": 24, "ifeval": 6}
 # On a CPU, padded batches help lm-eval only where it generates.
 PEER_BATCHES = {"choice": 1, "rolling": 1}
 

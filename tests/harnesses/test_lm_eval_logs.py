@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import glotgate as package
+from glotgate.pipeline.stored import open_stored
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
 
@@ -133,6 +134,13 @@ def test_a_broken_model_fails_with_pages_symptoms_and_pools(sound, broken, tmp_p
     pooled = {check["subject"]: check["status"] for check in results["checks"]}
     assert pooled["swh_Latn"] == "fail"
     assert "kiboko" in (tmp_path / "out/report.html").read_text()
+
+
+def test_several_processes_read_what_one_does(sound, monkeypatch):
+    alone = package.gate(sound, sound).new
+    monkeypatch.setattr("glotgate.golden.logs.readers.TASKS_PER_PROCESS", 3)
+
+    assert open_stored(sound).records == alone
 
 
 def test_a_loss_under_one_filter_alone_fails(sound, log):

@@ -136,7 +136,7 @@ class LmEvalBenchmark(Benchmark):
     @cached_property
     def _tasks(self) -> dict[str, tuple[Variant, rows.Config]]:
         """Each one's variant, and its config without its functions."""
-        tasks = {}
+        tasks: dict[str, tuple[Variant, rows.Config]] = {}
         for name, member in self._members().items():
             config = member.config()
             metrics = [str(each["metric"]) for each in config.get("metric_list") or ()]

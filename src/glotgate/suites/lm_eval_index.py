@@ -12,7 +12,7 @@ from typing import Any
 from glotgate.errors import GlotgateError, unknown
 from glotgate.files import write_whole
 from glotgate.hashing import fingerprint
-from glotgate.models.engine.cache import cache_folder
+from glotgate.models.remembered import cache_folder
 
 # By name: the YAML file of a task or a group, or the tasks of a tag.
 Index = Mapping[str, str | list[str]]

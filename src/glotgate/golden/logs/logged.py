@@ -1,11 +1,13 @@
 """A task as a tool logged it, and its record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from glotgate.data.sources import DataFiles
 from glotgate.data.task_names import TaskLanguages
+from glotgate.errors import GlotgateError
 from glotgate.golden.record import CellRecord
 from glotgate.golden.recorder import record_of
 from glotgate.golden.symptoms import CUT_OFF
@@ -57,6 +59,19 @@ class _Replay(Benchmark):
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         return self._task.responses
+
+
+@contextmanager
+def understanding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GlotgateError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        lacks = f"it lacks {error}" if isinstance(error, KeyError) else type(error).__name__
+        raise GlotgateError(
+            f"The run in {path} is damaged, or is from too old a version of its tool ({lacks})."
+        ) from error
 
 
 def record_of_task(tool: str, name: str, task: LoggedTask, languages: TaskLanguages) -> CellRecord:

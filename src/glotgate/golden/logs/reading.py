@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from glotgate.data.task_names import UNDETERMINED, TaskLanguages, languages_of_task
 from glotgate.errors import GlotgateError, some
 from glotgate.golden.logs import inspect, lm_eval
-from glotgate.golden.logs.logged import LoggedRun, record_of_task
+from glotgate.golden.logs.logged import LoggedRun, understanding
+from glotgate.golden.logs.readers import Job, Read, read_tasks
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_set import RecordSet
@@ -17,6 +17,10 @@ from glotgate.hashing import fingerprint
 from glotgate.tasks.foreign import INSPECT
 
 _SET_LANGUAGES = "[task_languages] in glotgate.toml"
+_OUT_OF_DATE = (
+    "Only a run that was later repeated has this task, so it may be of other weights. Run it "
+    "again, or give the file of one run."
+)
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,10 @@ def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Log
     tool, taken = runs[0].tool, _latest(runs)
     names = sorted({name for run in runs for name in run.tasks})
     languages = {name: languages_of_task(name, chosen_languages) for name in names}
-    records, lacking = [], {}
-    for name in names:
-        try:
-            if not (run := taken.get(name)):
-                raise GlotgateError(
-                    "Only a run that was later repeated has this task, so it may be of other "
-                    "weights. Run it again, or give the file of one run."
-                )
-            with _understanding(run.path):
-                task = run.tasks[name]()
-                records.append(record_of_task(tool, name, task, languages[name]))
-            if task.lack:
-                raise GlotgateError(task.lack)
-        except GlotgateError as error:
-            lacking[f"{tool}/{name}"] = str(error)
+    found = read_tasks([Job(name, taken[name], languages[name]) for name in names if name in taken])
+    read = {f"{tool}/{name}": found.get(name, Read(None, _OUT_OF_DATE)) for name in names}
+    records = [each.record for each in read.values() if each.record]
+    lacking = {id_: each.lack for id_, each in read.items() if each.lack}
     model = _model_of(list(taken.values()), records)
     notes = [*_language_notes(languages), *_run_notes(runs, taken)]
     if tool == INSPECT and any(
@@ -90,26 +83,13 @@ def _reader(path: Path) -> Callable[[Path], LoggedRun] | None:
 
 
 def _read_run(path: Path) -> LoggedRun:
-    with _understanding(path):
+    with understanding(path):
         return (_reader(path) or lm_eval.read_run)(path)
 
 
 def _age(run: LoggedRun) -> tuple[str, int]:
     """Inspect's dates are to the second."""
     return run.date, run.path.stat().st_mtime_ns
-
-
-@contextmanager
-def _understanding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GlotgateError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        lacks = f"it lacks {error}" if isinstance(error, KeyError) else type(error).__name__
-        raise GlotgateError(
-            f"The run in {path} is damaged, or is from too old a version of its tool ({lacks})."
-        ) from error
 
 
 def _latest(runs: Sequence[LoggedRun]) -> dict[str, LoggedRun]:
