@@ -3,7 +3,8 @@
 python -m bench.log_scale ../shared/data
 
 lm-eval logs three tasks for a model whose answers are scripted, and those are copied under other
-names: a choice, sums under two filters, and a translation scored by BLEU and chrF.
+names: a choice, sums under two filters, and a translation scored by BLEU and chrF. Copies repeat
+one chance difference many times over, so the verdict means nothing.
 """
 
 import argparse

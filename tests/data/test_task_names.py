@@ -1,6 +1,7 @@
 import pytest
 
-from glotgate.data.task_names import UNDETERMINED, languages_of_task
+from glotgate.data.languages import UNDETERMINED
+from glotgate.data.task_names import languages_of_task
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from pathlib import Path
 from glotgate.errors import GlotgateError, unknown
 
 ENGLISH = "eng_Latn"
+# ISO's codes for an undetermined language, and for no script.
+UNDETERMINED = "und_Zxxx"
 _CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
 
 
@@ -51,6 +53,8 @@ def language(code: str) -> Language:
     """The language of a code. One that the table lacks, as a user's may, is named by its code."""
     if code in all_languages():
         return all_languages()[code]
+    if code == UNDETERMINED:
+        return Language(code, "an unnamed language", script="unknown", region="Other")
     if is_code(code):
         return Language(code, name=code, script=code[4:], region="Other")
     raise unknown("language", code, all_languages())

@@ -7,11 +7,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
-from glotgate.data.languages import ENGLISH, all_languages, code_of, pair_of, resolve
+from glotgate.data.languages import ENGLISH, UNDETERMINED, all_languages, code_of, pair_of, resolve
 from glotgate.errors import GlotgateError
 
-# ISO's codes for an undetermined language, and for no script.
-UNDETERMINED = "und_Zxxx"
 # A code with its script, or else any one word that follows no number.
 _PART = re.compile(r"(?<![a-z])(?<![^a-z]\d)(?:[a-z]{3}_[a-z]{4}(?![a-z])|[a-z]+)")
 _SENTENCE = re.compile(r"(?<=_)[a-z]+(?:-[a-z]+){4,}")

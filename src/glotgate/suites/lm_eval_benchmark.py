@@ -16,8 +16,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from glotgate.data.languages import UNDETERMINED
 from glotgate.data.sources import DataFiles
-from glotgate.data.task_names import UNDETERMINED, codes_in, languages_of_task
+from glotgate.data.task_names import codes_in, languages_of_task
 from glotgate.errors import GlotgateError, quoted, some
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Answer, Capability, Model, Models, TextAnswer, TextRequest

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from glotgate.data.task_names import UNDETERMINED, TaskLanguages
+from glotgate.data.languages import UNDETERMINED
+from glotgate.data.task_names import TaskLanguages
 from glotgate.errors import GlotgateError, some
 from glotgate.metrics.foreign import foreign_name
 from glotgate.metrics.reducing import Measure, reduced

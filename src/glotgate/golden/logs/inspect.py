@@ -9,7 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from glotgate.data.task_names import UNDETERMINED, languages_of_task
+from glotgate.data.languages import UNDETERMINED
+from glotgate.data.task_names import languages_of_task
 from glotgate.errors import GlotgateError
 from glotgate.golden.logs.logged import LoggedRun, LoggedTask
 from glotgate.hashing import fingerprint

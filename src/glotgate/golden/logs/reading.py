@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from glotgate.data.task_names import UNDETERMINED, TaskLanguages, languages_of_task
+from glotgate.data.languages import UNDETERMINED
+from glotgate.data.task_names import TaskLanguages, languages_of_task
 from glotgate.errors import GlotgateError, some
 from glotgate.golden.logs import inspect, lm_eval
 from glotgate.golden.logs.logged import LoggedRun, understanding
