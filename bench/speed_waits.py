@@ -56,6 +56,7 @@ def first_item(arguments: Namespace, scratch: Path) -> list[dict]:
     def seconds(checkout: Path) -> float:
         started = time.time()
         options = ["-k", "sib200 and yor", "--limit", 1, "--no-cache"]
+        options += ["--settings", checkout / "glotgate.toml"]
         [items] = gate(scratch, *options, checkout=checkout).results.glob("items/*/*")
         return items.stat().st_mtime - started
 
