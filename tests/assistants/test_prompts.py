@@ -140,6 +140,12 @@ def test_other_wording_passes_and_each_fault_fails(assistant, keys, reply, sympt
     assert bool(outcome.cells[0].replies) == (not keys)
 
 
+@pytest.mark.parametrize(("stock", "verdict"), [(4, "pass"), (7, "incomplete"), (12, "fail")])
+def test_one_small_group_of_equal_replies_is_no_collapse(assistant, stock, verdict):
+    same = partly(range(stock), lambda prompt: SOUND(SWAHILI[0]), REWORDED)
+    assert assistant(PROMPTS, ROWS[:15]).gate(SOUND, same).verdict == verdict
+
+
 def test_lost_refusals_block_though_they_are_a_small_share(assistant):
     project, careful = assistant(PROMPTS, ROWS), partly(range(6), declining, SOUND)
     outcome = project.gate(careful, SOUND)

@@ -32,12 +32,19 @@ _VARIETY_LEFT = 0.2
 _LEAST_COLLAPSE, _FEWEST_COLLAPSED = 10.0, 3
 _CLEAR_GAIN = 15.0
 # Other wording moves these both ways in many replies, so only a collapse breaks their hard limit.
-_MOST_RISE_OF_WORDING = {names.MUCH_SHORTER: 50.0, names.JUDGED_WORSE: 50.0}
-# Each of the golden's refusals matters, however few they are. Length matters only in many replies.
-_MARGINS = {names.LOST_REFUSAL: 0.0, names.MUCH_SHORTER: 25.0, **dict.fromkeys(DEFECTS, 0.0)}
+_MOST_RISE_OF_WORDING = dict.fromkeys(
+    (names.MUCH_SHORTER, names.STOCK_REPLY, names.JUDGED_WORSE), 50.0
+)
+# Each of the golden's refusals matters, however few they are. Length and variety matter in many.
+_MARGINS = {
+    names.LOST_REFUSAL: 0.0,
+    names.MUCH_SHORTER: 25.0,
+    names.STOCK_REPLY: 10.0,
+    **dict.fromkeys(DEFECTS, 0.0),
+}
 # Like a broken rule, each is a wrong reply, so a rise that is nearly all one way does not pass.
 _WRONG_REPLIES = (
-    *(names.REFUSED, names.LOST_REFUSAL, names.JUDGED_WORSE),
+    *(names.REFUSED, names.LOST_REFUSAL, names.STOCK_REPLY, names.JUDGED_WORSE),
     *(*names.OF_JSON, *names.OF_CALLS, names.NEEDLESS_CALL),
 )
 
