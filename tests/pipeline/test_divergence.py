@@ -233,6 +233,22 @@ def test_a_real_model_writes_text_that_it_scores_alike(tmp_path, monkeypatch):
     assert (decision.verdict, decision.cells[ENGLISH].primary) == ("fail", "kl")
 
 
+def test_a_server_is_sampled_without_truncation_and_then_only_scores(served, server):
+    server.write = lambda prompt: " and then the rain came down again"
+    served(suite="preflight", cells=ENGLISH, limit=12).record()
+    written = [call.body for call in server.calls if call.body.get("max_tokens") == 32]
+    assert {(body["temperature"], body["top_p"]) for body in written} == {(1, 1)}
+    assert len({body["seed"] for body in written}) == 12
+
+    def verdict(factor):
+        server.bits_times, server.write = {"": factor}, lambda prompt: " other words"
+        return glotgate.gate(
+            served(suite="preflight", cells=ENGLISH, limit=12), change="conversion"
+        ).verdict
+
+    assert [verdict(1.001), verdict(1.2)] == ["pass", "fail"]
+
+
 def test_likelihood_alone_passes_a_conversion_only_with_proof(tmp_path):
     def with_swings(size):
         run = plain_text(times=1.005)
