@@ -12,6 +12,7 @@ the second half of each window. `looks` draws from the rounded copies' texts to 
 
 import argparse
 import math
+import os
 import re
 import subprocess
 import sys
@@ -41,6 +42,7 @@ from glotgate.suites.catalog import BENCHMARKS
 from glotgate.tasks.base import Cell
 from glotgate.tasks.fitted import fitted
 from glotgate.tasks.running import evaluate, items_of
+from glotgate.tasks.selection import limited
 from glotgate.verdict.divergence import measure
 from glotgate.verdict.policy import CellRules
 
@@ -159,8 +161,9 @@ def gguf(arguments):
     with tempfile.TemporaryDirectory() as scratch:
         logits = [Path(scratch, code) for code in LANGUAGES]
         for old, path in zip(olds, logits, strict=True):
-            openings = {i.id: i.prompt for i in items_of(cell_of(old.header.language), FILES)}
-            text = "\n\n".join(openings[item["id"]] + item["sampled"] for item in old.items)
+            sampled = {item["id"]: item["sampled"] for item in old.items}
+            items = limited(items_of(cell_of(old.header.language), FILES), arguments.texts)
+            text = "\n\n".join(item.prompt + sampled[item.id] for item in items)
             path.with_suffix(".txt").write_text(text, encoding="utf-8")
             perplexity(arguments.base, path, "-f", path.with_suffix(".txt"))
         for file in arguments.files:
@@ -178,8 +181,9 @@ def gguf(arguments):
 
 def perplexity(model, logits, *more):
     command = ["llama-perplexity", "-m", model, "-c", WINDOW, "--kl-divergence-base", logits, *more]
+    command += ["--threads", os.environ.get("OMP_NUM_THREADS", "-1")]
     done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
-    return done.stdout.decode(errors="replace")
+    return (done.stdout + done.stderr).decode(errors="replace")
 
 
 def verdict_in_looks(old, new, percent, alpha=ALPHA):
