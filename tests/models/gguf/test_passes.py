@@ -84,7 +84,7 @@ def test_a_narrow_model_attends_across_fewer_other_texts():
         list(passes.Passes(model, [Rate((n,) * 40, (1,)) for n in range(20)], 1).run())
         return max(model.batches)
 
-    assert (largest_batch(80), largest_batch(4096)) == (120, BATCH_TOKENS)
+    assert (largest_batch(640), largest_batch(4096)) == (120, BATCH_TOKENS)
 
 
 def test_shots_and_prompts_are_computed_once_and_answers_grow_side_by_side():

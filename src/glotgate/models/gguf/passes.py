@@ -34,7 +34,8 @@ class Passes:
         model.begin(max(LEAST_ROOM, math.ceil(wanted / ROOM_STEP) * ROOM_STEP))
         # Each token attends across all of the cache that is in use, other texts too. As many of
         # their tokens as the model is wide cost about a sixth of what its weights do.
-        affordable = longest + self._spare_room + model.width
+        # Scoring needs fewer than writing to fill a batch.
+        affordable = longest + self._spare_room + model.width // (1 if budget else 8)
         self._free_room = max(wanted, min(LEAST_ROOM, affordable))
         self._free_sequences = list(reversed(range(SEQUENCES)))
         needs: dict[Node, int] = {}
