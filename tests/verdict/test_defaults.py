@@ -8,6 +8,7 @@ import pytest
 from bench.synthetic import cell_of
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
+from glotgate.report.loss import by_language
 from glotgate.report.phrasing import headline, how_gated
 from glotgate.verdict.decision import RunFacts, decide
 from tests.verdict.runs import (
@@ -61,6 +62,34 @@ def test_a_language_in_which_no_check_could_have_failed_is_incomplete():
     assert gated([tiny], [tiny], "max_drop = 100").verdict == "incomplete"
     assert gated([tiny], [tiny], notice="A sample.").verdict == "pass"
     assert "could ever fail in yor_Latn" in gated([], [tiny], recording=True).warnings[0]
+
+
+def into_english(times=1.0):
+    cell = cell_of("into", "swh_Latn")
+    variant = replace(cell.variant, output_language="eng_Latn")
+    return with_bits(translation(cell=replace(cell, variant=variant)), times)
+
+
+def test_translation_into_a_language_guards_it_and_measures_its_loss():
+    guess = quiz(4, 4, cell=cell_of("quiz", "eng_Latn"))
+    olds = [guess, into_english(), with_bits(translation())]
+    news = [guess, into_english(1.002), with_bits(translation(), 1.005)]
+    outcome = gated(olds, news, now=QUANTISED)
+    assert (outcome.verdict, outcome.untested) == ("pass", [])
+    losses = {code: round(each.percent, 1) for code, each in by_language(outcome).items()}
+    assert losses == {"eng_Latn": 0.2, "swh_Latn": 0.5}
+
+
+def test_english_text_is_no_proof_for_a_language_that_has_text_of_its_own():
+    own = with_bits(translation())
+    noisy = [
+        replace(each, counts=each.counts | {"bits_per_byte": (200 + at + 30 * (-1) ** at, 60)})
+        for at, each in enumerate(own.responses.each)
+    ]
+    unsure = replace(own, responses=replace(own.responses, each=noisy))
+    outcome = gated([into_english(), own], [into_english(), unsure], now=QUANTISED)
+    assert outcome.verdict == "incomplete"
+    assert "not ruled out in swh_Latn" in outcome.reasons[0]
 
 
 def test_a_score_at_chance_guards_nothing():

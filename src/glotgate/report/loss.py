@@ -11,7 +11,7 @@ from glotgate.errors import some
 from glotgate.metrics.divergence import KL
 from glotgate.report import phrasing
 from glotgate.report.tables import Table
-from glotgate.verdict.coverage import sharpest
+from glotgate.verdict.coverage import sharpest, speaking_for
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
 
 MEANING = (
@@ -59,6 +59,7 @@ _MOST_WORTH_ACCEPTING = 25.0
 class LanguageLoss:
     """By a language's sharpest check of likelihood. Its figures are in percent."""
 
+    language: str
     check: Check
     cell: CellOutcome
     # All of the language's.
@@ -66,7 +67,7 @@ class LanguageLoss:
 
     @property
     def name(self) -> str:
-        return phrasing.language_name(self.cell.language)
+        return phrasing.language_name(self.language)
 
     @property
     def percent(self) -> float:
@@ -148,16 +149,23 @@ def changed_answers(cells: Sequence[CellOutcome]) -> str:
 def by_language(outcome: RunOutcome) -> dict[str, LanguageLoss]:
     """The worst first. A language whose likelihood was not compared is left out."""
     losses = []
-    for own in _cells_by_language(outcome).values():
-        found = [(check, cell) for cell in own if (check := phrasing.likelihood_check(cell))]
-        found = [(check, cell) for check, cell in found if check.interval]
+    checks = {
+        cell.id: check
+        for cell in outcome.cells
+        if (check := phrasing.likelihood_check(cell)) and check.interval
+    }
+    checked = [cell for cell in outcome.cells if cell.id in checks]
+    for code, own in _cells_by_language(outcome).items():
+        found = [(checks[cell.id], cell) for cell in speaking_for(code, checked)]
         # After training, what blocks matters more than a divergence that is only shown.
         found = [pair for pair in found if pair[0].bound is not None] or found
         if found:
             best = sharpest([check for check, _ in found])
-            losses += [LanguageLoss(check, cell, own) for check, cell in found if check is best]
+            losses += [
+                LanguageLoss(code, check, cell, own) for check, cell in found if check is best
+            ]
     losses.sort(key=lambda loss: (not loss.check.blocks, -loss.percent))
-    return {loss.cell.language: loss for loss in losses}
+    return {loss.language: loss for loss in losses}
 
 
 def unmeasured(outcome: RunOutcome) -> dict[str, str]:

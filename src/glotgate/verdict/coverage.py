@@ -59,7 +59,7 @@ def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) ->
     unknown = (h for h in headers if h.symptom_signatures.get(REFUSED, "").endswith(ENGLISH_ONLY))
     if languages := sorted({each.language for each in unknown}):
         yield f"refusals that are worded in {some(languages)}, whose phrases glotgate lacks"
-    tested = {cell.language for cell in cells if _tests_likelihood(cell, gate)}
+    tested = {code for code, own in _blocking_likelihoods(cells, gate).items() if own}
     # After training, a cell of choices alone is an ordinary way to gate a language.
     expected = {
         cell.language
@@ -77,10 +77,12 @@ def _unguarded(judgements: Sequence[Judgement], pooled: Sequence[Check], gate: G
         by_language[each.outcome.language].append(each)
     able = {c.subject for c in pooled if c.kind == "language" and c.status != "underpowered"}
     excused = _advisory_languages([each.outcome for each in judgements], gate)
+    # Translation into English would fail a model that had lost English.
+    written = {each.outcome.output_language for each in judgements if each.guards}
     return sorted(
         language
         for language, own in by_language.items()
-        if language not in excused
+        if language not in (*excused, *written)
         and not any(each.guards for each in own)
         and not (language in able and all(each.member.informed for each in own if each.member))
     )
@@ -95,10 +97,7 @@ def _advisory_languages(cells: Sequence[CellOutcome], gate: Gate) -> list[str]:
 
 def _unproved(cells: Sequence[CellOutcome], gate: Gate) -> Iterator[str]:
     """Each language goes by its sharpest check. To take the best of several would flatter it."""
-    by_language: dict[str, list[Check]] = defaultdict(list)
-    for cell in cells:
-        if not _is_advisory(cell, gate):
-            by_language[cell.language] += _likelihood_checks(cell)
+    by_language = _blocking_likelihoods(cells, gate)
     if untried := sorted(language for language, checks in by_language.items() if not checks):
         yield (
             "Scores alone are too coarse to approve a conversion, and no likelihood could be "
@@ -134,9 +133,18 @@ def _likelihood_checks(cell: CellOutcome) -> list[Check]:
     return [check for check in checks if check.p is not None and check.status != "underpowered"]
 
 
-def _tests_likelihood(cell: CellOutcome, gate: Gate) -> bool:
-    return bool(_likelihood_checks(cell)) and not _is_advisory(cell, gate)
+def speaking_for(language: str, cells: Sequence[CellOutcome]) -> list[CellOutcome]:
+    """Those with text in the language. One that translates out of it stands in for want of any."""
+    written = [cell for cell in cells if (cell.output_language or cell.language) == language]
+    return written or [cell for cell in cells if cell.language == language]
 
 
-def _is_advisory(cell: CellOutcome, gate: Gate) -> bool:
-    return gate.policy.for_cell(gate.golden.cells[cell.id]).advisory
+def _blocking_likelihoods(cells: Sequence[CellOutcome], gate: Gate) -> dict[str, list[Check]]:
+    """For each language that has a blocking cell."""
+    known = (cell for cell in cells if cell.id in gate.golden.cells)
+    blocking = [c for c in known if not gate.policy.for_cell(gate.golden.cells[c.id]).advisory]
+    checked = [cell for cell in blocking if _likelihood_checks(cell)]
+    return {
+        code: [check for cell in speaking_for(code, checked) for check in _likelihood_checks(cell)]
+        for code in {cell.language for cell in blocking}
+    }

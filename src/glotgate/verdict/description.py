@@ -27,6 +27,7 @@ def described(record: CellRecord, metric: str, run: CellRun | None) -> CellOutco
         benchmark=cell.benchmark,
         language=cell.language,
         verdict="incomplete",
+        output_language=cell.output_language,
         n=cell.n,
         total_items=cell.total_items,
         primary=metric,

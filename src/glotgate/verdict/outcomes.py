@@ -129,6 +129,8 @@ class CellOutcome:
     benchmark: str
     language: str
     verdict: Verdict
+    # That of its references, where it has any.
+    output_language: str | None = None
     n: int = 0
     total_items: int = 0
     cached: int = 0
