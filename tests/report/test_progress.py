@@ -5,7 +5,6 @@ from glotgate.models.engine.messages import Progress
 from glotgate.pipeline.data_check import _bytes_in_hub_cache
 from glotgate.report.progress import LINES_REMEMBERED, TimeLeft
 from tests.benchmarks.running import cell_of
-from tests.data.test_hub import hub  # noqa: F401
 
 TOPICS, TRANSLATION = "sib200/yor_Latn", "flores200/eng_Latn-yor_Latn"
 
@@ -15,7 +14,7 @@ def time_left(ended):
     return TimeLeft(cells, {TOPICS: 200, TRANSLATION: 100}, ended.__contains__)
 
 
-def test_the_size_counts_a_file_that_two_commits_share_once(hub):  # noqa: F811
+def test_the_size_counts_a_file_that_two_commits_share_once(hub):
     cell = cell_of(TOPICS)
     dataset = cell.benchmark.dataset
     for other in (b"old", b"new"):
