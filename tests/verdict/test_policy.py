@@ -106,4 +106,4 @@ def test_the_manuals_examples_are_valid():
     assert examples
     for example in examples:
         table = PolicyTable.model_validate(tomllib.loads(example)["policy"])
-        table.check_names(BENCHMARKS, ["darija", "african", "archives"])
+        table.check_names(BENCHMARKS, ["release"])
