@@ -53,9 +53,10 @@ def test_the_divergence_is_the_exact_one(explain, old, damaged):
     Path("data/text/eng_Latn.txt").write_text("".join(f"{'ab ' * 40}{n}\n" for n in range(12)))
     [found] = explain(damaged, old, "--suite", "preflight", "--cells", "*/eng_Latn")["languages"]
 
-    ids = torch.tensor([tiny_tokenizer().encode("-" + " ab" * 40)[: found["tokens"] // 2]])
+    unrated = len(tiny_tokenizer().encode("ab ab ab ab ab")) - 1
+    ids = torch.tensor([tiny_tokenizer().encode("ab " * 40)[: unrated + found["tokens"] // 2]])
     p, q = (
-        AutoModelForCausalLM.from_pretrained(each)(ids).logits.log_softmax(-1).detach()
+        AutoModelForCausalLM.from_pretrained(each)(ids).logits[:, unrated:].log_softmax(-1).detach()
         for each in (old, damaged)
     )
     assert found["source"] == "own"

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glotgate.benchmarks.preflight_sources import opening_of
 from glotgate.benchmarks.preflight_text import OPENING
 from glotgate.explain.shelf import Shelf
 from glotgate.models.interface import Likelihood, LikelihoodRequest, Prompt
@@ -22,7 +23,12 @@ TOKENS_IN_A_BATCH = 160
 
 
 def request_for(text: str) -> LikelihoodRequest:
-    return LikelihoodRequest(text, Prompt(OPENING))
+    """The first words are only read. Attention rests on a context's first token, whose own
+    prediction can diverge more than all the others together, though no user sees it."""
+    opening = opening_of(text)
+    if len(text) < 2 * len(opening):
+        return LikelihoodRequest(text, Prompt(OPENING))
+    return LikelihoodRequest(text[len(opening) :], Prompt(opening, continued=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,8 @@ class Batch:
         inputs = {"input_ids": _padded([each + job.tokens[:-1] for each, job in pairs])}
         if model.config.is_encoder_decoder:
             inputs["decoder_input_ids"] = inputs["input_ids"]
-            inputs["input_ids"] = torch.tensor([job.context for job in self.jobs])
+            inputs["input_ids"] = _padded([job.context for job in self.jobs])
+            inputs["attention_mask"] = _padded([(1,) * len(job.context) for job in self.jobs])
         rated = _padded([(0,) * (len(each) - 1) + (1,) * len(job.tokens) for each, job in pairs])
         inputs = {name: ids.to(model.device) for name, ids in inputs.items()}
         logits: Tensor = model(**inputs, use_cache=False).logits
@@ -61,11 +68,12 @@ class Passages:
         self, sentences: Sequence[str], encoder: Encoder, shelf: Shelf, limit: int | None = None
     ) -> None:
         self._shelf, self._speller = shelf, encoder.speller
-        self.texts: list[RatedText] = []
+        taken: list[tuple[str, RatedText]] = []
         for sentence in sentences[:limit]:
-            if limit or self.tokens < USUAL_TOKENS:
-                self.texts.append(_opening_of(sentence, encoder))
-        self.texts.sort(key=lambda text: -len(text.tokens))
+            if limit or sum(len(text.tokens) for _, text in taken) < USUAL_TOKENS:
+                taken.append(_shortened(sentence, encoder))
+        taken.sort(key=lambda each: -len(each[1].tokens))
+        self.sentences, self.texts = [each[0] for each in taken], [each[1] for each in taken]
         self.batches = list(_batches([text.jobs[0] for text in self.texts]))
 
     @property
@@ -109,12 +117,12 @@ class Passages:
         return list(map(self._speller.likelihood, self.texts, ratings))
 
 
-def _opening_of(text: str, encoder: Encoder) -> RatedText:
+def _shortened(text: str, encoder: Encoder) -> tuple[str, RatedText]:
     text = text[: TOKENS_IN_A_TEXT * CHARACTERS_IN_A_TOKEN].strip()
     while True:
         [rated] = encoder.rated_texts([request_for(text)])
         if len(rated.jobs) == 1 and len(rated.tokens) <= TOKENS_IN_A_TEXT:
-            return rated
+            return text, rated
         kept = text[: int(len(text) * min(0.9, TOKENS_IN_A_TEXT / len(rated.tokens)))]
         words = kept.rpartition(" ")[0].strip()
         text = words if len(words) > len(kept) / 2 else kept.strip()

@@ -116,7 +116,7 @@ def _compare(request: Request, shelf: Shelf, scratch: Path, say: Progress) -> _C
         blame=found,
         tensors=ranked(blend, found),
         unchanged=blend.unchanged,
-        texts={code: [each.text for each in own.texts] for code, own in passages.items()},
+        texts={code: own.sentences for code, own in passages.items()},
         tokens={code: own.tokens for code, own in passages.items()},
         calibration=calibration_text(sentences, loaded.tokenizer) if request.for_recipe else "",
     )
