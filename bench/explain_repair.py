@@ -106,11 +106,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--type", default="Q3_K_M")
     parser.add_argument("--standard", nargs="*", default=["Q4_K_S"])
-    parser.add_argument("--windows", type=int, default=6)
+    parser.add_argument("--windows", type=int, default=4)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--imatrix", action="store_true")
-    parser.add_argument("--gate", action="store_true", help="also gate the first two files")
-    parser.add_argument("--only-explain", action="store_true")
     arguments = parser.parse_args()
     work, kind, trial = arguments.work, arguments.type, Trial(arguments)
     work.mkdir(parents=True, exist_ok=True)
@@ -121,8 +119,6 @@ def main() -> None:
     run += ("--suite", "preflight", "--lang", ",".join(LANGUAGES))
     explain = ("explain", "--model", plain, *run, "--recipe", recipe, "--results", work / "explain")
     print(glotgate(work / "explain.log", *explain))
-    if arguments.only_explain:
-        return
     expected = json.loads((work / "explain/explain.json").read_text())["recipe"]["expected_gain"]
     random_recipe(plain, lot)
     makes = {kind: (kind,), "recipe": (kind, "--tensor-type-file", recipe)}
@@ -139,9 +135,6 @@ def main() -> None:
     rows = [trial.row(file, plain) for file in files]
     print(tabulate(rows, headers, "github", disable_numparse=True))
     print(f"explain expected {-expected:+.0%} of the recipe.")
-    if arguments.gate:
-        gate = (*run, "--cells", "divergence", "--results", work / "sweep")
-        print(glotgate(work / "sweep.log", "sweep", *files[:2], *gate))
 
 
 if __name__ == "__main__":
