@@ -1,6 +1,7 @@
 """A conversion's divergence on the approved model's replies to the user's own prompts."""
 
 from glotgate.models.interface import LikelihoodRequest, TextRequest
+from glotgate.pipeline.stored import StoredRun, compare
 from tests.assistants.texts import PROMPTS, ROWS
 from tests.pipeline.test_divergence import Talker, gate, losing
 
@@ -34,3 +35,10 @@ def test_no_reply_to_a_confidential_prompt_is_sampled_or_stored(assistant):
     project, model = assistant(f"{PROMPTS}\nconfidential = true", ROWS), Talker()
     decision = gate(project.folder, model, CELL, recording=True, suite="ours")
     assert (model.requests, decision.cells[CELL].primary) == ([], "not_asked")
+
+
+def test_compare_passes_over_a_cell_that_was_not_asked(assistant):
+    project = assistant(f"{PROMPTS}\nconfidential = true", ROWS)
+    records = gate(project.folder, Talker(), CELL, recording=True, suite="ours").new
+    found = compare(StoredRun(records), StoredRun(records), project.policy)
+    assert list(found.not_comparable) == [CELL]

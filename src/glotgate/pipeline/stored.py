@@ -186,7 +186,7 @@ def _change(cell: CellOutcome, old: Header) -> CellChange | str:
     """The change on the items that both runs have, or the reason that there is none."""
     check = phrasing.main_check(cell)
     if check is None or check.old is None:
-        return [*cell.mismatches, *cell.reasons, *cell.warnings][0]
+        return [*cell.mismatches, *cell.reasons, *cell.warnings, "it was not asked"][0]
     if cell.compared < cell.n and old.n == old.total_items:
         return "other data: the items differ"
     return CellChange(
