@@ -257,3 +257,37 @@ def test_a_refusal_leaves_no_earlier_result_and_harms_no_file(explain, old, dama
     assert "needs --recipe" in explain(damaged, old, "--budget", 5, status=2)
     Path("out/calibration.txt").write_text("mine")
     assert "in this run's way" in explain(damaged, old, "--recipe", "recipe.json", status=2)
+
+
+def test_a_recipe_replaces_only_the_last_runs(explain, old, damaged):
+    recipe, config = Path("recipe.yaml"), (old / "config.json").read_text()
+    assert "write over" in explain(damaged, old, "--recipe", old / "config.json", status=2)
+    assert (old / "config.json").read_text() == config
+
+    explain(damaged, old, "--recipe", recipe)
+    text = explain(damaged, old, "--recipe", recipe, "--budget", 30)["recipe"]["text"]
+    assert recipe.read_text() == text
+    recipe.write_text(f"# Tuned by hand.\n{text}")
+    assert "write over" in explain(damaged, old, "--recipe", recipe, status=2)
+
+
+def test_confidential_text_reaches_no_calibration_file_or_message(explain, old, damaged):
+    Path("data/text").mkdir()
+    Path("data/text/wol_Latn.txt").write_text("".join(f"Zebrafish {n}\n" for n in range(12)))
+    Path("rows.csv").write_text("input,answer\nNdax?,zebrafish\n")
+    settings = """
+        default_suite = "mine"
+        suites.mine = { benchmarks = ["preflight_text"], languages = "wo", store_outputs = false }
+        [benchmarks.sort]
+        kind = "classification"
+        file = "rows.csv"
+        language = "wo"
+        labels = ["waaw", "deedeet"]
+    """
+    Path("glotgate.toml").write_text(settings)
+    assert "is confidential" in explain(damaged, old, "--recipe", "recipe.json", status=2)
+
+    Path("glotgate.toml").write_text(settings.replace('["pre', '["sort", "pre'))
+    printed = explain(damaged, old, "--recipe", "recipe.json", status=2)
+    assert "line 2" in printed
+    assert "zebrafish" not in printed

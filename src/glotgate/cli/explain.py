@@ -2,30 +2,32 @@
 
 import argparse
 import json
+import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.explain.request import request_of
 from glotgate.files import write_whole
+from glotgate.manifest import MANIFEST
 from glotgate.pipeline.options import RunOptions
 from glotgate.report.folder import claimed, default_folder, manifest_of
 from glotgate.report.terminal import safe_lines
 
 FIGURES, PAGE, CALIBRATION = FILES = ("explain.json", "explain.html", "calibration.txt")
 USUAL_BUDGET = 10.0
-# No recipe is as long.
-MOST_RECIPE_BYTES = 2**20
 
 
 def run(arguments: argparse.Namespace) -> int:
     folder = arguments.results or default_folder(arguments.settings, "explain")
     with claimed(folder):
         manifest = manifest_of(folder)
+        earlier = _earlier_recipe(folder)
         manifest.remove(manifest.withdraw(FILES))
         manifest.require_free(FILES if arguments.recipe else (FIGURES, PAGE))
-        _check_recipe(arguments, folder)
+        _check_recipe(arguments, folder, earlier)
         options = RunOptions.parsed(arguments, results=folder)
         request = request_of(options, for_recipe=bool(arguments.recipe))
 
@@ -45,7 +47,13 @@ def run(arguments: argparse.Namespace) -> int:
         manifest.write(PAGE, showing.page(found))
         if found.recipe:
             manifest.write(CALIBRATION, calibration)
-            write_whole(arguments.recipe, found.recipe.text)
+            try:
+                write_whole(arguments.recipe, found.recipe.text)
+            except OSError as error:
+                raise GlotgateError(
+                    f"Cannot write {arguments.recipe}: {error.strerror}. The recipe is also in "
+                    f"{folder / FIGURES}."
+                ) from error
     if arguments.json:
         print(figures)
     else:
@@ -53,13 +61,20 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _check_recipe(arguments: argparse.Namespace, folder: Path) -> None:
+def _earlier_recipe(folder: Path) -> bytes | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads((folder / FIGURES).read_bytes())["recipe"]["text"]).encode()
+    return None
+
+
+def _check_recipe(arguments: argparse.Namespace, folder: Path, earlier: bytes | None) -> None:
+    """Only the last run's recipe, as it was written, may be replaced."""
     if not (path := arguments.recipe):
         if arguments.budget is not None:
             raise GlotgateError("--budget needs --recipe.")
         return
-    is_ours = path.resolve() in [(folder / name).resolve() for name in FILES]
-    is_model = path.suffix.lower() in (".gguf", ".safetensors", ".bin")
-    is_large = path.exists() and path.stat().st_size > MOST_RECIPE_BYTES
-    if is_ours or is_model or is_large or path.is_dir():
-        raise GlotgateError(f"--recipe would write over {path}. Name a new text file.")
+    is_free = not os.path.lexists(path)
+    if earlier and path.is_file() and not path.is_symlink():
+        is_free = path.stat().st_size == len(earlier) and path.read_bytes() == earlier
+    if not is_free or path.resolve() in [(folder / name).resolve() for name in (*FILES, MANIFEST)]:
+        raise GlotgateError(f"--recipe would write over {path}. Move it, or name a new file.")

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from glotgate.benchmarks.preflight_sources import BUILT_IN
+from glotgate.benchmarks.preflight_sources import BUILT_IN, OWN
 from glotgate.data.languages import language
-from glotgate.errors import GlotgateError, some
+from glotgate.data.sources import DataFiles
+from glotgate.errors import GlotgateError, some, withheld
 from glotgate.explain.texts import WRITTEN, Text, gated_text, spare_text
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import files_for
@@ -14,6 +15,7 @@ from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.selection import check_selection
+from glotgate.suites.suite import Suite
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def request_of(options: RunOptions, *, for_recipe: bool) -> Request:
         raise failures[0]
     if for_recipe:
         # A recipe that was fitted to the gated text would flatter the file that is made from it.
-        texts = {code: spare_text(files, cells, code) for code in texts}
+        texts = {code: _spare(plan.suite, files, code, texts[code]) for code in texts}
     return Request(
         candidate=_spec(options.for_model(options.model), plan),
         baseline=_spec(baseline.for_model(options.baseline), plan),
@@ -55,6 +57,20 @@ def request_of(options: RunOptions, *, for_recipe: bool) -> Request:
         limit=options.limit,
         notes=[*(f"A language is left out. {each}" for each in failures), *_notes(texts)],
     )
+
+
+def _spare(suite: Suite, files: DataFiles, code: str, gated: Text) -> Text:
+    try:
+        spare = spare_text(files, suite.cells, code)
+    except GlotgateError as error:
+        raise (error if all(map(suite.store_outputs, suite.cells)) else withheld(error)) from None
+    # The approved model would go on from those sentences, and may know them by heart.
+    if (spare.source, gated.source, suite.keeps_outputs) == (WRITTEN, OWN, False):
+        raise GlotgateError(
+            f"All the text in {language(code).name} is confidential, so no calibration text is "
+            f"made from it. Put other sentences in DIR/calibration/{code}.txt."
+        )
+    return spare
 
 
 def _spec(options: RunOptions, plan: Plan) -> ModelSpec:
