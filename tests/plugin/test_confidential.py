@@ -51,6 +51,7 @@ benchmark = ["sort", "say"]
 chat = true
 system = "{SYSTEM}"
 answers = "generated"
+stop = ["\\n", "End of {MARKER}"]
 """
 WAYS = {"BENCHMARK": "confidential = true", "SUITE": "store_outputs = false"}
 

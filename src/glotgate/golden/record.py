@@ -73,6 +73,8 @@ class Header:
             settings[table] = {key: _public(key, each) for key, each in settings[table].items()}
         if "system" in settings:
             settings["system"] = WITHHELD
+        if "stop" in settings:
+            settings["stop"] = [WITHHELD if each.strip() else each for each in settings["stop"]]
         signatures = {
             name: re.sub(r"(?s)\|positive:.*", f"|positive:{WITHHELD}", signature)
             for name, signature in self.signatures.items()
