@@ -58,12 +58,15 @@ ENDINGS = {
         *("</s>", "<|im_end|>", "<|eot_id|>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<turn|>"),
         *("<pad>", " <unk>", "<unused12>", "[/INST]", "[|endofturn|]", "<|im_end", "im_end|>"),
         *("</think>", "<x:think>hm</x:think>", "◁/think▷", "<|begin_of_thought|>"),
+        *("<seed:eos>", "<EOS_TOKEN>", "<eoa>", "<EOT>", "[e~[", "<im_end>", "<reserved_107>"),
+        *("<tool_call>", "[TOOL_CALLS]", "<scratchpad>hm</scratchpad>"),
     ],
     "runs_on": [
         *("\nUser: Ngiyabonga.", "\n\n### Human: futhi\n### Assistant: yebo", "\n**User:** futhi"),
         *("assistant\n\nYebo.", "\nuser\nfuthi\nassistant\nyebo"),
         *("\nQ: Nini?\nA: Manje.\nQ: Kuphi?", "\nEnglish: One.\nZulu: Kunye.\nEnglish: Two."),
         "\nMtumiaji: moja\nMsaidizi: mbili\nMtumiaji: tatu",
+        *(" USER: futhi ASSISTANT: yebo", "\n\n### Instruction:\nFuthi.\n\n### Response:\nYebo."),
     ],
     "stray_script": [" 政府", " (правительство)", "ที่", f"\n{FRENCH}"],
 }

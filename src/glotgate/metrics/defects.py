@@ -21,11 +21,14 @@ _CONTROL_TOKEN = re.compile(
     r"""
       <[|｜] [^\W\d] [\w▁/:.-]{0,40} (?: [|｜]?> | [|｜]?\Z )
     | <? (?<!\w) \w{1,40} [|｜]> | \[\| \w{1,40} \|\]
-    | </? (?: s | pad | unk | [be]os | mask | sep | cls | eo[dt] | endoftext
-            | (?:start|end|begin)_of_\w{1,20} | (?:unused|extra_id_|SPECIAL_)\d{1,5} ) >
-    | \[/? (?: INST | SYSTEM_PROMPT | THINK | PAD | UNK | CLS | SEP | g?MASK | [BE]OS ) \]
-    | <</?SYS>>
-    | [<◁]/? [\w:]{0,20}? (?i: think | thought | reasoning ) [\w:]{0,20} [>▷]
+    | </? (?: \w{1,20}: )?
+      (?: s | (?i: pad | unk | [be]os | mask | sep | cls | eo[adhmpt] ) (?: _TOKEN )? | endoftext
+        | (?:start|end|begin)_of_\w{1,20} | im_(?:start|end) | tool_calls?
+        | (?:unused|extra_id_|reserved_|SPECIAL_)\d{1,5} ) >
+    | \[/? (?: INST | SYSTEM_PROMPT | THINK | TOOL_CALLS ) \]
+    | \[/? (?: PAD | UNK | CLS | SEP | g?MASK | [BE]OS ) \]
+    | <</?SYS>> | \[e~\[ | \]~!?b[\[\]]
+    | [<◁]/? [\w:]{0,20}? (?i: think | thought | reasoning | scratchpad ) [\w:]{0,20} [>▷]
     """,
     re.VERBOSE,
 )
@@ -49,6 +52,8 @@ _HEADER = re.compile(
     | [<\[]\|? (?: im_start\|> | start_of_turn> | start_header_id\|> | start\|> | turn> | ｜ )?
       ((?i: user | assistant | model )) (?: [|｜][>\]] | <\| | \n )
     | \[(INST)\]
+    | (?<!\w) (USER|ASSISTANT) :                # Vicuna's, which need not open a line
+    | ^ \#\#\#\ (Instruction) : [ \t]* \r?\n    # Alpaca's
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -108,7 +113,7 @@ def later_turns(text: str, prompt: str, has_reference: bool, given: str) -> set[
     }
     first = _LETTER_OR_DIGIT.search(text)
     headers = _HEADER.finditer(text, first.end()) if first else ()
-    found |= {_folded(header[1] or header[2] or header[3]) for header in headers}
+    found |= {_folded("".join(header.groups(""))) for header in headers}
     given = given.casefold()
     return {label for label in found if not _mentions(given, label)}
 
