@@ -15,6 +15,7 @@ PROMPT = "{% if add_generation_prompt %}assistant:\n{% endif %}"
 TOOLS = "{% if tools %}{{ tools | tojson }}{% endif %}"
 WORDS = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 NO_MARKS = {"type": "Sequence", "normalizers": [{"type": "NFD"}, {"type": "StripAccents"}]}
+NO_JOINERS = {"type": "Replace", "pattern": {"String": "\u200d"}, "content": ""}
 CUT = {"direction": "Right", "max_length": 64, "strategy": "LongestFirst", "stride": 0}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 2048}
 
@@ -64,6 +65,7 @@ def changed(original, approved, tmp_path):
         ({"tokenizer": {"truncation": CUT}}, "`truncation.max_length` in tokenizer.json was unset"),
         ({"tokenizer": {"normalizer": NO_MARKS}}, "no longer gives"),
         ({"tokenizer": {"normalizer": {"type": "Lowercase"}}}, 'read as "the"'),
+        ({"tokenizer": {"normalizer": NO_JOINERS}}, "no longer gives text back"),
         ({"tokenizer": {"decoder": None}}, "is split as before"),
     ],
 )
@@ -101,6 +103,16 @@ def test_what_no_release_can_mean(changed, files, says):
             "`temperature` was 1 (unset), and is now 2.5",
             "chat",
         ),
+        *(
+            ({"template": TOOLS + TURNS.replace(*edit) + PROMPT}, "out of a long chat", "none")
+            for edit in [
+                ("content", "content | e"),
+                ("content", "content[:1000]"),
+                ("messages", "messages[-10:]"),
+            ]
+        ),
+        ({"generation_config": {"guidance_scale": 3}}, "was 1 (unset), and is now 3", "none"),
+        ({"generation_config": {"presence_penalty": 2}}, "was 0 (unset), and is now 2", "none"),
         ({"generation_config": {"max_new_tokens": 8}}, "was unset, and is now 8", "none"),
         ({"generation_config": {"eos_token_id": [0, 1, 2]}}, 'now stops on "<s>" and', "chat"),
         ({"tokenizer_config": {"eos_token": "<s>"}}, '`eos_token`, was "</s>"', "chat"),

@@ -14,6 +14,7 @@ CONTENTS = {
     probes.QUESTION: "the user's message",
     probes.SYSTEM: "the system prompt",
     probes.REPLY: "the model's earlier reply",
+    probes.PASSAGE: "part of the user's message",
     probes.TOOL: "the tools",
     probes.TOOL_RESULT: "the tool's result",
 }

@@ -24,6 +24,7 @@ COMMON = (
     *("one two", "one  two    three", "one\ttwo", "one\ntwo", "one.\n\nTwo", "one \r\n two"),
     *("one\u00a0two", "one\u200btwo", "I'll", "DON'T", "l’eau", "CamelCase", "(“yes”)?!", "$x_1"),
     *("café", "cafe\u0301", "ﬁ²½", "👍🏽", "слово", "كَلِمَة", "शब्दों", "คำว่า", "词语。"),
+    *("می\u200cروم", "ශ්\u200dරී"),
 )
 # What the control tokens of chat templates look like.
 CONTROL_TOKEN = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,40}\]")
@@ -31,8 +32,11 @@ LETTERS_OF_OTHER_SCRIPTS = 48
 
 SYSTEM, QUESTION, REPLY = "Answer briefly.", "Où est Ọ̀yọ́?", "It lies north of Ibadan."
 TOOL, TOOL_RESULT = "get_weather", "31 degrees"
+# A template may escape it, or cut it short.
+PASSAGE = "If <b>a</b> & 'b' are \"\\n\", count: " + " ".join(map(str, range(300)))
 _ASKED = {"role": "user", "content": QUESTION}
 _ANSWERED = {"role": "assistant", "content": REPLY}
+_SMALL_TALK = [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "Yes."}]
 _CALL = {"name": TOOL, "arguments": {"town": "Oyo"}}
 _PARAMETERS = {
     "type": "object",
@@ -41,7 +45,7 @@ _PARAMETERS = {
 }
 _FUNCTION = {"name": TOOL, "description": "Today's weather.", "parameters": _PARAMETERS}
 _TOOLS = [{"type": "function", "function": _FUNCTION}]
-ONE_QUESTION, FINISHED = "a chat of one question", "a finished chat"
+ONE_QUESTION, FINISHED, LONG = "a chat of one question", "a finished chat", "a long chat"
 WITH_TOOLS, WITH_A_CALL = "a chat with tools", "a chat with a tool's result"
 # By a name that fits in a sentence: the arguments of `apply_chat_template`.
 CHATS: dict[str, dict[str, Any]] = {
@@ -65,9 +69,12 @@ CHATS: dict[str, dict[str, Any]] = {
         ],
         "tools": _TOOLS,
     },
+    LONG: {"messages": [_ASKED, _ANSWERED, *_SMALL_TALK * 5, {"role": "user", "content": PASSAGE}]},
 }
-# Those that are messages and no more, which any server renders as it is given them.
-PLAIN_CHATS = {name: chat for name, chat in CHATS.items() if set(chat) == {"messages"}}
+# Those that any server renders as it is given them: messages and no more, within any window.
+PLAIN_CHATS = {
+    name: chat for name, chat in CHATS.items() if set(chat) == {"messages"} and name != LONG
+}
 
 # Gives each text's token ids, and what they decode to.
 Tokenise = Callable[[Sequence[str]], Iterable[tuple[Sequence[int], str]]]

@@ -16,8 +16,13 @@ from glotgate.models.declared.settings import (
 # Conversion turns other scalings into other bases or tensors, by rules for each architecture.
 CONVERTED_ROPE = ("default", "linear", "yarn", "llama3", "longrope")
 LONG_RANGE = ("rope", "window", "position", "layer_types", "chunk_size", "alibi")
-# A chat cell sets its own budget and stop strings, and has one beam.
-NOT_IN_CHAT_CELLS = ("max_new_tokens", "stop_strings", "num_beams", "length_penalty")
+# A chat cell sets its own budget and stop strings, and makes one pass for each token.
+NOT_IN_CHAT_CELLS = (
+    *("max_new_tokens", "max_time", "stop_strings"),
+    *("num_beams", "length_penalty", "guidance_scale", "penalty_alpha"),
+)
+# Servers read these from a checkpoint, and transformers does not.
+ONLY_SERVED = ("presence_penalty", "frequency_penalty")
 # Where a model declares no window, a long input is one longer than this.
 LONG_TOKENS = 1024
 
@@ -100,9 +105,8 @@ def decoding_differences(old: Declaration, new: Declaration) -> Iterator[Differe
             f"The default decoding differs: {name} was {_stated(old, key)}, and is now "
             f"{_stated(new, key)}."
         )
-        yield Difference(
-            f"decoding.{key}", sentence, "none" if key in NOT_IN_CHAT_CELLS else "chat"
-        )
+        is_idle = key in NOT_IN_CHAT_CELLS or (key in ONLY_SERVED and new.format != "gguf")
+        yield Difference(f"decoding.{key}", sentence, "none" if is_idle else "chat")
 
 
 def _default(declared: Declaration, key: str) -> object:
