@@ -25,6 +25,14 @@ def as_excel_saves(text):
     return text.encode("ascii", errors="replace").decode()
 
 
+def reopened(text):
+    """As Excel opens UTF-8 that has no byte-order mark."""
+    return text.encode().decode("cp1252", errors="ignore")
+
+
+PROMPTS, JSON = 'kind = "prompts"', 'kind = "json"'
+
+
 def references(cells):
     return [item.references for item in items(*cells)]
 
@@ -47,6 +55,10 @@ def references(cells):
         ),
         (INTO, "ha", as_excel_saves("input,answer\nmoney,kuɗi\ndig,haƙa"), r"line 2.*has \?"),
         (INTO, "yo", "input,answer\nday,?j??\nhead,ol?rí\nhand,?w?ó", r"line 3.*has \?"),
+        (INTO, "yo", reopened("input,answer\nmoney,owó\nfire,iná"), "line 2.*is garbled"),
+        (PROMPTS, "hi", reopened("input\nमौसम कैसा है?"), "line 2, field 'input': is garbled"),
+        (PROMPTS, "hi", "system,input\n???? ?????,नमस्ते", r"line 2, field 'messages': has \?"),
+        (JSON, "hi", 'input,answer\nकहाँ?,"[""\ufffd""]"', r"field 'answer': holds U\+FFFD"),
         (INTO, "ary", "input,answer\nThanks,شك\ufffdا", r"line 2, field 'answer': holds U\+FFFD"),
         (LABELLED, "yo", "input,answer\now\ufffd,ham", r"line 2, field 'input': holds U\+FFFD"),
         (INTO, "ary", "input,answer\nThanks,chokran", "no letter of the script.*as in ary_Latn"),
@@ -56,7 +68,7 @@ def references(cells):
 )
 def test_text_that_lost_its_letters_or_script_is_refused(own_cells, keys, language, rows, said):
     with pytest.raises(GlotgateError, match=said):
-        items(*own_cells(keys, rows, language=f'"{language}"'))
+        items(own_cells(keys, rows, language=f'"{language}"')[0])
 
 
 @pytest.mark.parametrize(
@@ -69,10 +81,26 @@ def test_text_that_lost_its_letters_or_script_is_refused(own_cells, keys, langua
         (QA, "sw", "input,answer\nMji ni ???,SELECT ?x\nNi ???,ASK ?y"),
         (QA, "sw", "input,answer\nWapi?,a.ke/p?id=1\nLini?,a.ke/p?id=2"),
         (CORRECTION, "yo", "input,answer\now\ufffd,owó"),
+        (CORRECTION, "yo", "input,answer\nowÃ³,owó"),
+        (TEXT, "fr", "input\nun cafÃ©\nun thé\nune bière"),
     ],
 )
 def test_names_numbers_and_typed_marks_are_no_damage(own_cells, keys, language, rows):
     assert len(items(*own_cells(keys, rows, language=f'"{language}"'))) == rows.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("keys", "dropped"),
+    [
+        (PROMPTS, ["instruction"]),
+        (QA, ["instruction"]),
+        (f'{PROMPTS}\ninput = "instruction"', ["input"]),
+        (f'{PROMPTS}\nprompt = "{{instruction}} {{input}}"', []),
+    ],
+)
+def test_half_of_an_alpaca_row_is_not_dropped_in_silence(own_cells, keys, dropped):
+    [item] = items(own_cells(keys, "instruction,input,answer\nTúmọ̀ rẹ̀,Owó,Money")[0])
+    assert [each.split("`")[1] for each in item.warnings] == dropped
 
 
 @pytest.mark.parametrize("code", ["D83D", "0000"])
@@ -170,6 +198,10 @@ def test_numbers_in_a_listed_cell_are_read_as_written(own_cells):
         ("a.txt", '{"text": "Habari"}'),
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nHabari"),
         ("a.docx", "PK"),
+        ("a.txt", "<p>Habari</p>"),
+        ("a.xml", "<s>Habari</s>"),
+        ("a.txt", r"\documentclass{article}"),
+        ("a.yaml", "prompts:\n  - Habari"),
     ],
 )
 def test_markup_is_not_scored_as_text(own_cells, file, content):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from glotgate.data.json_values import texts_in
 from glotgate.data.rows import DataRow
 from glotgate.data.scripts import in_another_script, letters_of
 from glotgate.errors import GlotgateError
@@ -13,6 +14,8 @@ MOST_SCORED, MOST_SHOWN = 50_000, 1_000_000
 _LOST_WORD = re.compile(r"(?<![\w?])\?{2,}+")
 _LOST_LETTER = re.compile(r"(?<=[^\W\d])\?++[a-zà-ÿ]++(?![=_])")
 _BROKEN = re.compile("[\0\ufffd\ud800-\udfff]")
+# So many texts show whether a whole file is garbled.
+_SAMPLE = 200
 _REMEDY = "Save the original again as UTF-8 (in Excel, as CSV UTF-8 or XLSX)"
 
 
@@ -30,6 +33,9 @@ def require_letters(
     for row, text in () if may_be_broken else filled:
         if broken := _BROKEN.search(text):
             raise row.error(field, f"holds U+{ord(broken[0]):04X}, a sign of damage. {_REMEDY}")
+    if not may_be_broken and (garbled := _garbled(filled[:_SAMPLE])):
+        problem = "is garbled, as UTF-8 is when it is opened in another encoding and saved"
+        raise garbled.error(field, f"{problem}. {_REMEDY}")
     if lost := _with_lost_letters([text for _, text in filled], language.partition("_")[2]):
         row = next(row for row, text in filled if text == lost[0])
         raise row.error(field, f"has ? where letters were lost in saving it. {_REMEDY}")
@@ -50,6 +56,17 @@ def require_script(rows: Sequence[DataRow], fields: Sequence[str], language: str
         )
 
 
+def _garbled(filled: Sequence[tuple[DataRow, str]]) -> DataRow | None:
+    """The first of many such rows. Real text has a few, as FLORES-200's Indonesian does."""
+    accented = [(row, text) for row, text in filled if not text.isascii()]
+    if not accented:
+        return None
+    from ftfy.badness import is_bad
+
+    garbled = [row for row, text in accented if is_bad(text[:1000])]
+    return garbled[0] if len(garbled) > max(len(accented) / 2, len(filled) / 5) else None
+
+
 def _with_lost_letters(texts: Sequence[str], script: str) -> list[str]:
     """People also type ???, so one mark alone proves nothing."""
     letters = None if script == "Latn" else letters_of(script)
@@ -65,6 +82,4 @@ def _with_lost_letters(texts: Sequence[str], script: str) -> list[str]:
 
 
 def _all_text(row: DataRow, field: str) -> str:
-    value = row.get(field)
-    values = value if isinstance(value, list) else [value]
-    return " ".join(each for each in values if isinstance(each, str)).strip()
+    return " ".join(texts_in(row.get(field))).strip()

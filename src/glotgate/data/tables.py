@@ -14,9 +14,14 @@ from glotgate.errors import GlotgateError, quoted
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet")
 # Formats whose markup would be scored if they were read as lines, by ending and by opening.
-_DOCUMENTS = (".doc", ".docx", ".odt", ".ods", ".xls", ".pdf", ".pages", ".epub", ".htm", ".html")
+_DOCUMENTS = (
+    *(".doc", ".docx", ".odt", ".ods", ".xls", ".pdf", ".pages", ".epub", ".htm", ".html"),
+    *(".xml", ".tmx", ".xlf", ".xliff", ".po", ".tex", ".yaml", ".yml", ".conllu"),
+)
 _MARKUP = re.compile(
-    r'\s*({\\rtf|<\?xml|<!doctype|<html|webvtt|\d+\n[\d:,.]+ -->|(\[\s*)?{\s*")', re.IGNORECASE
+    r'\s*({\\rtf|<\?xml|<!doctype|<html|webvtt|\d+\n[\d:,.]+ -->|(\[\s*)?{\s*"|\\documentclass'
+    r"|<(p|div|doc|seg|text|corpus|body)[ >])",
+    re.IGNORECASE,
 )
 
 

@@ -98,6 +98,9 @@ class TableItems:
         has_system = table.messages or table.is_assistant
         fields = [*(() if has_system else filter(row.holds, SYSTEM_FIELDS)), unsendable(row)]
         fields.append("response_format" if asked_schema(row) else None)
+        # An Alpaca row's question is in several parts.
+        if row.holds("instruction") and not table.messages:
+            fields += [name for name in ("instruction", "input", "history") if row.holds(name)]
         return tuple(
             f"The rows' field `{field}` is not sent to the model."
             for field in fields

@@ -124,6 +124,7 @@ class OwnRows:
         scored = table.answer if table.generates and not table.is_assistant else ()
         corrected = (table.input,) if table.kind == "correction" else ()
         shown = [*table.choices, *filter(None, (table.input, table.context, table.messages))]
+        shown += ("messages", *table.answer) if table.is_assistant else ()
         for field in dict.fromkeys([*scored, *shown, *table.prompt_fields]):
             require_length(
                 rows, field, MOST_SCORED if field in (*scored, *corrected) else MOST_SHOWN
