@@ -111,7 +111,7 @@ def test_every_score_is_lm_evals_own(side, request):
 
 
 def test_logs_pass_against_themselves_and_show_their_languages(sound):
-    printed = glotgate("compare", sound, sound)
+    printed = glotgate("compare", sound, shutil.copytree(sound, "again"))
 
     assert "eng_Latn to swh_Latn for news_en-sw" in printed
     assert "swh_Latn for pages_swahili, quiz_sw, sums_sw" in printed
@@ -159,6 +159,15 @@ def test_a_golden_gates_later_logs_and_holds_no_text_path_or_key(sound, broken, 
     stored = "".join(path.read_text() for path in tmp_path.glob("golden/lm-eval/*/*.jsonl"))
     assert "kiboko" in stored
     assert not re.search(f"sk-secret|/models|{ROWS[0]['english']}|{tmp_path.parent}", stored)
+
+
+def test_a_golden_of_logs_is_judged_as_the_logs_are_wherever_it_is_kept(sound):
+    one = samples(sound, "quiz_sw")
+    glotgate("record", one)
+    glotgate("record", one, "--golden", "other")
+
+    assert package.gate("golden/lm-eval", one).verdict == "pass"
+    assert "The new logs lack this task" in reasons(package.gate("other", sound), "cloze")
 
 
 def test_a_task_that_the_new_side_lacks_is_missing_unless_retired(sound, tmp_path):

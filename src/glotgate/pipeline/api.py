@@ -160,7 +160,7 @@ def gate(
     policy = policy.with_change(options.change, options.max_loss)
     policy = replace(policy, waivers=read_waivers(golden))
     if facts.suite in TOOLS:
-        facts = with_tasks_owed(facts, older, policy)
+        facts = with_tasks_owed(facts, records, older, policy)
     gate_of(old, policy, facts).golden.require_one_model()
     return Decision(records, old, policy, replace(facts, release=options.release)).settled()
 

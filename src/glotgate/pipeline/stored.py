@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glotgate.errors import GlotgateError
 from glotgate.files import bundled
-from glotgate.golden.logs.reading import Logs, find_logs, read_logs
+from glotgate.golden.logs.reading import Logs, find_logs, read_logs, tool_of
 from glotgate.golden.record import Header
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.keys import with_keys
@@ -31,8 +31,8 @@ class StoredRun:
     @property
     def suite(self) -> str:
         """A golden's folder is named for its suite, unless the user chose another."""
-        if self.logs:
-            return self.logs.tool
+        if tool := self.logs.tool if self.logs else tool_of(self.records):
+            return tool
         folder = self.records.folder
         return self.outcome.suite if self.outcome else folder.resolve().name if folder else ""
 
@@ -90,9 +90,10 @@ class StoredRun:
         )
 
 
-def with_tasks_owed(facts: RunFacts, old: StoredRun, policy: Policy) -> RunFacts:
+def with_tasks_owed(facts: RunFacts, new: RecordSet, old: StoredRun, policy: Policy) -> RunFacts:
     """Logs have no suite, so every task that the old side has is owed, and must be whole there."""
-    selected = {name.id: name for name in facts.selected or ()}
+    recorded = (CellName(id_, cell.benchmark, cell.language) for id_, cell in new.cells.items())
+    selected = {name.id: name for name in facts.selected or recorded}
     errors = dict(facts.errors)
     for id_, cell in old.records.cells.items():
         if id_ not in selected and not policy.retires(cell):

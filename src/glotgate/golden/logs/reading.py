@@ -15,9 +15,10 @@ from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_set import RecordSet
 from glotgate.hashing import fingerprint
-from glotgate.tasks.foreign import INSPECT
+from glotgate.tasks.foreign import INSPECT, TOOLS
 
 _SET_LANGUAGES = "[task_languages] in glotgate.toml"
+_OF_LOGS = "log-"
 _OUT_OF_DATE = (
     "Only a run that was later repeated has this task, so it may be of other weights. Run it "
     "again, or give the file of one run."
@@ -77,6 +78,13 @@ def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Log
     )
 
 
+def tool_of(records: RecordSet) -> str | None:
+    """The tool whose logs these records were made from, if they were."""
+    weights = records.model.identity.get("weights", "") if records.model else ""
+    tools = {cell.benchmark for cell in records.cells.values()}
+    return min(tools) if weights.startswith(_OF_LOGS) and tools <= set(TOOLS) else None
+
+
 def _reader(path: Path) -> Callable[[Path], LoggedRun] | None:
     if inspect.is_log(path):
         return inspect.read_run
@@ -113,7 +121,7 @@ def _model_of(runs: Sequence[LoggedRun], records: Sequence[CellRecord]) -> Model
     ]
     identity = {key: ", ".join(sorted(values)) for key, values in sorted(said.items())}
     name = runs[0].model_name if runs else "no model"
-    identity["weights"] = f"log-{fingerprint(identity, answers)}"
+    identity["weights"] = f"{_OF_LOGS}{fingerprint(identity, answers)}"
     return ModelSummary(name=name, identity=identity)
 
 
