@@ -145,3 +145,11 @@ def test_a_kill_at_any_moment_leaves_no_mixture_in_use_and_the_update_can_end(go
         commit(copy, new, IDS)
         assert files(copy) == files(new.folder)
     assert (mixtures, files(copy)) == (2, files(new.folder))
+
+
+def test_another_file_named_as_the_declaration_is_never_replaced(golden, records):
+    (golden.folder / "declared.json").write_text('{"mine": 1}')
+    before = files(golden.folder)
+    with pytest.raises(GlotgateError, match=r"declared\.json is damaged"):
+        commit(golden.folder, store(records, runs("next")), IDS)
+    assert files(golden.folder) == before

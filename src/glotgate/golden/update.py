@@ -8,6 +8,7 @@ from pathlib import Path
 
 from glotgate.errors import GlotgateError, some
 from glotgate.files import locked
+from glotgate.golden.declared_file import read_declaration
 from glotgate.golden.record import Header
 from glotgate.golden.record_file import dumps, record_path
 from glotgate.golden.record_set import UNFINISHED_UPDATE, RecordSet
@@ -49,6 +50,8 @@ def commit(
             golden = RecordSet.open(folder).without(retired)
             if reason := _objection(golden, [run.cells[cell_id] for cell_id in chosen]):
                 raise GlotgateError(f"The golden is unchanged. {reason}")
+            # It raises for a file of that name that is not ours to replace.
+            read_declaration(folder, {})
             (_replace_all if folder.exists() else _create)(folder, run, chosen)
     except OSError as error:
         raise GlotgateError(
