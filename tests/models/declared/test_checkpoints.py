@@ -83,7 +83,7 @@ def test_what_no_release_can_mean(changed, files, says):
             'after "r:\\nOù est Ọ̀yọ́?<|end|>\\n" came "assistant:\\n", and now comes nothing',
             "chat",
         ),
-        ({"template": TURNS + PROMPT}, "leaves the tools out of a chat with tools", "none"),
+        ({"template": TURNS + PROMPT}, "leaves the tools out of a chat with tools", "lost_tools"),
         (
             {
                 "template": TOOLS
@@ -96,7 +96,7 @@ def test_what_no_release_can_mean(changed, files, says):
         (
             {"template": TOOLS.replace("tojson", "tojson(indent=2)") + TURNS + PROMPT},
             "renders a chat with tools differently",
-            "none",
+            "tools",
         ),
         (
             {"generation_config": {"temperature": 2.5}},
