@@ -4,7 +4,7 @@
 
 Each trial swaps the two runs' answers to each source item on a coin. That makes two equally good
 models, which differ item by item as the real two do. They are gated as a conversion, with
-the early looks of --fail-fast, under the default policy and again with no margins.
+the early looks of --fail-fast, under the default policy, and again as training with no margins.
 """
 
 import argparse
@@ -25,8 +25,9 @@ from glotgate.verdict.policy import Policy, SuitePolicyTable
 MARGINS = ("margin", "pooled_margin", "health_margin", "likelihood_margin")
 POLICIES = {
     "Default margins": Policy().with_change("conversion"),
+    # No conversion could be proved to lose nothing at all.
     "No margins": Policy(
-        (SuitePolicyTable(**dict.fromkeys(MARGINS, 0.0)),), flagged_change="conversion"
+        (SuitePolicyTable(**dict.fromkeys(MARGINS, 0.0)),), flagged_change="training"
     ),
 }
 KINDS = {"health": "symptom", "benchmark": "pool", "language": "pool"}
@@ -67,7 +68,7 @@ def alarms(old, new, policy):
         else:
             kind = "likelihood" if check.metric == "bits_per_byte" else "score"
             found.add(KINDS.get(check.kind, kind))
-    return found | ({"no check could fail"} if outcome.reasons else set())
+    return found | ({"not proved"} if outcome.reasons else set())
 
 
 def main():
@@ -78,7 +79,7 @@ def main():
     one, other = (open_stored(path).records for path in options.runs)
     pairs = [(one.read(id_), other.read(id_)) for id_ in one.cells]
     columns = ("any", "score", "likelihood", "symptom", "pool", "early look", "hard limit")
-    columns += ("undecided", "no check could fail")
+    columns += ("undecided", "not proved")
     print("| Policy |", " | ".join(columns), "|\n" + "| --- " * (len(columns) + 1) + "|")
     for name, policy in POLICIES.items():
         random, red = Random(0), Counter()
