@@ -55,6 +55,18 @@ def test_scripts_that_unicode_names_otherwise(language, text):
     assert symptoms("Farmers", language, reference=text) == ["wrong_script"]
 
 
+@pytest.mark.parametrize(
+    ("language", "text"), [("hin_Deva", "ने यह कहा।"), ("zho_Hans", "昨天说了这句话。")]
+)
+def test_a_name_in_latin_letters_does_not_outweigh_a_short_sentence(language, text):
+    def is_flagged(output):
+        return "wrong_script" in symptoms(output, language, reference=text)
+
+    assert not is_flagged(f"Nelson Mandela {text}")
+    assert is_flagged(f"Nelson Mandela said something about {text}")
+    assert is_flagged("Nelson Mandela")
+
+
 def test_what_the_reference_does_too_is_no_symptom():
     assert symptoms("NASA", reference="NASA") == []
     assert symptoms(SOURCE, reference=SOURCE) == []

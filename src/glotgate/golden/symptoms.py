@@ -34,6 +34,7 @@ _NOT_LETTERS = regex.compile(r"\P{L}+")
 _CONTENT = regex.compile(r"[\p{L}\p{N}]")
 _HANGUL = regex.compile(r"\p{Hangul}+")
 _LATIN = regex.compile(r"\b(?=\p{Latin})\p{Ll}{3}")
+_LATIN_NAME = regex.compile(r"(?<!\p{Latin})(?=\p{Lu})\p{Latin}+")
 
 CUT_OFF, WRONG_LANGUAGE, STRAY_SCRIPT = "cut_off", "wrong_language", "stray_script"
 # A change that can judge an output differently makes a new version.
@@ -134,13 +135,13 @@ class SymptomFinder:
     def _of_any_text(self, record: ItemRecord, item: Item, whole: str, cut_off: bool) -> list[str]:
         """What a right answer shows too, such as a name left in Latin letters, is no symptom."""
         output, values = self._run.cell.benchmark.parts_of(item, whole)
-        plain, asked, item = _plain(output), item, self._as_prose(item)
+        tidy, asked, item = _tidy(output), item, self._as_prose(item)
         found = [
             symptom
             for symptom, shows in self._tests.items()
-            if shows(plain, item)
+            if shows(tidy, item)
             and (symptom != "empty" or values is None)
-            and not any(shows(_plain(reference), item) for reference in item.references)
+            and not any(shows(_tidy(reference), item) for reference in item.references)
         ]
         found += [CUT_OFF] if cut_off else []
         # Broken text is in no language, and has a symptom of its own.
@@ -234,8 +235,12 @@ def _texts_of(item: Item) -> list[str]:
     ]
 
 
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return _tidy(text).casefold()
 
 
 def _empty(text: str, item: Item) -> bool:
@@ -244,7 +249,7 @@ def _empty(text: str, item: Item) -> bool:
 
 def _looping(text: str, item: Item) -> bool:
     """Most of it repeats. Runs of characters are compared, since many scripts have no spaces."""
-    if len(text) < 10:
+    if len(text := text.casefold()) < 10:
         return False
     width = min(8, len(text) // 4)
     starts = range(len(text) - width + 1)
@@ -253,7 +258,7 @@ def _looping(text: str, item: Item) -> bool:
 
 def _copied(text: str, item: Item) -> bool:
     """It opens as the source does. The token budget may have ended the copy early."""
-    source = _plain(item.source)
+    text, source = text.casefold(), _plain(item.source)
     shared = min(len(text), len(source))
     if not shared or shared < min(20, 0.9 * len(source)):
         return False
@@ -266,5 +271,8 @@ def _only_copied(text: str, item: Item) -> bool:
 
 
 def _mostly_outside(script: "regex.Pattern[str]", text: str) -> bool:
+    """A name in Latin letters can outweigh a short sentence in a denser script."""
+    if not script.match("a") and script.search(text):
+        text = _LATIN_NAME.sub("", text)
     letters = _NOT_LETTERS.sub("", text)
     return 2 * len(script.sub("", letters)) > len(letters)
