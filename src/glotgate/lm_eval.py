@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -15,7 +16,7 @@ import lm_eval.models  # noqa: F401
 from lm_eval.api.model import LM
 from lm_eval.api.registry import model_registry
 
-from glotgate.errors import unknown
+from glotgate.errors import GlotgateError, unknown
 from glotgate.models import engine
 from glotgate.models.interface import Capability, Model
 from glotgate.pipeline.models import engine_plan
@@ -67,14 +68,20 @@ class GlotgateLM(LM):  # type: ignore[misc]
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[Any]:
         if Capability.RANKS not in self._model.info.capabilities:
-            _LOG.warning("This server gives no ranks, so no continuation is reported as greedy.")
+            # A document with one continuation is scored by whether that is greedy.
+            if 1 in Counter((each.task_name, each.doc_id) for each in requests).values():
+                raise GlotgateError(
+                    "A task asks whether the model would write a given text, and this server "
+                    "gives no token's rank. Run the model's files instead."
+                )
+            _LOG.warning("This server gives no ranks, so no choice counts as an `exact_match`.")
         return self._rated(requests)
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[Any]:
         return self._rated(requests)
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
-        return [each.output for each in self._model.ask(asking.text_requests(requests))]
+        return [each.output for each in asking.ask(self._model, asking.text_requests(requests))]
 
     def apply_chat_template(self, chat_history: Any, add_generation_prompt: bool = True) -> str:
         return asking.as_chat(chat_history, add_generation_prompt)
@@ -98,7 +105,9 @@ class GlotgateLM(LM):  # type: ignore[misc]
         return self._stack.enter_context(engine.connect(self._address, "lm-eval")).candidate
 
     def _rated(self, requests: Sequence[Any]) -> list[Any]:
-        answers = self._model.ask([asking.likelihood_request(each.args) for each in requests])
+        answers = asking.ask(
+            self._model, [asking.likelihood_request(each.args) for each in requests]
+        )
         pairs = zip(requests, answers, strict=True)
         return [asking.result_of(request.request_type, answer) for request, answer in pairs]
 

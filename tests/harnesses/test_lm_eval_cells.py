@@ -3,8 +3,10 @@
 import json
 import random
 import tomllib
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,6 +37,12 @@ def folder(task_folder):
     (few / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS[:6]))
     for name in TASKS:
         write_task(few, name, tag="every")
+    write_task(few, "begun_sw", **TASKS["sums_sw"], gen_prefix="Jibu ni")
+    write_task(few, "led_sw", **TASKS["quiz_sw"], gen_prefix="Jibu:")
+    # So narrow that one token is left to draw.
+    sampling = {"until": [], "max_gen_toks": 4, "do_sample": True, "temperature": 5.0}
+    narrow = {"generation_kwargs": sampling | {"top_p": 0.001}}
+    write_task(few, "narrow_sw", **TASKS["sums_sw"] | narrow)
     shared = {"group": "all", "task": ["every", {"group": "inner", "task": []}]}
     (few / "all.yaml").write_text(json.dumps(shared))
     return few
@@ -71,6 +79,9 @@ def flat(value):
         (list(TASKS), {}, {}),
         (["quiz_sw"], {"num_fewshot": 2}, {"shots": 2}),
         (["sums_sw"], {"num_fewshot": 2, "apply_chat_template": True}, {"shots": 2, "chat": True}),
+        (["begun_sw"], {"num_fewshot": 1, "apply_chat_template": True}, {"shots": 1, "chat": True}),
+        (["led_sw"], {"apply_chat_template": True}, {"chat": True}),
+        (["narrow_sw"], {}, {}),
     ],
 )
 def test_cells_and_the_model_give_what_lm_evals_own_model_gives(
@@ -95,6 +106,21 @@ def test_cells_and_the_model_give_what_lm_evals_own_model_gives(
         assert answers[0] == pytest.approx(answers[1], abs=1e-3)
         scores, wanted = in_lm_evals_terms(cells[f"kept/{task}"].metrics), reported(expected, task)
         assert {key: scores[key] for key in wanted} == pytest.approx(wanted, rel=1e-3, abs=1e-5)
+
+
+def test_a_text_beyond_the_window_has_lm_evals_likelihood(tiny):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    from glotgate.lm_eval import GlotgateLM
+    from tests.support.tiny import tiny_model
+
+    model, text = tiny_model(max_position_embeddings=16), ROWS[0]["swahili"]
+    texts = [Instance("loglikelihood_rolling", {}, (text[:size],), 0) for size in (16, 17, 32, 55)]
+    expected = HFLM(model, tokenizer=tiny[1]).loglikelihood_rolling(texts)
+
+    found = GlotgateLM(model, tiny[1]).loglikelihood_rolling(texts)
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_continuation_that_the_model_would_write_is_greedy(tiny):
@@ -175,7 +201,8 @@ def test_a_task_that_runs_code_needs_consent_before_its_module_is_imported(tiny,
     ("changes", "options", "why"),
     [
         ({"generation_kwargs": {"until": [], "num_beams": 4}}, {}, "generates with num_beams"),
-        ({"gen_prefix": "Jibu ni"}, {"chat": True}, "gen_prefix"),
+        ({"generation_kwargs": {"temperature": 1.0, "top_p": 90}}, {}, "top_p = 90"),
+        ({"generation_kwargs": {"max_gen_toks": 9000}}, {}, "Nothing is cut short.*try fewer"),
         ({"doc_to_text": "{{absent}}"}, {}, "lm-eval raised UndefinedError in odd"),
     ],
 )
@@ -186,6 +213,38 @@ def test_what_cannot_be_run_as_the_task_says_is_refused(
 
     with pytest.raises(GlotgateError, match=why):
         evaluated(tiny, settings(tmp_path, folder, "odd"), **options)
+
+
+def test_a_server_samples_as_the_task_says_or_is_refused():
+    from glotgate.models.endpoint.dialects import Dialect
+    from glotgate.models.interface import Decoding, Prompt
+
+    decoding = Decoding(temperature=0.8, truncation=(("top_k", 5), ("top_p", 0.9)))
+
+    def sent(dialect, prompt=None):
+        return Dialect(dialect).request(prompt or Prompt("Habari"), decoding, {})[1]
+
+    assert sent("vllm").items() >= {"top_k": 5, "top_p": 0.9, "min_p": 0}.items()
+    assert sent("llama.cpp")["samplers"] == ["temperature", "top_k", "top_p"]
+    with pytest.raises(GlotgateError, match="takes no top_k"):
+        sent("standard")
+    with pytest.raises(GlotgateError, match="gen_prefix"):
+        sent("vllm", Prompt("Habari", chat=True, reply_opening="Jibu"))
+
+
+def test_a_model_with_no_ranks_gives_choices_and_no_accuracy_of_zero(tiny):
+    from lm_eval.api.instance import Instance
+
+    from glotgate.lm_eval import GlotgateLM
+
+    model = GlotgateLM(*tiny)
+    info = replace(model._model.info, capabilities=frozenset())
+    model._model = SimpleNamespace(info=info, ask=model._model.ask)
+    rated = [Instance("loglikelihood", {}, ("Habari", each), 0, ("quiz", 0, 1)) for each in "ab"]
+
+    assert len(model.loglikelihood(rated)) == 2
+    with pytest.raises(GlotgateError, match="no token's rank"):
+        model.loglikelihood(rated[:1])
 
 
 def test_repeats_are_sampled_apart_and_alike_in_every_run(tiny):

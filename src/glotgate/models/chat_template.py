@@ -91,7 +91,8 @@ class ChatTemplate:
                 "This cell is asked as a chat, but the model has no chat template. Pass --no-chat, "
                 "or save the template with the tokenizer."
             )
-        messages, values = layout.as_messages(prompt), dict[str, Any](prompt.template_kwargs)
+        messages = layout.as_messages(replace(prompt, reply_opening=""))
+        values = dict[str, Any](prompt.template_kwargs)
         for name in values:
             self._require_read(name)
         values |= layout.tool_fields(prompt)
@@ -99,6 +100,10 @@ class ChatTemplate:
             self._require_tools_printed(prompt)
         if prompt.system is not None or prompt.history or prompt.tool_turns:
             self._require_printed(messages, values)
+        if prompt.reply_opening:
+            begun = [*messages, {"role": "assistant", "content": prompt.reply_opening}]
+            going_on = {"add_generation_prompt": False, "continue_final_message": True}
+            return self.apply(begun, values | going_on)
         if not scoring:
             return self.apply(messages, values)
         switches = {name: off for name, off in THINKING_OFF.items() if name in self._settings}
@@ -108,7 +113,7 @@ class ChatTemplate:
     def apply(self, messages: Messages, values: Mapping[str, Any] | None = None) -> str:
         """The conversation, up to where the model's reply begins."""
         try:
-            return self._text(messages, add_generation_prompt=True, **values or {})
+            return self._text(messages, **{"add_generation_prompt": True, **(values or {})})
         except (TemplateError, TypeError, ValueError) as error:
             has_system = any(message["role"] == "system" for message in messages)
             given = " on a conversation with a system prompt" if has_system else ""

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
+# The settings that truncate sampling, in the order that they apply, at values that do nothing.
+WHOLE_DISTRIBUTION: Mapping[str, float] = {"top_k": 0, "top_p": 1.0, "min_p": 0.0}
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -42,6 +45,8 @@ class Prompt:
     tool_turns: tuple[Turn, ...] = ()
     # Whether a text that is scored after it follows at once, with no space put between.
     continued: bool = False
+    # In a chat: the first words of the assistant's reply, which the model goes on from.
+    reply_opening: str = ""
 
     @property
     def has_chat_parts(self) -> bool:
@@ -61,6 +66,8 @@ class Decoding:
     seed: int = 0
     # Samples with the model's own default settings, seeded, in place of `temperature`.
     as_shipped: bool = False
+    # Which tokens may be drawn at that `temperature`: any of `WHOLE_DISTRIBUTION`'s keys.
+    truncation: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -161,6 +168,8 @@ class LikelihoodRequest(Request[Likelihood]):
     text: str
     prompt: Prompt | None = None
     translation: Translation | None = None
+    # Whether a text that stands by itself, and outruns the window, is split as lm-eval splits it.
+    disjoint: bool = False
 
 
 @dataclass(frozen=True)

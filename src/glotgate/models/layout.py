@@ -3,6 +3,7 @@
 from typing import Any
 
 from glotgate.data.json_values import parsed, written
+from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, Prompt, Turn
 
 
@@ -13,6 +14,11 @@ def as_text(prompt: Prompt) -> str:
 
 def as_messages(prompt: Prompt, *, for_openai: bool = False) -> list[dict[str, Any]]:
     """Templates take a call's arguments as an object, and OpenAI's API as JSON within a text."""
+    if prompt.reply_opening:
+        raise GlotgateError(
+            "This task opens the assistant's reply for it, with `gen_prefix`, which a server's "
+            "chat cannot do. Gate the model's files, or run it without a chat template."
+        )
     # A conversation's own system prompt outranks the suite's.
     turns = [turn for turn in prompt.history if turn.role == "system"]
     if not turns and prompt.system is not None:

@@ -241,7 +241,8 @@ def _with_items(task: Any) -> _Built:
         digest = fingerprint(json.dumps(doc, default=handle_non_serializable), target, length=12)
         arguments = [list(each.args) for each in own]
         prompt = asking.prompt_of(arguments[0][0])
-        arguments[0][0] = "\n\n".join([*(turn.content for turn in prompt.history), prompt.text])
+        said = [*(turn.content for turn in prompt.history), prompt.text]
+        arguments[0][0] = "\n\n".join(said + [prompt.reply_opening] * bool(prompt.reply_opening))
         row = {"doc_id": id_, "doc": doc, "target": target}
         items.append(rows.item_of(config, row, arguments, digest))
     return _Built(task, config, items, instances)
@@ -263,12 +264,12 @@ def _answers(
         requests = asking.text_requests([instance for _, instance in writing])
         for index, (at, _) in enumerate(writing):
             requests[index] = _with_hints(requests[index], questions[at], cell, model)
-        for (at, instance), written in zip(writing, model.ask(requests), strict=True):
+        for (at, instance), written in zip(writing, asking.ask(model, requests), strict=True):
             instance.resps.append(written.output)
             answers[at].append(written)
     if rating:
         _require_ranks(cell, config, model)
-        rated = model.ask([asking.likelihood_request(instance.args) for _, instance in rating])
+        rated = asking.ask(model, [asking.likelihood_request(each.args) for _, each in rating])
         for (at, instance), likelihood in zip(rating, rated, strict=True):
             instance.resps.append(asking.result_of(instance.request_type, likelihood))
             answers[at].append(likelihood)

@@ -10,10 +10,14 @@ from typing import Any
 from glotgate.errors import GlotgateError, some
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import (
+    WHOLE_DISTRIBUTION,
+    AnswerT,
     Decoding,
     Likelihood,
     LikelihoodRequest,
+    Model,
     Prompt,
+    Request,
     TextRequest,
     Turn,
 )
@@ -21,44 +25,65 @@ from glotgate.models.interface import (
 # Opens a context that holds a chat's messages, since only the engine has the model's template.
 _CHAT = "\0chat:"
 # Settings for generating, with the values at which they change nothing.
-_NEUTRAL = {"num_beams": 1, "repetition_penalty": 1, "min_new_tokens": 0, "no_repeat_ngram_size": 0}
-_OF_SAMPLING = {"top_p": 1, "top_k": 0, "min_p": 0}
+_NEUTRAL = {
+    **dict.fromkeys(("num_beams", "repetition_penalty", "num_return_sequences"), 1),
+    **dict.fromkeys(("min_new_tokens", "no_repeat_ngram_size"), 0),
+    **dict.fromkeys(("frequency_penalty", "presence_penalty"), 0),
+}
+# These do nothing with one beam.
+_OF_BEAMS = ("length_penalty", "early_stopping")
 
 
 def as_chat(messages: Sequence[Mapping[str, str]], add_generation_prompt: bool = True) -> str:
     """What lm-eval takes for a rendered chat."""
-    if not add_generation_prompt or messages[-1]["role"] != "user":
-        raise GlotgateError(
-            "This task opens the assistant's reply for it, with `gen_prefix`, which glotgate "
-            "cannot do in a chat. Run it without a chat template."
-        )
     turns = [[message["role"], message["content"]] for message in messages]
-    return _CHAT + json.dumps(turns, ensure_ascii=False)
+    # With `gen_prefix`, the last message is one to go on with.
+    role, opening = ("assistant", "") if add_generation_prompt else turns.pop()
+    if role != "assistant" or not turns or turns[-1][0] != "user":
+        raise GlotgateError(
+            "This task's chat does not end with a user's message. Run it without a chat template."
+        )
+    return _CHAT + json.dumps([turns, opening], ensure_ascii=False)
 
 
 def prompt_of(context: str) -> Prompt:
     if _CHAT not in context:
         return Prompt(context)
     try:
-        *history, last = (Turn(*turn) for turn in json.loads(context.removeprefix(_CHAT)))
+        turns, opening = json.loads(context.removeprefix(_CHAT))
     except ValueError:
         raise GlotgateError(
             "This task adds its own text to a rendered chat. Run it without a chat template."
         ) from None
-    return Prompt(last.content, chat=True, history=tuple(history))
+    *history, last = (Turn(*turn) for turn in turns)
+    return Prompt(last.content, chat=True, history=tuple(history), reply_opening=opening)
 
 
 def likelihood_request(arguments: Sequence[str]) -> LikelihoodRequest:
     """Of a context and its continuation, or of a text by itself."""
     context, text = ("", *arguments)[-2:]
     prompt = prompt_of(context)
-    if prompt.chat:
-        return LikelihoodRequest(text, prompt)
     # As in lm-eval, white space at the join is scored with the continuation.
-    kept = context.rstrip()
-    return LikelihoodRequest(
-        context[len(kept) :] + text, Prompt(kept, continued=True) if kept else None
-    )
+    before = prompt.reply_opening if prompt.chat else context
+    kept = before.rstrip()
+    text = before[len(kept) :] + text
+    if prompt.chat:
+        return LikelihoodRequest(text, replace(prompt, reply_opening=kept))
+    if kept:
+        return LikelihoodRequest(text, Prompt(kept, continued=True))
+    return LikelihoodRequest(text, disjoint=True)
+
+
+def ask(model: Model, requests: Sequence[Request[AnswerT]]) -> list[AnswerT]:
+    """lm-eval would cut off a long prompt's start, and with it the instruction or the template."""
+    try:
+        return model.ask(requests)
+    except GlotgateError as error:
+        if "window" not in str(error):
+            raise
+        raise GlotgateError(
+            f"{error} The shots of an lm-eval task count as its prompt, so try fewer of them."
+        ) from error
 
 
 def result_of(request_type: str, likelihood: Likelihood) -> float | tuple[float, bool]:
@@ -88,14 +113,29 @@ def _decoding(given: dict[str, Any]) -> Decoding:
     samples = settings.pop("do_sample")
     temperature = float(settings.pop("temperature", 1.0)) if samples else 0.0
     stop = tuple(filter(None, settings.pop("until")))
-    decoding = Decoding(settings.pop("max_gen_toks"), stop, temperature=temperature)
-    idle = {"temperature", *(() if temperature else _OF_SAMPLING)}
-    neutral = _NEUTRAL | _OF_SAMPLING
+    truncation = _truncation(settings) if temperature else ()
+    decoding = Decoding(
+        settings.pop("max_gen_toks"), stop, temperature=temperature, truncation=truncation
+    )
+    known = {"temperature", *WHOLE_DISTRIBUTION, *_OF_BEAMS}
     if others := [
-        k for k, v in settings.items() if k not in idle and v not in (neutral.get(k), None)
+        k for k, v in settings.items() if k not in known and v not in (_NEUTRAL.get(k), None)
     ]:
         raise GlotgateError(
             f"This task generates with {some(others)}, which glotgate's engine does not have. "
             "Include it in a task of your own that leaves that out of `generation_kwargs`."
         )
     return decoding
+
+
+def _truncation(settings: Mapping[str, Any]) -> tuple[tuple[str, float], ...]:
+    found = []
+    for name, whole in WHOLE_DISTRIBUTION.items():
+        # vLLM's tasks have -1 for no limit.
+        if (value := settings.get(name)) in (None, whole, -1):
+            continue
+        most = math.inf if name == "top_k" else 1
+        if type(value) not in (int, type(whole)) or not 0 < value <= most:
+            raise GlotgateError(f"This task samples with {name} = {value!r}, which is impossible.")
+        found.append((name, value))
+    return tuple(found)

@@ -71,7 +71,7 @@ class Dialect:
 
     def request(self, prompt: Prompt, decoding: Decoding, extra: Fields) -> tuple[str, Fields]:
         """The route, and the body without the model's name."""
-        fields = self._sampling(decoding) | extra
+        fields = self._truncated(self._sampling(decoding), dict(decoding.truncation)) | extra
         if self == OLLAMA:
             return _ollama_request(prompt, fields)
         # Special tokens may mark thinking, which looks an answer without them, or may have leaked.
@@ -102,6 +102,17 @@ class Dialect:
         if self.name == "transformers":
             fields["generation_config"] = json.dumps(TRANSFORMERS_CONFIG | {"do_sample": samples})
         return fields | STANDARD | EXTENSIONS.get(self.name, {})
+
+    def _truncated(self, fields: Fields, truncation: dict[str, float]) -> Fields:
+        """A server would pass over a setting that its dialect lacks, and sample otherwise."""
+        if truncation and self.name == "llama.cpp":
+            return fields | truncation | {"samplers": ["temperature", *truncation]}
+        if lacking := sorted(truncation.keys() - fields.keys()):
+            raise GlotgateError(
+                f"This server takes no {lacking[0]}, with which the task samples. Gate the "
+                "model's files instead."
+            )
+        return fields | truncation
 
 
 # For its own routes. Its /v1/completions wraps the prompt in the chat template, and both /v1

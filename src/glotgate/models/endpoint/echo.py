@@ -80,7 +80,7 @@ class EchoScorer(Scorer):
         start = await self._start(text.rstrip(), wholes)
         return text, [_scored(whole, start) for whole in wholes]
 
-    async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
+    async def rate(self, prompt: Prompt | None, text: str, *, disjoint: bool) -> list[ScoredToken]:
         before = as_text(prompt) if prompt else ""
         whole = await self._echo(before + text)
         if not self._served.window:

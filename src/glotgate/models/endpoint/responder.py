@@ -53,8 +53,8 @@ class Responder(ABC):
             case ChoiceRequest(prompt, choices):
                 answer, dropped = await fitted(prompt, partial(self.scorer.choose, choices))
                 return replace(answer, shots_dropped=dropped)
-            case LikelihoodRequest(text, None):
-                return await self.scorer.likelihood(text, None)
+            case LikelihoodRequest(text, None, disjoint=disjoint):
+                return await self.scorer.likelihood(text, None, disjoint=disjoint)
             case LikelihoodRequest(text, Prompt() as prompt):
                 return (await fitted(prompt, partial(self.scorer.likelihood, text)))[0]
             case TokenCountRequest(text):

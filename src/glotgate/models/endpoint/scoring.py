@@ -59,7 +59,7 @@ class Scorer:
         """Score each ending from one point: before any token that spans the boundary."""
         raise UnscorableError(self.why_none)
 
-    async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
+    async def rate(self, prompt: Prompt | None, text: str, *, disjoint: bool) -> list[ScoredToken]:
         """Score a text after the tokens that the prompt has by itself, with spellings and ranks."""
         raise UnscorableError(self.why_none)
 
@@ -74,10 +74,12 @@ class Scorer:
             return Capability.BARE_LIKELIHOOD in self.capabilities
         return (IN_CHATS if prompt.chat else AFTER_PLAIN_PROMPTS) <= self.capabilities
 
-    async def likelihood(self, text: str, prompt: Prompt | None) -> Likelihood:
+    async def likelihood(
+        self, text: str, prompt: Prompt | None, *, disjoint: bool = False
+    ) -> Likelihood:
         self._require_scorable(prompt)
         joined = as_answer(prompt, text) if prompt else text
-        tokens = await self.rate(prompt, joined) if text else []
+        tokens = await self.rate(prompt, joined, disjoint=disjoint) if text else []
         log_rank = None
         if Capability.RANKS in self.capabilities:
             if not all(token.rank for token in tokens):

@@ -83,7 +83,7 @@ class TokenScorer(Scorer, ABC):
         self.require_room(len(context) + max(map(len, rests)))
         return text, await self.score(context, rests, spelled=False)
 
-    async def rate(self, prompt: Prompt | None, text: str) -> list[ScoredToken]:
+    async def rate(self, prompt: Prompt | None, text: str, *, disjoint: bool) -> list[ScoredToken]:
         before = await self.before_answer(prompt) if prompt else ""
         context = self.opened(await self.encode(before))
         tokens = await self._following(before[-TAIL_CHARACTERS:], text)
@@ -93,7 +93,7 @@ class TokenScorer(Scorer, ABC):
         window = self.window - 2 if self.window and not prompt else None
         return [
             token
-            for job in in_windows(context, tokens, window)
+            for job in in_windows(context, tokens, window, disjoint=disjoint)
             for token in (await self.score(job.context, [job.tokens], spelled=True))[0]
         ]
 

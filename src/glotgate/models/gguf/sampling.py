@@ -38,7 +38,8 @@ class Sampler:
 
     def __init__(self, model: LlamaModel, decoding: Decoding) -> None:
         self._model, self._call = model, model.library.call
-        own: dict[str, Any] = {"sequence": "temperature", "temp": decoding.temperature}
+        own: dict[str, Any] = dict(decoding.truncation)
+        own |= {"sequence": ";".join(["temperature", *own]), "temp": decoding.temperature}
         self._settings = DEFAULTS | own
         if decoding.as_shipped:
             stated = model.file.metadata

@@ -75,7 +75,7 @@ class Encoder:
 
     def rated_texts(self, requests: Sequence[LikelihoodRequest]) -> list[RatedText]:
         bare = [not each.prompt and not self._builder.translates(each) for each in requests]
-        texts = [each.text for each, is_bare in zip(requests, bare, strict=True) if is_bare]
+        texts = [each for each, is_bare in zip(requests, bare, strict=True) if is_bare]
         answers = [each for each, is_bare in zip(requests, bare, strict=True) if not is_bare]
         alone = iter(self._by_themselves(texts))
         prompted = iter(self._limits.fitted(answers, self._encode_answers))
@@ -145,6 +145,8 @@ class Encoder:
             )
             if decoding.as_shipped:
                 job = shipped.as_shipped(job, self._model, self._limits.decoder_start)
+            elif decoding.truncation:
+                job = shipped.truncated(job, dict(decoding.truncation))
             length = self._limits.length(given.tokens, job.max_new_tokens, given.decoder_opening)
             encoded.append(Encoded(job, given.text, length, given.shots_dropped))
         return encoded
@@ -173,8 +175,8 @@ class Encoder:
             encoded.append(Encoded(RatedText(text, (job,) if tokens else ()), given.text, length))
         return encoded
 
-    def _by_themselves(self, texts: Sequence[str]) -> list[RatedText]:
-        limits = self._limits
+    def _by_themselves(self, requests: Sequence[LikelihoodRequest]) -> list[RatedText]:
+        limits, texts = self._limits, [each.text for each in requests]
         if texts and limits.seq2seq:
             raise GlotgateError(
                 "An encoder-decoder gives the likelihood of an answer only, and not of a text by "
@@ -182,10 +184,11 @@ class Encoder:
             )
         encoded = self.vocabulary.as_text([""] * len(texts), texts)
         start = limits.with_special_tokens(()) if texts else ()
-        return [
-            RatedText(text, tuple(in_windows(start, limits.known(tokens), limits.window)))
-            for text, tokens in zip(texts, encoded, strict=True)
-        ]
+        rated = []
+        for each, tokens in zip(requests, encoded, strict=True):
+            jobs = in_windows(start, limits.known(tokens), limits.window, disjoint=each.disjoint)
+            rated.append(RatedText(each.text, tuple(jobs)))
+        return rated
 
     def _drafts(
         self, requests: Sequence[TextRequest], inputs: Sequence[ModelInput]

@@ -26,12 +26,22 @@ class RatedText:
         return tuple(token for job in self.jobs for token in job.tokens)
 
 
-def in_windows(start: Tokens, tokens: Tokens, window: int | None) -> Iterator[RateJob]:
-    """Rate each token once. A later window opens with `start` and half a window of the text."""
+def in_windows(
+    start: Tokens, tokens: Tokens, window: int | None, *, disjoint: bool = False
+) -> Iterator[RateJob]:
+    """Rate each token once. A later window opens with `start` and half a window of the text.
+
+    A `disjoint` one opens with one token of the text or, if it is the last, with all that fit.
+    """
     # The last token is only predicted, so it takes no position.
     room = window - len(start) + 1 if window else len(tokens)
     done = 0
     while done < len(tokens):
+        if disjoint and window and done:
+            end = min(done + window, len(tokens))
+            yield RateJob(tokens[max(0, end - window - 1) : done], tokens[done:end])
+            done = end
+            continue
         first = max(0, done - room // 2)
         yield RateJob(start + tokens[first:done], tokens[done : first + room])
         done = first + room

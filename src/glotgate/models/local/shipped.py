@@ -1,13 +1,15 @@
 """What a model declares about its own decoding: where it stops, and how it samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from glotgate.errors import GlotgateError
+from glotgate.models.interface import WHOLE_DISTRIBUTION
 from glotgate.models.local.failures import first_line
 from glotgate.models.local.jobs import GenerateJob, Shipped
 
@@ -52,3 +54,25 @@ def as_shipped(job: GenerateJob, model: Any, decoder_start: Sequence[int]) -> Ge
 
     shipped = Shipped(config, adjust) if processors else None
     return replace(job, temperature=1.0 if config.do_sample else 0.0, shipped=shipped)
+
+
+def truncated(job: GenerateJob, truncation: Mapping[str, float]) -> GenerateJob:
+    """As a model that shipped with these settings, and no others, would sample."""
+    import transformers
+
+    makers: dict[str, Any] = {
+        "top_k": transformers.TopKLogitsWarper,
+        "top_p": transformers.TopPLogitsWarper,
+        "min_p": transformers.MinPLogitsWarper,
+    }
+    warpers = [makers[name](value) for name, value in truncation.items()]
+
+    def adjust(output: Sequence[int], logits: Tensor) -> Tensor:
+        scores = logits[None] / job.temperature
+        for warper in warpers:
+            scores = warper(None, scores)
+        return scores[0]
+
+    settings = {**WHOLE_DISTRIBUTION, **truncation, "temperature": job.temperature}
+    config = SimpleNamespace(do_sample=True, repetition_penalty=1.0, **settings)
+    return replace(job, temperature=1.0, shipped=Shipped(config, adjust))
