@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -39,6 +39,7 @@ class _ProjectTable(TomlTable):
     benchmarks: dict[str, OwnTable] = Field(default_factory=dict)
     policy: PolicyTable = Field(default_factory=PolicyTable)
     task_languages: dict[str, str] = Field(default_factory=dict)
+    score_directions: dict[str, Literal["higher", "lower"]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Project:
     _builder: SuiteBuilder
     # By a pattern of the names of other tools' tasks.
     task_languages: Mapping[str, str]
+    # By a pattern of the keys of Inspect's scores.
+    score_directions: Mapping[str, str]
 
     @property
     def benchmarks(self) -> Mapping[str, Benchmark]:
@@ -101,7 +104,8 @@ def load_project(path: Path | None) -> Project:
             raise unknown("suite", table.default_suite, builder.names)
     with _blaming(path, "policy"):
         table.policy.check_names(builder.benchmarks, [*builder.names, *TOOLS])
-    return Project(root, table.default_suite, table.policy, builder, table.task_languages)
+    of_logs = (table.task_languages, table.score_directions)
+    return Project(root, table.default_suite, table.policy, builder, *of_logs)
 
 
 def _migrated(values: dict[str, Any]) -> dict[str, Any]:

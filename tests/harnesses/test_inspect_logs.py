@@ -3,6 +3,7 @@
 import pytest
 
 import glotgate as package
+from glotgate.pipeline.stored import open_stored
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS
 
@@ -27,7 +28,7 @@ def log(tmp_path_factory):
     from inspect_ai.model import ModelOutput, ModelUsage, get_model
     from inspect_ai.scorer import match
 
-    def run(answer, into=None, epochs=2, **options):
+    def run(answer, into=None, epochs=2, scorer=None, **options):
         def reply(messages, *_):
             output = ModelOutput.from_content("mock", answer(messages[-1].text))
             # Without this the mock downloads a tokenizer to count them.
@@ -35,7 +36,7 @@ def log(tmp_path_factory):
             return output
 
         samples = [Sample(question, target=number) for question, number in ANSWERS.items()]
-        task = Task(samples, scorer=match(), name="sums_sw", epochs=epochs)
+        task = Task(samples, scorer=scorer or match(), name="sums_sw", epochs=epochs)
         model = get_model("mockllm/model", custom_outputs=reply, memoize=False)
         folder = into or tmp_path_factory.mktemp("logs")
         [written] = eval(
@@ -104,6 +105,48 @@ def test_another_reducer_of_epochs_gives_inspects_score(log):
     [cell] = package.gate(folder, folder).cells.values()
     assert written.results.scores[0].metrics["accuracy"].value == pytest.approx(11 / 12)
     assert cell.metrics == {"accuracy,match/max": pytest.approx(100 * 11 / 12)}
+
+
+def test_a_rise_in_a_score_of_unknown_direction_approves_nothing(log, tmp_path):
+    from inspect_ai.scorer import Score, mean, scorer
+
+    @scorer(metrics=[mean()])
+    def rudeness():
+        async def score(state, target):
+            return Score(value=0.9 if "!" in state.output.completion else 0.1)
+
+        return score
+
+    polite, rude = (log(lambda q, e=e: right(q) + e, epochs=1, scorer=rudeness())[0] for e in ".!")
+
+    assert package.gate(polite, polite)
+    assert "[score_directions]" in glotgate("compare", polite, rude, status=1)
+    for direction, verdict in (("lower", "fail"), ("higher", "pass")):
+        (tmp_path / "glotgate.toml").write_text(f'[score_directions]\n"*,rude*" = "{direction}"')
+        assert package.gate(rude, polite).verdict == verdict
+
+
+def test_another_grader_is_not_comparable(sound, log):
+    folder, _ = log(right, model_roles={"grader": "mockllm/lenient"})
+
+    assert "model_roles" in glotgate("compare", sound[0], folder, status=1)
+
+
+def test_a_retry_leaves_the_tasks_that_ran_beside_its_first_attempt(sound, tmp_path):
+    from inspect_ai.log import read_eval_log, write_eval_log
+
+    written = read_eval_log(sound[1].location)
+
+    def errors_after(second, task, task_id):
+        written.eval.created = f"2026-01-01T00:00:0{second}+00:00"
+        written.eval.task, written.eval.task_id = task, task_id
+        write_eval_log(written, tmp_path / f"{second}.json")
+        return list(open_stored(tmp_path).facts.errors)
+
+    errors_after(1, "sums_sw", "a")
+    errors_after(2, "sums_yo", "b")
+    assert errors_after(3, "sums_sw", "a") == []
+    assert errors_after(4, "sums_sw", "c") == ["inspect/sums_yo"]
 
 
 def test_a_damaged_log_is_named(sound, tmp_path):

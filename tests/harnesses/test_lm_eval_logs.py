@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import glotgate as package
+from glotgate.metrics.reducing import Measure, reduced
 from glotgate.pipeline.stored import open_stored
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
@@ -228,6 +229,29 @@ def test_a_folder_gives_its_latest_runs_and_nothing_from_one_that_was_repeated(s
 
     log(["cloze"], into=folder, name="other")
     assert "2 models" in glotgate("compare", sound, folder, status=2)
+
+
+def test_a_task_that_a_later_round_of_single_runs_lacks_is_missing(log):
+    folder = log(["sums_sw"])
+    log(["cloze"], into=folder)
+    approved = shutil.copytree(folder, "approved")
+    log(["sums_sw"], into=folder)
+
+    assert "later repeated" in reasons(package.gate(folder, approved), "cloze")
+
+
+def test_a_rate_of_errors_is_one_metric_whether_or_not_it_passes_one():
+    def formula(rates):
+        return reduced(Measure("wer,none", "mean", False, rates, sum(rates) / 2)).formula
+
+    assert formula([0.25, 0.5]) == formula([0.25, 1.5]) == "cost"
+
+
+def test_samples_under_another_name_are_not_called_a_damaged_golden(sound, tmp_path):
+    shutil.copy(samples(sound, "cloze"), tmp_path / "old.jsonl")
+
+    for given in ("old.jsonl", tmp_path):
+        assert "Keep the name" in glotgate("compare", given, sound, status=2)
 
 
 def test_a_metric_without_counts_is_named_until_the_policy_names_another(

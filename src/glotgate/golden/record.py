@@ -62,6 +62,8 @@ class Header:
     # Of another tool's task: its further scores that are gated, and those that cannot be.
     also_gated: list[str] = field(default_factory=list)
     unreduced: list[str] = field(default_factory=list)
+    # Those that are only assumed to be better when higher.
+    undirected: list[str] = field(default_factory=list)
 
     @property
     def public(self) -> "Header":

@@ -1,6 +1,5 @@
 """A record on disk. Formats 1 and 2 must stay readable: see docs/reference.md."""
 
-import gc
 import hashlib
 import json
 import re
@@ -18,6 +17,7 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.item_rows import Columns, columns_of, items_of, row_of
 from glotgate.golden.record import CellRecord, Header, ItemRecord
 from glotgate.golden.sealing import seal, unseal
+from glotgate.importing import collector_paused
 
 # Format 1 had an object for each item. Format 2 has rows under `columns`, or else is sealed.
 FORMAT = 2
@@ -48,7 +48,7 @@ def dumps(record: CellRecord) -> str:
 def _file(header: Header, body: str, **more: object) -> str:
     fields = {"format": FORMAT, **asdict(header), **more}
     del fields["model"]["runtime"], fields["model"]["untested"]
-    for rare in ("left_out", "also_gated", "unreduced"):
+    for rare in ("left_out", "also_gated", "unreduced", "undirected"):
         if not fields[rare]:
             del fields[rare]
     return _line({**fields, "checksum": _checksum(fields, body)}) + body
@@ -76,14 +76,9 @@ def opened(record: CellRecord, key: bytes | None) -> CellRecord:
 
 def _items_of(body: str, columns: Columns | None) -> list[ItemRecord]:
     # JSON holds no cycles, so searching it for them as it grows only costs time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         lines = from_json(f"[{body}]".replace("\n", ","), cache_strings="keys")
         return list(items_of(lines, columns) if columns else lines)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def load_header(line: str, origin: str | Path) -> Header:

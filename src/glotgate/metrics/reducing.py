@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from glotgate.hashing import fingerprint
 from glotgate.metrics.base import Counts
 from glotgate.metrics.classification import binary, confusion
+from glotgate.metrics.corpus_counts import bleu_counts, chrf_counts
 from glotgate.metrics.foreign import FORMULAS
 from glotgate.metrics.registry import counter
 
 _TRANSLATION = ("chrf", "chrf++", "bleu", "ter")
+_AT_ONCE = {"chrf": chrf_counts, "bleu": bleu_counts}
 # By the name of the function that aggregates them.
 _OF_LABELS = {
     "weighted_f1_score": "weighted_f1",
@@ -66,6 +68,8 @@ def _reduced(measure: Measure) -> Reduced:
         [width] = {len(own) for own in counts if own}
         return [own or (0,) * width for own in counts]
 
+    if name in _AT_ONCE and (pairs := _with_one_reference(measure.values)):
+        return Reduced(name, _AT_ONCE[name](pairs))
     if name in _TRANSLATION:
         count = counter(name, "eng_Latn", "none").count
         return Reduced(name, each(lambda pair: count(_texts(pair[1])[0], _texts(pair[0]))))
@@ -80,8 +84,11 @@ def _reduced(measure: Measure) -> Reduced:
         raise ValueError("It has no counts, or no direction.")
     counts = each(_summed)
     is_share = all(0 <= part <= whole for part, whole in counts)
-    rising, falling = ("share", "error") if is_share else ("mean", "cost")
-    return Reduced(rising if measure.higher_is_better else falling, counts)
+    if measure.higher_is_better:
+        return Reduced("share" if is_share else "mean", counts)
+    # A rate of errors passes 1 in some runs only, and must be the same metric in all.
+    is_count = is_share and all(part % 1 == 0 for part, _ in counts)
+    return Reduced("error" if is_count else "cost", counts)
 
 
 def _summed(value: Any) -> Counts:
@@ -93,6 +100,13 @@ def _summed(value: Any) -> Counts:
 
 def _texts(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
+
+
+def _with_one_reference(values: Sequence[Any]) -> list[tuple[str, str]] | None:
+    """Each output and its reference, unless some item has several or none."""
+    if any(pair is None or len(_texts(pair[0])) != 1 for pair in values):
+        return None
+    return [(_texts(pair[1])[0], _texts(pair[0])[0]) for pair in values]
 
 
 def _labels(measure: Measure) -> dict[Any, int]:

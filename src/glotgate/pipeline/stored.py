@@ -124,7 +124,8 @@ def open_stored(path: Path, project: Project | None = None) -> StoredRun:
     if (path / RESULTS).is_file():
         stored = StoredRun(RecordSet.open(path / RECORDS), read(path))
     elif found := find_logs(path):
-        logs = read_logs(found, project.task_languages if project else {})
+        chosen = (project.task_languages, project.score_directions) if project else ({}, {})
+        logs = read_logs(found, *chosen)
         return StoredRun(logs.records, logs=logs)
     else:
         stored = StoredRun(RecordSet.open(path))

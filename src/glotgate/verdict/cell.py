@@ -169,6 +169,7 @@ class _Comparison:
         self.findings += [*score, *likelihood]
         for further in map(rules.for_further, rules.also_gated):
             self.findings += score_checks.score_findings(pairing, further, change, alpha)
+        self._undirected(new.header, pairing, change, alpha)
         self._symptoms(old, new, pairing)
         if not symptom_checks.has_learnt(metric, score[0].figures, new.header):
             self._collapse(old, new, pairing)
@@ -185,6 +186,20 @@ class _Comparison:
         self.guards |= symptom_checks.guards_replies(new.header, pairing, rules)
         if rules.pooled:
             self.member = PoolMember.of(new.header, pairing, rules.pooled, informed=informed)
+
+    def _undirected(self, new: Header, pairing: Pairing, change: ChangeKind, alpha: float) -> None:
+        """A rise in what may count errors or harms approves nothing."""
+        backwards = replace(pairing, old=pairing.new, new=pairing.old)
+        for rules in (self.rules, *map(self.rules.for_further, self.rules.also_gated)):
+            if rules.metric.name not in new.undirected or rules.advisory:
+                continue
+            found = score_checks.score_findings(backwards, rules, change, alpha)
+            if any(each.found in BLOCKING for each in found):
+                key = rules.metric.name.removesuffix(":mean")
+                self.gaps.append(
+                    f"{key} rose, and the log does not say whether that is better. Put "
+                    f'"{key}" = "higher" or "lower" under [score_directions] in glotgate.toml.'
+                )
 
     def _score_alpha(self, new: CellRecord) -> float:
         """A judge's verdicts share the score's false alarms."""

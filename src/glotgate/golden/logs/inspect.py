@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -22,6 +23,11 @@ from glotgate.tasks.foreign import INSPECT, with_scores
 _OPENING_OF_JSON = re.compile(rb'\s*{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 # Metrics that say how sure a score is.
 _SPREAD = re.compile(r"(.*[_/])?(stderr|std|var|ci)(_.*|\d*)")
+# Keys of scores that are better when higher: any accuracy, and those of Inspect's own scorers.
+_RISING = re.compile(
+    r"accuracy,.*|[^,]*,(answer|choice|exact|f1|includes|match|math|model_graded_(fact|qa)|pattern)"
+    r"\d*(/.*)?"
+)
 _DECODING = {"max_tokens", "temperature", "top_p", "top_k", "stop_seqs", "system_message"}
 _LANGUAGE_ARGUMENT = re.compile("lang|locale")
 
@@ -33,12 +39,14 @@ def is_log(path: Path) -> bool:
         return bool(_OPENING_OF_JSON.match(file.read(200)))
 
 
-def read_run(path: Path) -> LoggedRun:
+def read_run(path: Path, directions: Mapping[str, str]) -> LoggedRun:
+    """`directions` has "higher" or "lower", by a pattern of scores' keys."""
     log = _read(path, header_only=True).eval
     provider, _, model = log.model.partition("/")
     model = str(log.model_args.get("model_path") or model or provider)
-    tasks = {_name_of(log.task, log.task_args_passed): partial(_task, path)}
-    return LoggedRun(INSPECT, path, _in_utc(log.created), model, {"backend": provider}, tasks)
+    tasks = {_name_of(log.task, log.task_args_passed): partial(_task, path, directions)}
+    date, identity = _in_utc(log.created), {"backend": provider}
+    return LoggedRun(INSPECT, path, date, model, identity, tasks, attempt_of=log.task_id)
 
 
 def _in_utc(created: str) -> str:
@@ -72,7 +80,7 @@ def _name_of(task: str, arguments: Mapping[str, Any]) -> str:
     return f"{name}@{int(fingerprint(others, length=8), 16)}" if others else name
 
 
-def _task(path: Path) -> LoggedTask:
+def _task(path: Path, directions: Mapping[str, str]) -> LoggedTask:
     log = _read(path, exclude_fields={"events", "store", "attachments"})
     if log.status != "success" or log.invalidated or not log.results:
         state = "invalidated" if log.invalidated else log.status
@@ -97,15 +105,33 @@ def _task(path: Path) -> LoggedTask:
         "epochs": epochs,
         "generation": fingerprint(decoding, length=8),
         "scoring": fingerprint([str(score.params) for score in log.results.scores], length=8),
+        "solvers": fingerprint([step.solver for step in log.plan.steps], length=8),
     }
+    if roles := log.eval.model_roles:
+        # A more lenient grader would hide a loss.
+        options["model_roles"] = fingerprint(
+            {role: _names_of(models) for role, models in roles.items()}, length=8
+        )
+    measures = list(_measures(log, samples, directions))
     return LoggedTask(
         list(map(_question, samples)),
-        with_scores(Responses(responses, {}), list(_measures(log, samples)), INSPECT),
+        with_scores(Responses(responses, {}), measures, INSPECT),
         Settings(chat=True, options=options),
         max((log.eval.dataset.samples or 0) * epochs, log.results.total_samples),
         scorers,
         lack if lacking else None,
+        [each.key for each in measures if not _direction(each.key, directions)],
     )
+
+
+def _names_of(models: Any) -> list[str]:
+    return [each.model for each in (models if isinstance(models, list) else [models])]
+
+
+def _direction(key: str, chosen: Mapping[str, str]) -> str | None:
+    """A log does not say. The last of the user's patterns that fits outranks the name."""
+    fitting = [way for pattern, way in chosen.items() if fnmatchcase(key, pattern)]
+    return fitting[-1] if fitting else "higher" if _RISING.fullmatch(key) else None
 
 
 def _is_scored(sample: Any, scorers: list[str]) -> bool:
@@ -135,7 +161,7 @@ def _question(sample: Any) -> Question:
     return Question(item, Prompt(item.prompt))
 
 
-def _measures(log: Any, samples: list[Any]) -> Iterator[Measure]:
+def _measures(log: Any, samples: list[Any], directions: Mapping[str, str]) -> Iterator[Measure]:
     from inspect_ai.scorer import value_to_float
 
     to_float = value_to_float()
@@ -152,4 +178,6 @@ def _measures(log: Any, samples: list[Any]) -> Iterator[Measure]:
         scorer = "/".join(dict.fromkeys(filter(None, (score.scorer, score.name, reducer))))
         for name, metric in score.metrics.items():
             if not _SPREAD.fullmatch(name):
-                yield Measure(f"{name},{scorer}", "mean", True, numbers, metric.value)
+                key = f"{name},{scorer}"
+                rising = _direction(key, directions) != "lower"
+                yield Measure(key, "mean", rising, numbers, metric.value)

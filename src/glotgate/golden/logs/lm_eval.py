@@ -1,7 +1,8 @@
 """What `lm_eval --log_samples` writes: a dated results file, and one of samples for each task."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,18 @@ _DATE = r"(?P<date>\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)"
 RESULTS = re.compile(rf".*_{_DATE}\.json")
 SAMPLES = re.compile(rf"samples_(?P<task>.+)_{_DATE}\.jsonl")
 _QUANTISED = re.compile(r"(load_in_[48]bit|autogptq|gptqmodel|gguf_file|quantization)\W+(\w+)")
+
+
+def refuse_renamed(files: Iterable[Path]) -> None:
+    """Or samples under another name would be taken for a damaged golden."""
+    for path in files:
+        if path.suffix == ".jsonl":
+            with suppress(OSError), path.open("rb") as file:
+                if b'{"doc_id":' in file.read(16):
+                    raise GlotgateError(
+                        f"{path} holds lm-eval's samples. Keep the name that lm-eval gave it, "
+                        "samples_TASK_DATE.jsonl, and the results_DATE.json beside it."
+                    )
 
 
 def read_run(path: Path) -> LoggedRun:

@@ -27,6 +27,8 @@ class LoggedTask:
     scored_by: Sequence[str] | None
     # Why it is not whole.
     lack: str | None = None
+    # The keys of the scores that are only assumed to be better when higher.
+    undirected: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class LoggedRun:
     identity: Mapping[str, str]
     # How to read each task, by its name. Only those that are compared are read.
     tasks: Mapping[str, Callable[[], LoggedTask]]
+    # What its retries share with it.
+    attempt_of: str | None = None
 
     @property
     def model_name(self) -> str:
@@ -82,4 +86,6 @@ def record_of_task(tool: str, name: str, task: LoggedTask, languages: TaskLangua
     # lm-eval does not log what ended an output.
     unknown = CUT_OFF if tool == LM_EVAL else None
     health = {key: rate for key, rate in record.header.health.items() if key != unknown}
-    return replace(record, header=replace(record.header, health=health))
+    scores = record.header.scores
+    undirected = [name for name in scores if name.removesuffix(":mean") in task.undirected]
+    return replace(record, header=replace(record.header, health=health, undirected=undirected))

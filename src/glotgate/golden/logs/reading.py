@@ -1,7 +1,7 @@
 """Finding logs, choosing among a folder's runs, and making records of their tasks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,13 +15,13 @@ from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import CellRecord
 from glotgate.golden.record_set import RecordSet
 from glotgate.hashing import fingerprint
-from glotgate.tasks.foreign import INSPECT, TOOLS
+from glotgate.tasks.foreign import TOOLS
 
 _SET_LANGUAGES = "[task_languages] in glotgate.toml"
 _OF_LOGS = "log-"
 _OUT_OF_DATE = (
-    "Only a run that was later repeated has this task, so it may be of other weights. Run it "
-    "again, or give the file of one run."
+    "Other tasks were later repeated and this one was not, so it may be of other weights. Run it "
+    "again, or give a folder of the runs that belong together."
 )
 
 
@@ -39,18 +39,20 @@ class Logs:
 
 def find_logs(path: Path) -> list[Path]:
     """The file itself, or those in a folder and its subfolders. lm-eval makes one for a model."""
-    if path.is_file():
-        return [path] if _reader(path) or lm_eval.SAMPLES.fullmatch(path.name) else []
-    files = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
+    files = [path] if path.is_file() else [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
     samples = {m["date"]: each for each in files if (m := lm_eval.SAMPLES.fullmatch(each.name))}
-    logs = [each for each in files if _reader(each)]
+    logs = [each for each in files if _is_log(each)]
     # Samples that have lost their results file may be those of the newest run.
     alone = [own for date, own in samples.items() if not any(date in log.name for log in logs)]
+    if not (logs or alone):
+        lm_eval.refuse_renamed(files)
     return sorted([*logs, *alone])
 
 
-def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Logs:
-    runs = sorted(map(_read_run, paths), key=_age, reverse=True)
+def read_logs(
+    paths: Sequence[Path], chosen_languages: Mapping[str, str], directions: Mapping[str, str]
+) -> Logs:
+    runs = sorted((_read_run(path, directions) for path in paths), key=_age, reverse=True)
     if len(models := sorted({f"{run.model} ({run.tool})" for run in runs})) > 1:
         raise GlotgateError(
             f"These logs are of {len(models)} models: {some(models)}. Give the folder or file of "
@@ -65,10 +67,6 @@ def read_logs(paths: Sequence[Path], chosen_languages: Mapping[str, str]) -> Log
     lacking = {id_: each.lack for id_, each in read.items() if each.lack}
     model = _model_of(list(taken.values()), records)
     notes = [*_language_notes(languages), *_run_notes(runs, taken)]
-    if tool == INSPECT and any(
-        not n.startswith("accuracy") for r in records for n in r.header.scores
-    ):
-        notes.append("Inspect does not say which way a score is better. Higher is taken to be.")
     return Logs(
         tool,
         RecordSet.of(replace(each, header=replace(each.header, model=model)) for each in records),
@@ -85,15 +83,15 @@ def tool_of(records: RecordSet) -> str | None:
     return min(tools) if weights.startswith(_OF_LOGS) and tools <= set(TOOLS) else None
 
 
-def _reader(path: Path) -> Callable[[Path], LoggedRun] | None:
-    if inspect.is_log(path):
-        return inspect.read_run
-    return lm_eval.read_run if lm_eval.RESULTS.fullmatch(path.name) else None
+def _is_log(path: Path) -> bool:
+    return inspect.is_log(path) or bool(lm_eval.RESULTS.fullmatch(path.name))
 
 
-def _read_run(path: Path) -> LoggedRun:
+def _read_run(path: Path, directions: Mapping[str, str]) -> LoggedRun:
     with understanding(path):
-        return (_reader(path) or lm_eval.read_run)(path)
+        if inspect.is_log(path):
+            return inspect.read_run(path, directions)
+        return lm_eval.read_run(path)
 
 
 def _age(run: LoggedRun) -> tuple[str, int]:
@@ -102,11 +100,17 @@ def _age(run: LoggedRun) -> tuple[str, int]:
 
 
 def _latest(runs: Sequence[LoggedRun]) -> dict[str, LoggedRun]:
-    """By task. Runs of different tasks are parts of one. A run that was repeated is out of date."""
+    """By task, from runs that are given newest first.
+
+    Runs of different tasks are parts of one round. A task that is run again opens the next, and
+    the weights may have changed by then. An attempt that was retried is in no round.
+    """
+    final = {run.attempt_of or run.path: run for run in reversed(runs)}
     taken: dict[str, LoggedRun] = {}
-    for run in runs:
-        if taken.keys().isdisjoint(run.tasks):
-            taken |= dict.fromkeys(run.tasks, run)
+    for run in sorted(final.values(), key=_age):
+        if not taken.keys().isdisjoint(run.tasks):
+            taken = {}
+        taken |= dict.fromkeys(run.tasks, run)
     return taken
 
 
