@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
 
 def fingerprint(*values: object, length: int = 16) -> str:
     """Hash values that JSON can hold."""
-    encoded = json.dumps(values, sort_keys=True, separators=(",", ":")).encode()
-    return hashlib.sha256(encoded).hexdigest()[:length]
+    return hashlib.sha256(_JSON.encode(values).encode()).hexdigest()[:length]
 
 
 def file_digests(files: Iterable[Path]) -> list[str]:

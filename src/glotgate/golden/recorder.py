@@ -118,6 +118,8 @@ def record_of_counts(cell_id: str, metric: str, counts: Sequence[Counts]) -> Cel
 
 def rounded(metric: str, counts: Sequence[float], *, exact: bool = False) -> list[float]:
     """Another tool's counts are `exact`, so that they give that tool's own score."""
+    if set(map(type, counts)) == {int}:
+        return list(counts)
     decimals = DECIMALS if exact else _COARSE.get(metric, DECIMALS)
     values = (count if type(count) is int else round(float(count), decimals) for count in counts)
     return [int(value) if value % 1 == 0 else value for value in values]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
 
@@ -41,6 +42,8 @@ _SHORTEST_WORD = 4
 _SHORTEST_SENTENCE = 30
 
 
+# One output is read for several symptoms in turn.
+@lru_cache(maxsize=4)
 def prose_of(text: str) -> str:
     """Without code, formulas and addresses, which are in no language."""
     return str(_NOT_PROSE.sub(" ", without_code(text)))
@@ -85,6 +88,8 @@ def foreign_sentences(prose: str, guard: LanguageGuard, given: Sequence[str]) ->
     There are none unless they stray from something: a good part must be in the right language.
     """
     sentences = [each for each in _SENTENCE_END.split(prose) if _is_sentence(each)]
+    if len(sentences) < 2:
+        return []
     foreign = {each: language for each in sentences if (language := guard.plainly_in(each))}
     if not foreign:
         return []

@@ -1,5 +1,6 @@
 """Making records of logged tasks, on several cores where there are many."""
 
+import gc
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from glotgate.data.task_names import TaskLanguages
 from glotgate.errors import GlotgateError
 from glotgate.golden.logs.logged import LoggedRun, record_of_task, understanding
 from glotgate.golden.record import CellRecord
+from glotgate.importing import collector_paused
 from glotgate.models.engine.children import join_parent, spawn
 
 # A process takes about a second to start, and 100 MB.
@@ -30,7 +32,7 @@ class Read(NamedTuple):
 def read_tasks(jobs: Sequence[Job]) -> dict[str, Read]:
     """By name."""
     count = max(1, min(len(jobs) // TASKS_PER_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES))
-    with ExitStack() as stack:
+    with collector_paused(), ExitStack() as stack:
         children = []
         for at in range(1, count):
             children.append(child := spawn(read_for_parent, jobs[at::count]))
@@ -47,11 +49,17 @@ def read_tasks(jobs: Sequence[Job]) -> dict[str, Read]:
 
 def read_for_parent() -> None:
     parent, jobs = join_parent()
-    parent.send(_read_all(jobs))
+    with collector_paused():
+        parent.send(_read_all(jobs))
 
 
 def _read_all(jobs: Sequence[Job]) -> dict[str, Read]:
-    return {job.name: _read(*job) for job in jobs}
+    """The collector searches each task's objects once, and not all the records again and again."""
+    found = {}
+    for job in jobs:
+        found[job.name] = _read(*job)
+        gc.collect(1)
+    return found
 
 
 def _read(name: str, run: LoggedRun, languages: TaskLanguages) -> Read:
