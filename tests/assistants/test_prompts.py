@@ -72,6 +72,9 @@ def test_prompts_may_be_lines_or_a_column(assistant, file, text):
         (PROMPTS, [{"messages": ASKED, "functions": [{}]}], 'kind = "tool_call"'),
         (PROMPTS, [{"messages": ASKED, "documents": ["a"]}], "'documents': would change"),
         (PROMPTS, [{"messages": ASKED, "tool_choice": "none"}], "'tool_choice': would change"),
+        (PROMPTS, [{"messages": ASKED, "extra_body": {"documents": ["a"]}}], "would change"),
+        (PROMPTS, [{"messages": [ASKED[1] | {"images": ["a.png"]}]}], "with `images`"),
+        (PROMPTS, [{"input": "a", "rules": [{"contains": "b"}]}], "'rules': is a list"),
         (f'{PROMPTS}\nanswer = "a"', ROWS, "Prompts have no answers"),
     ],
 )
@@ -86,6 +89,9 @@ def test_rows_that_would_give_a_meaningless_score_are_refused(assistant, keys, r
         ('kind = "qa"', {"input": "a", "answer": "b", "system": "Be brief."}, "system"),
         (PROMPTS, {"input": "a", "response_format": {"type": "json_object"}}, "response_format"),
         (PROMPTS, {"messages": [{"role": "user", "content": "a", "name": "Ade"}]}, "name"),
+        (PROMPTS, {"prompt": "a", "history": [["b", "c"]]}, "history"),
+        (PROMPTS, {"prompt": "a", "context": "b"}, "context"),
+        (PROMPTS, {"prompt": "a", "input": "b"}, "prompt"),
     ],
 )
 def test_a_field_that_is_not_sent_is_named(assistant, keys, row, name):

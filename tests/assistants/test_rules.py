@@ -107,3 +107,20 @@ def test_a_python_metric_is_given_the_row_and_the_goldens_reply(assistant, tmp_p
     assert (cell.verdict, cell.old_metrics["unmoved"], cell.metrics["unmoved"]) == ("fail", 100, 25)
     stored = decide(project.run(REWORDED)[0], project.run(SOUND)[0], project.policy, RunFacts())
     assert "cannot be given the golden's replies" in said(stored)
+
+
+def test_a_rules_rows_are_looked_for_in_every_languages_file_and_not_among_shots(assistant):
+    keys = (
+        'kind = "qa"\nid = "id"\nexamples = "shots.csv"\nrules.a = { max_length = 9, rows = "%s" }'
+    )
+    project = assistant(
+        keys % "French", "", language='["French", "Swahili"]', file="{language}.csv"
+    )
+    for name in ("French", "Swahili", "shots"):
+        (project.folder / f"{name}.csv").write_text(f"id,input,answer\n{name},{name}?,Goma\n")
+    for file in ("French", "Swahili"):
+        project.describe(keys % file, "shots = 1")
+        assert bool(project.items(0)[0].rules) == (file == "French")
+    project.describe(keys % "shots")
+    with pytest.raises(GlotgateError, match="names no row by “shots”"):
+        project.items()

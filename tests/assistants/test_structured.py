@@ -9,7 +9,17 @@ import pytest
 from glotgate.errors import GlotgateError
 from glotgate.models.calls import Call, with_calls
 from glotgate.models.layout import as_messages
-from tests.assistants.texts import FRENCH, ROWS, SOUND, SWAHILI, blocking, number_of, partly, said
+from tests.assistants.texts import (
+    FRENCH,
+    REWORDED,
+    ROWS,
+    SOUND,
+    SWAHILI,
+    blocking,
+    number_of,
+    partly,
+    said,
+)
 from tests.benchmarks.own import talk
 
 SCHEMA = {
@@ -23,6 +33,7 @@ TOOLS = [
 ]
 JSON = f"kind = \"json\"\nschema = '{json.dumps(SCHEMA)}'"
 CALLS = f"kind = \"tool_call\"\ntools = '{json.dumps(TOOLS)}'"
+ANY = {"type": "json_object"}
 RIGHT = {"city": "Ọ̀yọ́", "days": 2}
 
 
@@ -67,6 +78,23 @@ def test_json_is_compared_as_a_value(assistant, reply, score, symptoms):
     )
 
 
+def test_prose_in_json_is_held_to_the_language_unless_the_answer_has_it(assistant):
+    project = assistant(JSON, [{"input": SWAHILI[0], "answer": {"city": FRENCH[1]}}])
+    assert scored(project, json.dumps({"city": FRENCH[1]})) == (100, [])
+    assert scored(project, json.dumps({"city": FRENCH[2]})) == (0, ["wrong_language"])
+
+
+def test_a_number_too_long_to_divide_is_off_the_schema(assistant):
+    project = assistant('kind = "json"\nschema = { multipleOf = 0.5 }', [{"input": "Ngapi?"}])
+    assert "off_schema" in scored(project, "9" * 400)[1]
+
+
+def test_a_rule_reads_escaped_letters_as_letters(assistant):
+    project = assistant(f'{JSON}\nrules.far.not_contains = "ሐረር"', [{"input": "Wapi?"}])
+    assert scored(project, json.dumps({"city": "ሐረር"})) == (100, ["rule:far"])
+    assert scored(project, json.dumps({"city": json.dumps("ሐረር")})) == (100, [])
+
+
 def test_a_schema_and_an_answer_are_the_same_wherever_they_are_written(assistant, tmp_path):
     (tmp_path / "s.json").write_text(json.dumps(SCHEMA))
     sheet = io.StringIO()
@@ -78,6 +106,8 @@ def test_a_schema_and_an_answer_are_the_same_wherever_they_are_written(assistant
         ('schema = "form"', sheet.getvalue(), "r.csv"),
         ("", [{"input": "a", "answer": RIGHT, "schema": SCHEMA}], "r.jsonl"),
         ("", [{"messages": talk("a", fenced), "response_format": asked}], "r.jsonl"),
+        ("", [{"input": "a", "answer": RIGHT, "text": {"format": {"schema": SCHEMA}}}], "r.jsonl"),
+        ('schema = "s.json"', [{"messages": talk("a", fenced), "response_format": ANY}], "r.jsonl"),
     ]:
         [item] = assistant(f'kind = "json"\n{keys}', rows, file=file).items()
         assert (json.loads(item.schema), json.loads(item.references[0])) == (SCHEMA, RIGHT)
@@ -96,6 +126,8 @@ def test_a_schema_and_an_answer_are_the_same_wherever_they_are_written(assistant
         ('kind = "tool_call"', {}, "'tools': is missing"),
         (CALLS, {"answer": {"name": "fly", "arguments": RIGHT}}, "no valid call"),
         (CALLS, {"answer": RIGHT}, "should be a call"),
+        (JSON, {"expected": RIGHT}, 'Set answer = "expected"'),
+        (CALLS, {"messages": talk("a", '<tool_call>{"name": "weather"}')}, "written as text"),
         (CALLS, {"messages": [*talk("a"), {"role": "tool", "content": "b"}]}, "answers no call"),
     ],
 )
@@ -185,6 +217,26 @@ def test_with_no_answers_the_goldens_calls_are_expected(assistant, keys, new, sy
     outcome = assistant(f"{CALLS}\n{keys}", ROWS).gate(partly(range(16), calling(), SOUND), new)
     assert outcome.verdict == ("fail" if symptom else "pass")
     assert blocking(outcome) - {"call_match"} == ({symptom} if symptom else set())
+
+
+@pytest.mark.parametrize(
+    ("words", "symptom"),
+    [
+        (REWORDED, None),
+        (lambda prompt: SOUND(SWAHILI[0]), "stock_reply"),
+        (lambda prompt: " ".join(SOUND(prompt).split()[:5]), "much_shorter"),
+    ],
+)
+def test_the_words_of_an_assistant_with_tools_may_not_collapse(assistant, words, symptom):
+    calls = [[{"name": "weather", "arguments": value(q)}] for q in SWAHILI[:10]] + [[]] * 14
+    rows = [row | {"answer": each} for row, each in zip(ROWS, calls, strict=True)]
+    old, new = (partly(range(10), calling(), rest) for rest in (SOUND, words))
+    assert blocking(assistant(CALLS, rows).gate(old, new)) == ({symptom} if symptom else set())
+
+
+def test_an_empty_last_reply_is_no_answer(assistant):
+    [item] = assistant(CALLS, [{"messages": talk("Wapi?", "")}]).items()
+    assert item.references == ()
 
 
 def test_a_golden_that_calls_nothing_guards_nothing(assistant):

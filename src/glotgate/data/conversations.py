@@ -89,6 +89,8 @@ def _message(row: DataRow, field: str, message: DataRow) -> tuple[Message, list[
     role = message.optional_text(named).strip().casefold()
     if role not in _ROLES:
         raise row.error(field, f"the role {quoted(role)} is not system, user, assistant or tool")
+    if attached := next(filter(message.holds, ("images", "audio", "attachments")), None):
+        raise row.error(field, f"holds a message with `{attached}`, and only text is sent")
     holders = [said] if role == "function_call" else ["tool_calls", "function_call"]
     try:
         calls = [call for name in holders for call in calls_in(value_of(message, name))]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from glotgate.data.rows import DataRow, ShownValue, field_key, list_in
 
 DEEPEST = 64
+_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 
 
 def parsed(text: str) -> Any:
@@ -23,6 +25,11 @@ def written(value: object) -> str:
     """Half of a surrogate pair stays escaped, since UTF-8 cannot hold it."""
     text = json.dumps(value, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()
+
+
+def unescaped(text: str) -> str:
+    """The same JSON, with its letters written as letters."""
+    return _ESCAPES.sub(lambda found: written(json.loads(f'"{found[0]}"'))[1:-1], text)
 
 
 def canonical(value: object) -> str:

@@ -1,7 +1,7 @@
 """The fields of a logged request that change its prompt. None may be dropped in silence."""
 
 from glotgate.data.json_values import value_of
-from glotgate.data.rows import DataRow
+from glotgate.data.rows import DataRow, row_of
 
 TOOL_FIELDS = ("tools", "functions")
 # Each with the values that change nothing.
@@ -12,7 +12,9 @@ _UNSENDABLE = {
     "continue_final_message": ("false",),
     **dict.fromkeys(("chat_template", "chat_template_kwargs", "reasoning_effort"), ()),
     **dict.fromkeys(("documents", "images", "image", "previous_response_id"), ()),
+    **dict.fromkeys(("chat_history", "preamble", "system_instruction"), ()),
 }
+ANY_OBJECT = {"type": "object"}
 
 
 def offers_tools(row: DataRow) -> str | None:
@@ -21,13 +23,18 @@ def offers_tools(row: DataRow) -> str | None:
 
 
 def asked_schema(row: DataRow) -> object:
-    """Of a `response_format` that asks for JSON. None if there is no such field."""
-    asked = value_of(row, "response_format") if _is_structured(row, "response_format") else None
+    """Of a request for JSON, which OpenAI's Responses API holds under `text`. None if none."""
+    match value_of(row, "text") if isinstance(row.get("text"), dict) else None:
+        case {"format": asked}:
+            pass
+        case _:
+            is_given = _is_structured(row, "response_format")
+            asked = value_of(row, "response_format") if is_given else None
     match asked:
         case {"json_schema": {"schema": schema}} | {"schema": schema}:
             return schema
         case {"type": "json_object"}:
-            return {"type": "object"}
+            return ANY_OBJECT
     return None
 
 
@@ -36,7 +43,9 @@ def unsendable(row: DataRow) -> str | None:
     for name, harmless in _UNSENDABLE.items():
         if row.holds(name) and str(row.get(name)).strip().lower() not in (*harmless, "[]", "{}"):
             return name
-    return None
+    # OpenAI's client sends a server's own fields from here.
+    extra = row.get("extra_body")
+    return unsendable(row_of(row.path, row.line, extra)) if isinstance(extra, dict) else None
 
 
 def _is_structured(row: DataRow, field: str) -> bool:

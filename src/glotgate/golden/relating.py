@@ -67,7 +67,7 @@ def _beside(own: ItemRecord, other: ItemRecord) -> Iterator[str]:
         yield LOST_REFUSAL
     if REPLY_LENGTH in own["counts"] and REPLY_LENGTH in other["counts"] and its.isdisjoint(FAULTS):
         short, long = (side["counts"][REPLY_LENGTH][0] for side in (own, other))
-        if short < min(long / 2, long - _LEAST_CUT):
+        if 0 < short < min(long / 2, long - _LEAST_CUT):
             yield MUCH_SHORTER
 
 

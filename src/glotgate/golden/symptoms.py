@@ -10,6 +10,7 @@ from typing import NamedTuple
 import regex
 from rapidfuzz import fuzz
 
+from glotgate.data.json_values import unescaped
 from glotgate.data.scripts import letters_of
 from glotgate.golden.record import ItemRecord
 from glotgate.hashing import fingerprint
@@ -23,7 +24,7 @@ from glotgate.metrics.stray_text import (
     prose_of,
     unquoted_prose_of,
 )
-from glotgate.metrics.symptom_names import DEFECTS, FAULTS, STOCK_REPLY
+from glotgate.metrics.symptom_names import DEFECTS, FAULTS, NOT_JSON, STOCK_REPLY
 from glotgate.models.calls import split_calls
 from glotgate.tasks.base import CellRun, Item, Variant
 from glotgate.tasks.preamble import without_preamble
@@ -105,7 +106,9 @@ class SymptomFinder:
         is_counted = SOUND_REPLIES in self._run.responses.signatures
         for record, (item, output, cut_off) in zip(records, replies, strict=True):
             self.note(record, item, output, cut_off)
-            is_free = STOCK_REPLY in self.signatures and not item.references
+            # An answer lists calls, and leaves the words of a reply that makes none free.
+            is_worded = item.tools and not split_calls(output)[1]
+            is_free = STOCK_REPLY in self.signatures and (is_worded or not item.references)
             if is_free and output.strip() and len(prompts[_plain(output)]) >= _STOCK:
                 record.setdefault("symptoms", []).append(STOCK_REPLY)
             if is_counted:
@@ -123,7 +126,8 @@ class SymptomFinder:
         found = finder._of_any_text(record, item, output, cut_off)
         found += [name for name, each in self._own_symptoms.items() if each.shows(item, output)]
         text, calls = split_calls(output) if item.tools else (output, [])
-        if text or not calls:
+        if item.rules and (text or not calls):
+            text = unescaped(text) if NOT_JSON in self._own_symptoms else text
             found += dict.fromkeys(rule.name for rule in item.rules if rule.is_broken_by(text))
         if found:
             record["symptoms"] = found
@@ -211,7 +215,7 @@ def _rule_signatures(items: Sequence[Item]) -> dict[str, str]:
     for item in items:
         for rule in item.rules:
             given[rule.name].add(repr(rule) + item.id * rule.is_for_some)
-    return {name: f"{name}|{fingerprint(sorted(each))}|v:1" for name, each in given.items()}
+    return {name: f"{name}|{fingerprint(sorted(each))}|v:2" for name, each in given.items()}
 
 
 def _guard_of(variant: Variant, all_items: Sequence[Item]) -> LanguageGuard | None:

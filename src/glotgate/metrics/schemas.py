@@ -23,6 +23,9 @@ def fits(value: object, schema: str) -> bool:
         raise GlotgateError(
             "A schema has a $ref to something outside it, and nothing is fetched. Put it in $defs."
         ) from None
+    except OverflowError:
+        # `multipleOf` cannot divide a number of hundreds of digits, as a looping model writes.
+        return False
     except RecursionError:
         raise GlotgateError("A schema refers to itself without end. Check its $ref.") from None
     except ValueError as error:

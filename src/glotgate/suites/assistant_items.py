@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glotgate.data.json_values import canonical, parsed, value_of, written
-from glotgate.data.request_fields import asked_schema, offers_tools, unsendable
+from glotgate.data.request_fields import ANY_OBJECT, asked_schema, offers_tools, unsendable
 from glotgate.data.rows import DataRow, field_key
 from glotgate.data.tables import read_text
 from glotgate.data.tool_specs import calls_in, tools_in
@@ -18,6 +18,9 @@ from glotgate.suites.own_items import TableItems
 from glotgate.suites.own_table import OwnTable
 from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.tool_calls import is_valid
+
+# Answers are optional, so one under another name would leave every value unchecked.
+_LIKE_ANSWERS = ("answers", "expected", "expected_output", "ground_truth", "ideal")
 
 
 class AssistantItems(TableItems):
@@ -31,13 +34,17 @@ class AssistantItems(TableItems):
             raise row.error(field, "would change the prompt, and cannot be passed on. Remove it")
         source = row.text(table.input)
         prompt = self._prompt(row, cell, source, ())
-        item = replace(
-            item, prompt=prompt, source=source, warnings=item.warnings + self._unsent(row)
-        )
+        # `prompt` is what is asked only where the row has no `input` of its own.
+        others = ["context", "history", *["prompt"] * bool(item.row.get("input"))]
+        warnings = item.warnings + self._unsent(row, others)
+        item = replace(item, prompt=prompt, source=source, warnings=warnings)
         if table.kind == "prompts":
             return item
         answers = {field: value_of(row, field) for field in table.answer}
         answers = {field: value for field, value in answers.items() if value is not None}
+        for field in () if "answer" in table.model_fields_set else _LIKE_ANSWERS:
+            if not answers and row.holds(field):
+                raise row.error(field, f'would not be compared. Set answer = "{field}"')
         return (self._with_schema if table.kind == "json" else self._with_tools)(item, row, answers)
 
     def _with_schema(self, item: Item, row: DataRow, answers: dict[str, Any]) -> Item:
@@ -79,7 +86,9 @@ class AssistantItems(TableItems):
                 raise row.error(key, "is missing. A file's name must end in .json")
             return key, value_of(row, key)
         shared = self._shared(key) if isinstance(key, str) else key
-        return usual, value_of(row, usual) or asked or shared
+        # A request for any JSON at all must not displace the benchmark's schema.
+        first, second = (shared, asked) if asked is ANY_OBJECT else (asked, shared)
+        return usual, value_of(row, usual) or first or second
 
     def _read_shared(self, key: str) -> Any:
         try:

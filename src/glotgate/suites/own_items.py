@@ -92,7 +92,7 @@ class TableItems:
             problem = 'is JSON. Use kind = "json" or, for a call of a tool, kind = "tool_call"'
             raise objects[0].error(field, problem)
 
-    def _unsent(self, row: DataRow) -> tuple[str, ...]:
+    def _unsent(self, row: DataRow, others: Sequence[str] = ()) -> tuple[str, ...]:
         """A warning for each field of a request that does not reach the model."""
         table = self._table
         has_system = table.messages or table.is_assistant
@@ -101,9 +101,10 @@ class TableItems:
         # An Alpaca row's question is in several parts.
         if row.holds("instruction") and not table.messages:
             fields += [name for name in ("instruction", "input", "history") if row.holds(name)]
+        fields += [name for name in others if row.holds(name)]
         return tuple(
             f"The rows' field `{field}` is not sent to the model."
-            for field in fields
+            for field in dict.fromkeys(fields)
             if field and field_key(field) not in self._rows.columns
         )
 

@@ -32,6 +32,7 @@ from glotgate.suites.prompt_language import language_of
 from glotgate.tasks.base import Item
 from glotgate.tasks.item_ids import distinct
 from glotgate.tasks.json_replies import unfenced
+from glotgate.tasks.tool_calls import UNREAD_CALL
 
 # What a prompt may name besides columns.
 _SUPPLIED = {"input", "context", "choices", "labels", "source_language", "target_language"}
@@ -136,11 +137,9 @@ class OwnRows:
         require_script(rows, fields, code)
 
     def _rows(self, file: str, code: str) -> list[DataRow]:
-        table, names = self._table, (self._languages[code], code)
-        paths = [self._root / file.replace("{language}", name) for name in names]
-        path = next(filter(Path.exists, paths), paths[0])
+        table = self._table
         try:
-            rows = self._read(path)
+            rows = self._read(self._path(file, code))
         except GlotgateError as error:
             if f"has no field {table.answer[0]!r}" in str(error) and not table.is_assistant:
                 raise GlotgateError(f"{error} {NO_ANSWERS}.") from error
@@ -148,11 +147,15 @@ class OwnRows:
                 advice = "`choices` names columns. List options that all rows share as `labels`."
                 raise GlotgateError(f"{error} {advice}") from error
             raise
-        if "{language}" not in file:
-            self._require_ruled_rows(rows)
+        self._require_ruled_rows()
         if (column := table.language_column) and not table.is_assistant:
             rows = [row for row in rows if self._language_of(row, column) == code]
         return rows
+
+    def _path(self, file: str, code: str) -> Path:
+        names = self._languages[code], code
+        paths = [self._root / file.replace("{language}", name) for name in names]
+        return next(filter(Path.exists, paths), paths[0])
 
     def _read(self, path: Path) -> list[DataRow]:
         table, columns = self._table, list(dict.fromkeys(self._columns()))
@@ -167,11 +170,16 @@ class OwnRows:
                     raise
         return read_own_rows(path, columns)
 
-    def _require_ruled_rows(self, rows: Sequence[DataRow]) -> None:
-        column = self._table.id
+    @cached_property
+    def _ids(self) -> set[str]:
+        """Of the rows in every language."""
+        paths = {self._path(self._table.file, code) for code in self._languages}
+        rows = (row for path in sorted(paths) for row in self._read(path))
+        return {one_line(row.name(self._table.id or "")) for row in rows}
+
+    def _require_ruled_rows(self) -> None:
         for name, rule in self._table.rules.items():
-            ids = {one_line(row.name(column)) for row in rows} if column and rule.rows else set()
-            if absent := set(rule.rows) - ids:
+            if absent := [id_ for id_ in rule.rows if id_ not in self._ids]:
                 raise GlotgateError(f"The rule {name} names no row by {quoted(min(absent))}.")
 
     def _reply_language(self, row: DataRow, listed: Sequence[str]) -> str:
@@ -223,7 +231,11 @@ class OwnRows:
         ):
             return replace(row, fields=fields)
         reply = read_answer("", talk.reply.content, Decoding()).answer if talk.reply else ""
-        if table.kind == "tool_call" and talk.reply:
+        if table.kind == "tool_call" and talk.reply and (reply or talk.reply.calls):
+            # Taken for plain text, it would make calling nothing the right answer.
+            if not talk.reply.calls and UNREAD_CALL.search(reply):
+                problem = "ends with a call that is written as text. Give the call as `answer`"
+                raise row.error(self._asking(row), problem)
             fields[field_key(answer)] = talk.reply.calls or "[]"
         elif table.is_assistant:
             fields[field_key(answer)] = unfenced(reply) or row.get(answer)

@@ -65,9 +65,11 @@ def rules_of(
     ]
     own = row.get(ROW_RULES)
     # A column of that name may also hold ordinary words.
-    if own and (isinstance(own, dict) or re.match(r"\s*\{", str(own))):
+    if own and re.match(r"[\s\[]*\{", str(own)):
+        if isinstance(own := value_of(row, ROW_RULES), list):
+            raise row.error(ROW_RULES, "is a list. Write one object that holds every condition")
         try:
-            conditions = _Conditions.model_validate(value_of(row, ROW_RULES))
+            conditions = _Conditions.model_validate(own)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise row.error(ROW_RULES, problem.rstrip(".")) from None

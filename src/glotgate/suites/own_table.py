@@ -35,7 +35,7 @@ _ONLY_FOR = {
 _ASSISTANT_METRICS = {
     "prompts": (SOUND_REPLIES, REPLY_LENGTH),
     "json": (JSON_MATCH,),
-    "tool_call": (CALL_MATCH,),
+    "tool_call": (CALL_MATCH, REPLY_LENGTH),
 }
 # Plain text is neither asked nor answered.
 _NOT_FOR_TEXT = ("answer", "context", "examples", "messages", "metrics", "prompt")

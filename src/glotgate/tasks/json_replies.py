@@ -39,7 +39,10 @@ class JsonBenchmark(AssistantBenchmark):
         if (value := _value_in(output)) is _NO_VALUE:
             return output, None
         texts = list(texts_in(value))
-        prose = [text for text in texts if len(text) >= _LEAST_PROSE and not item.references]
+        right = set(map(canonical, texts_in(list(map(parsed, item.references)))))
+        prose = [
+            each for each in texts if len(each) >= _LEAST_PROSE and canonical(each) not in right
+        ]
         return "\n".join(prose), "\n".join(texts)
 
 

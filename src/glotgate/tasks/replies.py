@@ -31,7 +31,7 @@ class AssistantBenchmark(TextBenchmark):
         return {
             REFUSED: Symptom(phrases, refuses),
             LOST_REFUSAL: Symptom(phrases),
-            STOCK_REPLY: Symptom(f"{STOCK_REPLY}|v:1"),
+            STOCK_REPLY: Symptom(f"{STOCK_REPLY}|v:2"),
         }
 
 

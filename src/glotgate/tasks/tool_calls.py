@@ -15,6 +15,7 @@ from glotgate.metrics.schemas import fits
 from glotgate.metrics.symptom_names import (
     INVALID_CALL,
     MISSED_CALL,
+    MUCH_SHORTER,
     NEEDLESS_CALL,
     OF_CALLS,
     WRONG_ARGUMENTS,
@@ -22,16 +23,18 @@ from glotgate.metrics.symptom_names import (
 )
 from glotgate.models.calls import Call, split_calls
 from glotgate.tasks.base import Cell, Item, Recounter, Symptom
-from glotgate.tasks.replies import AssistantBenchmark
+from glotgate.tasks.replies import REPLY_LENGTH, AssistantBenchmark
 
 CALL_MATCH = "call_match"
 _VERSION = 1
 # A call that was begun, and that neither glotgate nor the server could read.
-_UNREAD = re.compile(r"<\|?tool_call|\[TOOL_CALLS]|<function=|\{\s*\"name\"\s*:")
+UNREAD_CALL = re.compile(r"<\|?tool_call|\[TOOL_CALLS]|<function(=|_?call)|\{\s*\"name\"\s*:")
 
 
 class ToolCallBenchmark(AssistantBenchmark):
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
+        if metric == REPLY_LENGTH:
+            return Recounter(f"{metric}|v:{_VERSION}", lambda item, output: (_length(output), 1))
         if metric != CALL_MATCH:
             return super().recounter(cell, metric)
         return Recounter(
@@ -39,7 +42,7 @@ class ToolCallBenchmark(AssistantBenchmark):
         )
 
     def symptoms(self, cell: Cell) -> dict[str, Symptom]:
-        names = (*OF_CALLS, NEEDLESS_CALL)
+        names = (*OF_CALLS, NEEDLESS_CALL, MUCH_SHORTER)
         own = {name: Symptom(f"{name}|v:{_VERSION}", partial(_shows, name)) for name in names}
         return super().symptoms(cell) | own
 
@@ -74,10 +77,16 @@ def is_valid(call: Call, tools: str) -> bool:
 
 def _fault(item: Item, output: str) -> str | None:
     text, calls = split_calls(output)
-    if _UNREAD.search(text) or not all(is_valid(call, item.tools) for call in calls):
+    if UNREAD_CALL.search(text) or not all(is_valid(call, item.tools) for call in calls):
         return INVALID_CALL
     answers = [key_of_calls([Call(**call) for call in parsed(each)]) for each in item.references]
     return departure(answers, key_of_calls(calls)) if answers else None
+
+
+def _length(output: str) -> int:
+    """A reply that calls has none, since a call may well be shorter than the words it replaces."""
+    text, calls = split_calls(output)
+    return 0 if calls else len(text.strip())
 
 
 def _shows(symptom: str, item: Item, output: str) -> bool:
