@@ -77,3 +77,11 @@ def test_a_hosted_reasoning_model_judges(assistant, monkeypatch):
         new = glotgate.evaluate(model.name, judge=judge.name, judge_endpoint=judge.url, **options)
     decision = glotgate.gate(new)
     assert (decision.verdict, blocking(decision.outcome)) == ("fail", {"judged_worse"})
+
+
+def test_a_judge_that_no_cell_uses_is_named(assistant, monkeypatch):
+    monkeypatch.chdir(assistant('kind = "json"', ROWS[:1]).folder)
+    with FakeServer(lambda prompt: "{}", chats=True, echo=False) as model:
+        options = {"endpoint": model.url, "judge_endpoint": model.url, "suite": "ours"}
+        run = glotgate.evaluate(model.name, judge=model.name, **options)
+    assert any("--judge was not used" in each for each in glotgate.gate(run).outcome.warnings)

@@ -220,6 +220,9 @@ class Run:
         warnings = [*status.warnings, *(model.warnings if model else ()), *self.warnings]
         if waiting := awaiting_judge(self.plan, self.cells):
             warnings.append(f"Left out for want of a --judge: {count(waiting, 'cell')}.")
+        judged = (cell.benchmark.needs_judge or cell.benchmark.takes_judge for cell in self.cells)
+        if self.plan.options.judge and not any(judged):
+            warnings.append('--judge was not used. Of your own kinds, only "prompts" is judged.')
         shown = self.cells if done and not self.stopped_early else done
         return replace(
             self.plan.facts,
