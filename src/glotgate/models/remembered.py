@@ -109,7 +109,8 @@ def _files_of(spec: ModelSpec) -> list[Path]:
         from glotgate.models.gguf.finding import find_gguf
         from glotgate.models.gguf.program import find_installation
 
-        return [find_gguf(spec.name, spec.revision), find_installation().library]
+        installed = find_installation()
+        return [find_gguf(spec.name, spec.revision), installed.library, *installed.kernels()]
     from glotgate.models.local.checkpoint import find_checkpoint
 
     checkpoint = find_checkpoint(spec)
@@ -119,7 +120,9 @@ def _files_of(spec: ModelSpec) -> list[Path]:
 
 
 def _surroundings() -> list[object]:
-    packages = [each.name for folder in sys.path for each in Path(folder).glob("*.dist-info")]
+    # Of both dist-info and egg-info. The path's order decides between two versions of a package.
+    found = (each.name for folder in sys.path for each in sorted(Path(folder).glob("*.*-info")))
+    packages = list(dict.fromkeys(found))
     devices = {key: value for key, value in os.environ.items() if key.startswith(DEVICE_VARIABLES)}
     gpus = [each.name for each in Path("/dev").glob("nvidia[0-9]*")]
-    return [own_code(), sorted(set(packages)), sys.version, platform.node(), devices, sorted(gpus)]
+    return [own_code(), packages, sys.version, platform.node(), devices, sorted(gpus)]

@@ -2,15 +2,20 @@
 
 import os
 import shutil
+from contextlib import closing
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models import remembered
 from glotgate.models.declared import reading
+from glotgate.models.endpoint.backend import open_endpoint
 from glotgate.models.engine import lazy_model
 from glotgate.models.engine.lazy_model import LazyModel
+from glotgate.models.engine.replicas import RemoteReplica
+from glotgate.models.gguf.program import find_installation
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.file_identity import file_identity
@@ -58,6 +63,40 @@ def test_a_model_is_loaded_once_for_each_way_of_running_it(folder, monkeypatch):
     (folder.parent / "torch-99.dist-info").mkdir()
     monkeypatch.syspath_prepend(folder.parent)
     assert [is_loaded_to_describe(folder) for _ in range(2)] == [True, False]
+
+
+def test_a_package_is_seen_however_it_was_installed_or_put_first(folder, monkeypatch):
+    for name in ("a/torch-98.egg-info", "b/torch-99.dist-info"):
+        (folder.parent / name).mkdir(parents=True)
+    is_loaded_to_describe(folder)
+    for first in "aba":
+        monkeypatch.syspath_prepend(folder.parent / first)
+        assert is_loaded_to_describe(folder)
+
+
+@needs_llama_server
+def test_other_kernels_under_the_same_libllama_share_no_note_or_answer(tmp_path, monkeypatch):
+    spec, real = ModelSpec(str(tiny_pair(tmp_path).gguf)), find_installation()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/llama-server").symlink_to(real.programs / "llama-server")
+    (tmp_path / "lib").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    # Only a real process costs time, and it would describe itself alike each time.
+    monkeypatch.setattr("glotgate.models.gguf.backend.spawn", MagicMock())
+    monkeypatch.setattr(RemoteReplica, "open", lambda *_: ModelInfo("m", {}, {}, "key"))
+
+    def key_with(kernels):
+        (tmp_path / "lib/libggml-cuda.so").write_text(kernels)
+        note = remembered.Note(ModelInfo, spec)
+        assert note.recall() is None
+        with closing(open_endpoint(spec)) as backend:
+            note.keep(backend.info)
+            assert note.recall() == backend.info
+            return backend.info.cache_key
+
+    keys = {key_with("old"), key_with("new")}
+    monkeypatch.setenv("GGML_VK_DISABLE_F16", "1")
+    assert len(keys | {key_with("new")}) == 3
 
 
 @pytest.mark.parametrize("name", ["chat_template.jinja", "generation_config.json", "new.json"])

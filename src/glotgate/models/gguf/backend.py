@@ -7,6 +7,7 @@ import threading
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, quoted
+from glotgate.hashing import file_digests, fingerprint
 from glotgate.models.engine.children import log_tail, spawn
 from glotgate.models.engine.replicas import Order, RemoteReplica
 from glotgate.models.engine.slices import Answers, Requests
@@ -39,10 +40,14 @@ class GgufBackend:
         self._turn = threading.Lock()
         self._doing = "loading"
         try:
-            self.info = self._replica.open(self._spec)
+            kernels = file_digests(installation.kernels())
+            info = self._replica.open(self._spec)
         except BaseException:
             self.close()
             raise
+        switches = sorted(each for each in os.environ.items() if each[0].startswith("GGML_"))
+        key = fingerprint(info.cache_key, kernels, switches, length=32)
+        self.info = replace(info, cache_key=key)
         self._doing = "running"
 
     def stream(self, requests: Requests) -> Answers:

@@ -14,11 +14,24 @@ INSTALL = (
 # From the programs' folder: in a release or a build tree, in a prefix, and in Debian's layout.
 LIBRARY_FOLDERS = ("", "../lib/", "../lib64/", "../lib/*/", "../lib/*/llama/")
 LIBRARY_NAMES = ("libllama.so*", "libllama.dylib")
+KERNEL_FOLDERS = (*LIBRARY_FOLDERS, "../lib/*/ggml/*/")
 
 
 class Installation(NamedTuple):
     programs: Path
     library: Path
+    # Where PATH has them. Homebrew links ggml into that prefix from a package of its own.
+    linked_programs: Path
+
+    def kernels(self) -> list[Path]:
+        """ggml's libraries, which do the arithmetic and can be replaced without libllama."""
+        found = (
+            file.resolve()
+            for programs in {self.programs, self.linked_programs}
+            for folder in KERNEL_FOLDERS
+            for file in programs.glob(f"{folder}libggml*")
+        )
+        return sorted(filter(Path.is_file, set(found)))
 
 
 def environment() -> dict[str, str]:
@@ -34,7 +47,7 @@ def find_installation() -> Installation:
     for folder in LIBRARY_FOLDERS:
         for name in LIBRARY_NAMES:
             if library := min(programs.glob(folder + name), default=None):
-                return Installation(programs, library.resolve())
+                return Installation(programs, library.resolve(), Path(server).parent)
     raise GlotgateError(
         f"The llama.cpp in {programs} has no shared library, libllama, as when it is built with "
         f"BUILD_SHARED_LIBS=OFF. {INSTALL} Or start its server yourself, and give --endpoint."
