@@ -28,7 +28,7 @@ from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.run import Run, gated
 from glotgate.pipeline.stored import compare, open_stored
-from glotgate.report import page
+from glotgate.report import page, phrasing
 from glotgate.report.history import Drift
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.verdict.policy import Policy
@@ -197,6 +197,24 @@ def test_another_split_of_the_text_falls_back_on_bits_per_byte(project, percent,
     assert (cell.verdict, cell.primary) == (verdict, "bits_per_byte")
     assert "kl" not in cell.metrics
     assert "split" in cell.warnings[0]
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_a_margin_in_nats_holds_however_the_text_is_split_until_max_loss_is_given(
+    project, tmp_path, split
+):
+    def verdict(nats, **options):
+        (tmp_path / "glotgate.toml").write_text(f"[policy.benchmark.divergence]\nmargin = {nats}")
+        model = losing(8, split=split)
+        return gate(tmp_path, model, golden=project / "golden", **options).verdict
+
+    assert [verdict(1), verdict(1, max_loss=2)] == ["pass", "fail"]
+    assert [verdict(0.01), verdict(0.01, max_loss=20)] == ["fail", "pass"]
+
+
+def test_a_percentage_is_rounded_once():
+    figures = [phrasing.percent(each) for each in (1.1502, 1.0498, -0.001)]
+    assert figures == ["1.2%", "1.0%", "0.00%"]
 
 
 def test_a_golden_without_divergence_must_be_recorded_again(tmp_path):

@@ -47,7 +47,7 @@ def small(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{round(value, 2) + 0.0:.{2 if abs(value) < 1 else 1}f}%"
+    return f"{value:z.{2 if abs(value) < 1 else 1}f}%"
 
 
 def figure(metric: str | None, value: float | None) -> str:

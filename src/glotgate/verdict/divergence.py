@@ -55,15 +55,18 @@ def measure(
     if len(texts) < 2:
         return None
     alike = [text for text in texts if text.divergence is not None]
-    share = allowed_share(rules, change)
-    if len(alike) < _FEWEST_ALIKE * len(texts):
+    has_kl = len(alike) >= _FEWEST_ALIKE * len(texts)
+    counted = alike if has_kl else texts
+    base = float(_column(counted, "approved").sum() / _column(counted, "tokens").sum())
+    share = allowed_share(rules, change) if rules.margin is None else rules.margin / base
+    if not has_kl:
         finding = _of_bits(texts, share, alpha)
         warnings = [
             f"The two tokenizers split {len(texts) - len(alike)} of {len(texts)} texts "
             "differently, so there is no KL. Bits per byte on those texts stands in for it."
         ]
     else:
-        finding, warnings = _of_divergence(texts, alike, share, rules.margin, alpha)
+        finding, warnings = _of_divergence(texts, alike, base, share, alpha)
     findings = [finding]
     if change == "training":
         shown = replace(finding.figures, p=None, alpha=None, bound=None, detectable=None)
@@ -101,12 +104,10 @@ def _of_bits(texts: Sequence[_Text], share: float, alpha: float) -> Finding:
 
 
 def _of_divergence(
-    texts: Sequence[_Text], alike: Sequence[_Text], share: float, margin: float | None, alpha: float
+    texts: Sequence[_Text], alike: Sequence[_Text], base: float, share: float, alpha: float
 ) -> tuple[Finding, list[str]]:
     """The estimate cannot see a token that was never sampled. The plain rise in bits can."""
     approved = _column(alike, "approved")
-    base = float(approved.sum() / _column(alike, "tokens").sum())
-    share = share if margin is None else margin / base
     pieces = sum(text.pieces for text in alike)
     usual, rise = (
         Estimate.of_divergence(_column(alike, "divergence"), approved, pieces),

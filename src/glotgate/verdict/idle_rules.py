@@ -1,6 +1,7 @@
 """Rules of the policy that can apply to none of the cells that they are set for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from glotgate.golden.record import Header
 from glotgate.tasks.likelihood import BITS_PER_BYTE
@@ -22,6 +23,8 @@ _LIMITS = ("max_drop", "floor", "max_symptoms")
 
 def idle_rules(policy: Policy, cells: Sequence[Header]) -> Iterator[str]:
     """`cells` are all of the suite's."""
+    # A margin that --max-loss outranks is no mistake.
+    policy = replace(policy, max_loss=None)
     ruled = [(cell, policy.for_cell(cell)) for cell in cells]
     for table in policy.tables:
         for key in _idle_keys(table, ruled):

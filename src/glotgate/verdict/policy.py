@@ -12,11 +12,13 @@ from glotgate.data.languages import all_languages, resolve
 from glotgate.errors import GlotgateError, unknown
 from glotgate.golden.record import UNKNOWN_METRIC, Header
 from glotgate.metrics.base import Metric
+from glotgate.metrics.divergence import KL
 from glotgate.metrics.registry import METRICS
 from glotgate.metrics.symptom_names import SYMPTOMS, is_symptom
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks.base import Benchmark, Cell
 from glotgate.tasks.foreign import TOOLS
+from glotgate.tasks.likelihood import BITS_PER_BYTE
 from glotgate.tasks.text import OF_INPUT
 from glotgate.toml_table import TomlTable
 from glotgate.verdict.outcomes import ChangeKind
@@ -209,7 +211,7 @@ class Policy:
     share: float = 1.0
     # What `--change` says, which outranks the tables.
     flagged_change: ChangeKind | None = None
-    # What `--max-loss` says, which outranks every `likelihood_margin`.
+    # What `--max-loss` says, which outranks every margin on bits.
     max_loss: float | None = None
 
     def with_change(self, change: ChangeKind | None, max_loss: float | None = None) -> "Policy":
@@ -280,6 +282,8 @@ class Policy:
             values |= {"also_gated": cell.also_gated, "unreduced": cell.unreduced}
         if self.max_loss:
             values["likelihood_margin"] = self.max_loss
+            if metric.name in (KL, BITS_PER_BYTE):
+                values["margin"] = None
         return CellRules(**values, mistakes=mistakes, warnings=warnings)
 
     def _named(self, kind: str, name: str) -> list[TomlTable]:
