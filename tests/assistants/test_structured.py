@@ -228,9 +228,9 @@ def test_with_no_answers_the_goldens_calls_are_expected(assistant, keys, new, sy
     ],
 )
 def test_the_words_of_an_assistant_with_tools_may_not_collapse(assistant, words, symptom):
-    calls = [[{"name": "weather", "arguments": value(q)}] for q in SWAHILI[:10]] + [[]] * 14
+    calls = [[{"name": "weather", "arguments": value(q)}] for q in SWAHILI[:14]] + [[]] * 10
     rows = [row | {"answer": each} for row, each in zip(ROWS, calls, strict=True)]
-    old, new = (partly(range(10), calling(), rest) for rest in (SOUND, words))
+    old, new = (partly(range(14), calling(), rest) for rest in (SOUND, words))
     assert blocking(assistant(CALLS, rows).gate(old, new)) == ({symptom} if symptom else set())
 
 

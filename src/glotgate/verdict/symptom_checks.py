@@ -16,7 +16,7 @@ from glotgate.stats.effects import Evidence, weigh
 from glotgate.stats.figures import NEGLIGIBLE, Figures
 from glotgate.stats.paired import items_needed, paired_test
 from glotgate.stats.signflip import Floats
-from glotgate.tasks.replies import SOUND_REPLIES
+from glotgate.tasks.replies import REPLY_LENGTH, SOUND_REPLIES
 from glotgate.verdict.findings import Finding, clusters_of, fixed_limit, hard_limit
 from glotgate.verdict.policy import CellRules
 
@@ -57,7 +57,7 @@ def symptom_finding(
     A golden that did not look for the symptom is taken to be free of it.
     """
     metric = rate_of(symptom)
-    pairing = pairing.under_rule(symptom)
+    pairing = _in_words(pairing) if symptom == names.MUCH_SHORTER else pairing.under_rule(symptom)
     old, new = _shown(symptom if in_golden else "", pairing.old), _shown(symptom, pairing.new)
     for worse in names.worse_than(symptom):
         old[:, 0] = np.maximum(old[:, 0], new[:, 0] * _shown(worse, pairing.old)[:, 0])
@@ -122,6 +122,14 @@ def ceiling_findings(cell: Header, rules: CellRules) -> list[Finding]:
 
 def rates_of(cell: Header) -> dict[str, float]:
     return cell.health | ({} if cell.same_answer is None else {SAME_ANSWER: cell.same_answer})
+
+
+def _in_words(pairing: Pairing) -> Pairing:
+    """Without the calls, which have no length and would hide a collapse of the other replies."""
+    pairs = zip(pairing.old, pairing.new, strict=True)
+    kept = [two for two in pairs if all(each["counts"].get(REPLY_LENGTH, [0])[0] for each in two)]
+    old, new = ([two[side] for two in kept] for side in (0, 1))
+    return replace(pairing, old=old, new=new) if len(kept) >= _FEWEST_UNDECIDED else pairing
 
 
 def _is_large(evidence: Evidence) -> bool:
