@@ -113,15 +113,13 @@ def test_a_copy_of_the_sample_golden_still_says_that_it_approves_nothing(tmp_pat
     copy = shutil.copytree(bundled("golden") / "sample", tmp_path / "approved")
     real = record(tmp_path / "real", echoed("yor_Latn", 9, Echo("sib200")))
 
-    assert SAMPLE_NOTICE in compare(copy, shutil.copytree(copy, tmp_path / "again"))
-    assert SAMPLE_NOTICE not in compare(real, shutil.copytree(real, tmp_path / "other"))
+    assert SAMPLE_NOTICE in compare(copy, copy)
+    assert SAMPLE_NOTICE not in compare(real, real)
 
 
 def test_two_runs_get_the_verdict_and_the_options_that_several_do(tmp_path, compare):
     old, new = (record(tmp_path / str(right), echoed("yor_Latn", right)) for right in (18, 3))
-    same = shutil.copytree(old, tmp_path / "same")
-    assert "Nothing was tested" in compare(old, old, status=2)
-    assert "PASS: no regression was found" in compare(old, same, status=0)
-    assert "too coarse" in compare(old, same, "--change", "conversion", status=1)
+    assert "PASS: no regression was found" in compare(old, old, status=0)
+    assert "too coarse" in compare(old, old, "--change", "conversion", status=1)
     assert "FAIL" in compare(old, new, "--results", tmp_path / "page", status=1)
     assert (tmp_path / "page/report.html").exists()

@@ -60,8 +60,7 @@ def test_a_candidate_that_cannot_load_is_one_column(tmp_path, tiny_checkpoint, m
     assert worse["damage"] > 10 > 1 > half["damage"]
 
     runs = [f".glotgate/sweep/{each['results']}" for each in (half, absent, half)]
-    old = shutil.copytree(runs[0], "old")
-    assert main(["compare", old, *runs[1:], "--format", "json", "--results", "again"]) == 0
+    assert main(["compare", *runs, "--format", "json", "--results", "again"]) == 0
     again = json.loads(capsys.readouterr().out)["candidates"]
     assert [(each["verdict"], each["bytes"]) for each in again] == [
         ("incomplete", None),

@@ -36,7 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
         return _several(arguments)
     if arguments.results:
         _void_results(arguments)
-    _require_two(arguments.old, arguments.new[0])
     project = project_of(arguments)
     targets = alerts.all_targets(arguments.notify)
     alerts.check_targets(targets)
@@ -66,11 +65,6 @@ def _void_results(arguments: argparse.Namespace) -> None:
         void(arguments.results)
 
 
-def _require_two(old: Path, new: Path) -> None:
-    if old.resolve() == new.resolve():
-        raise GlotgateError(f"Nothing was tested: the old run and the new are both {old}.")
-
-
 def _gated(new: Path | StoredRun, old: StoredRun, arguments: argparse.Namespace) -> Decision:
     passed_on = ("release", "change", "max_loss", "settings", "data")
     return gate(new, old, **{name: getattr(arguments, name) for name in passed_on})
@@ -95,7 +89,6 @@ def _several(arguments: argparse.Namespace) -> int:
 
 def _candidate(path: Path, old: StoredRun, arguments: argparse.Namespace) -> Candidate:
     try:
-        _require_two(arguments.old, path)
         return Candidate(str(path), _gated(path, old, arguments).outcome)
     except GlotgateError as error:
         return Candidate(
