@@ -6,7 +6,6 @@ from huggingface_hub import constants
 from glotgate.files import bundled
 from glotgate.suites.catalog import BENCHMARKS
 from tests.cli.commands import glotgate
-from tests.data.test_hub import hub  # noqa: F401
 from tests.report.runs import Echo, echoed, record
 
 SIB200 = BENCHMARKS["sib200"].dataset.repo

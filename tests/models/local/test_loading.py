@@ -119,7 +119,7 @@ def test_wrong_names_are_explained(folder, tmp_path):
     assert "Pass the folder" in refusal(folder / "model.safetensors")
     assert "Did you mean its folder model?" in refusal(tmp_path)
     assert "is a GGUF file" in refusal(tmp_path / "quantised" / "q4.gguf")
-    assert "one .gguf file as --model" in refusal(tmp_path / "quantised")
+    assert "give --model one file" in refusal(tmp_path / "quantised")
     assert "is a folder" in refusal(folder, revision="v2")
     assert "Did you mean bfloat16" in refusal(folder, dtype="bfloat")
     assert "is not an adapter" in refusal(folder, adapter=folder)
