@@ -79,6 +79,19 @@ def test_a_project_of_193d727_approves_its_own_model_and_refuses_a_worse_one(new
     assert snapshot_of(new_project.golden) == snapshot_of(RELEASES / "193d727/golden/mine")
 
 
+def test_a_waiver_of_193d727_holds_until_its_cell_is_recorded_again(new_project, server):
+    def gated_with_a_drop():
+        server.write = lambda prompt: translate(prompt)[:-12]
+        return new_project.decide("--model-identity", "v2", *only)
+
+    shutil.copytree(RELEASES / "193d727", new_project.folder, dirs_exist_ok=True)
+    only = ("--cells", "flores200/eng_Latn-yor_Latn")
+    assert gated_with_a_drop().ends("pass").results["cells"][0]["waiver"] == "Agreed for v2"
+    server.write = translate
+    new_project.approve("--model-identity", "v1", *only).ends("pass")
+    gated_with_a_drop().ends("fail", "The waiver is void")
+
+
 def test_the_results_and_waivers_of_193d727_still_open():
     outcome = read(RELEASES / "193d727")
     failed = [check for cell in outcome.cells for check in cell.checks if check.blocks]

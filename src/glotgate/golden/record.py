@@ -136,6 +136,8 @@ class CellRecord:
     key: bytes | None = field(default=None, repr=False)
     # Of one that has not been opened, which has no items and only its public header.
     sealed: str | None = None
+    # Of the file that it was read from.
+    format: int | None = field(default=None, compare=False)
 
     @cached_property
     def drafts(self) -> dict[str, str]:

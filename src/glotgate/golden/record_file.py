@@ -65,7 +65,7 @@ def loads(text: str, origin: str | Path) -> CellRecord:
         raise GlotgateError(f"{origin} {_damage(body, header.n, is_sealed)}. {_REMEDY}")
     if is_sealed:
         return CellRecord(header, [], sealed=from_json(body)["sealed"])
-    return CellRecord(header, _items_of(body, fields.get("columns")))
+    return CellRecord(header, _items_of(body, fields.get("columns")), format=fields["format"])
 
 
 def opened(record: CellRecord, key: bytes | None) -> CellRecord:

@@ -92,7 +92,7 @@ class Gate:
             warnings += weak_golden.output_warnings(new, run)
             reasons += filter(None, [shrinkage(old.header, cell) if old else None])
         else:
-            waiver, void = waiver_in_force(self.policy.waivers, cell, basis, compared.findings)
+            waiver, void = waiver_in_force(self.policy.waivers, cell, old, basis, compared.findings)
             reasons += compared.gaps
             warnings += [*compared.warnings, *void]
         waived = waiver.bounds[cell.id] if waiver else {}

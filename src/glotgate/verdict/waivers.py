@@ -96,7 +96,11 @@ def waivers_of(waivers: Iterable[Waiver], cell_id: str, identity: dict[str, str]
 
 
 def waiver_in_force(
-    waivers: Sequence[Waiver], cell: Header, basis: str | None, findings: Sequence[Finding]
+    waivers: Sequence[Waiver],
+    cell: Header,
+    golden: CellRecord | None,
+    basis: str | None,
+    findings: Sequence[Finding],
 ) -> tuple[Waiver | None, list[str]]:
     """The waiver that covers the cell's drops, or warnings on why those for it do not.
 
@@ -105,9 +109,10 @@ def waiver_in_force(
     if not (own := waivers_of(waivers, cell.id, cell.model.identity)):
         others = [each.model for each in waivers if cell.id in each.bounds]
         return None, [f"The waiver for {name} is void: this is another model." for name in others]
-    if basis and own[-1].basis.get(cell.id) != basis:
-        why = "does not say which items and golden it was written for"
-        why = "was written for other items or another golden" if cell.id in own[-1].basis else why
+    # One with no basis dates from format 1, so it holds only until the cell is recorded again.
+    implied = basis if golden and golden.format == 1 else None
+    if basis and own[-1].basis.get(cell.id, implied) != basis:
+        why = "was written for other items or another golden"
         renewal = shlex.join(["glotgate", "accept", "--cells", cell.id, "--reason", own[-1].reason])
         return None, [f"The waiver is void: it {why}. To accept this drop too, run: {renewal}"]
     bounds = own[-1].bounds[cell.id]
