@@ -40,8 +40,7 @@ Body = Mapping[str, object]
 
 
 class Client:
-    def __init__(self, address: Address, timeout_seconds: float, socket: str | None = None) -> None:
-        """With a Unix `socket`, requests go there and through no proxy."""
+    def __init__(self, address: Address, timeout_seconds: float) -> None:
         import httpx
 
         self.address = address
@@ -52,8 +51,6 @@ class Client:
             headers={**address.headers, "Content-Type": "application/json"},
             # httpx's own time-outs start again with each byte, so ours is around the request.
             timeout=None,
-            trust_env=not socket,
-            transport=httpx.AsyncHTTPTransport(uds=socket) if socket else None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
         )
 

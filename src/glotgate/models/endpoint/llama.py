@@ -9,11 +9,10 @@ import asyncio
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
 
 from pydantic import BaseModel
 
-from glotgate.models.endpoint.client import Body, ReplyT
+from glotgate.models.endpoint.client import Client
 from glotgate.models.endpoint.dialects import EXTENSIONS, LLAMA_UNPARSED, chat_fields
 from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.replies import Detokenised, LlamaProperties, first_of
@@ -41,10 +40,6 @@ LIKELIEST = 64
 LIFT, HEAD_START = 100.0, 20.0
 
 
-class Asker(Protocol):
-    async def ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT: ...
-
-
 class SpelledToken(BaseModel):
     id: int
     # Bytes, where they are not whole characters.
@@ -69,7 +64,7 @@ class LlamaCompletion(BaseModel):
 
 
 class LlamaScorer(TokenScorer):
-    def __init__(self, server: Asker, name: str, window: int | None) -> None:
+    def __init__(self, server: Client, name: str, window: int | None) -> None:
         super().__init__(window)
         self.server = server
         self.properties = LlamaProperties()
