@@ -2,13 +2,11 @@
 
 import logging
 import os
-import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 # First, since lm-eval lists its own models only if it knows of none yet.
@@ -19,6 +17,7 @@ from lm_eval.api.registry import model_registry
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models import engine
 from glotgate.models.interface import Capability, Model
+from glotgate.pipeline.head_start import waiting_engine
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import ModelOptions, RunOptions, ServerOptions, names_in
 from glotgate.suites.suite import Suite
@@ -61,10 +60,8 @@ class GlotgateLM(LM):  # type: ignore[misc]
             ).candidate
             return
         # The model loads while lm-eval reads its tasks.
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="glotgate-"))
-        self._address = engine.EngineAddress.within(Path(folder))
-        self._engine = engine.EngineProcess(self._address, plan)
-        stack.callback(self._engine.close)
+        self._engine = waiting_engine(plan, stack, None)
+        self._engine.load()
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[Any]:
         if Capability.RANKS not in self._model.info.capabilities:
@@ -102,7 +99,7 @@ class GlotgateLM(LM):  # type: ignore[misc]
     def _model(self) -> Model:
         for warning in self._engine.wait_until_ready().warnings:
             _LOG.warning("%s", warning)
-        return self._stack.enter_context(engine.connect(self._address, "lm-eval")).candidate
+        return self._stack.enter_context(engine.connect(self._engine.address, "lm-eval")).candidate
 
     def _rated(self, requests: Sequence[Any]) -> list[Any]:
         answers = asking.ask(

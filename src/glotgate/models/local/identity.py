@@ -5,7 +5,6 @@ import inspect
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.file_identity import adapter_settings, without_incidentals
 from glotgate.models.local.loading import Loaded
 from glotgate.models.local.weight_samples import rounding_of, sample_of
+from glotgate.models.remembered import own_code
 
 # Each is copied to main memory, if it is on a GPU.
 TENSORS_HASHED_AT_ONCE = 4
@@ -95,18 +95,13 @@ def describe(
         name,
         identity,
         runtime,
-        fingerprint(identity, runtime, settings, _own_code(), length=32),
+        # A Ray node has its own copy of the code.
+        fingerprint(identity, runtime, settings, own_code(), length=32),
         encoder.capabilities,
         untested=(f"the quantised arithmetic ({widened})",) if loaded.dequantised_from else (),
         tuned_for_chat=encoder.tuned_for_chat,
         control_tokens=encoder.control_tokens,
     )
-
-
-@cache
-def _own_code() -> list[str]:
-    """Answers depend on how we lay out, tokenise and stop, and a Ray node has its own copy."""
-    return file_digests(sorted(Path(__file__).parents[1].rglob("*.py")))
 
 
 def _tensor_digest(tensor: Any) -> str:
