@@ -168,7 +168,7 @@ def test_settings_are_found_wherever_a_build_has_them(counts):
 
 @pytest.mark.parametrize("default", [{"flash": 1}, {"cache": 8}, {"unified": True}])
 def test_settings_that_cannot_be_recognised_are_not_guessed(default):
-    with pytest.raises(GlotgateError, match="not where they used to be"):
+    with pytest.raises(GlotgateError, match="not where glotgate expects them"):
         with_context_settings(context_settings(1, **default), 4096, 64, 8)
 
 

@@ -155,7 +155,7 @@ def with_context_settings(defaults: bytes, room: int, batch: int, sequences: int
         ("flash attention", flash_attention(AUTOMATIC), flash_attention(OFF)),
     ]:
         if settings.count(old) != 1:
-            raise unsuited(f"its settings of {what} are not where they used to be")
+            raise unsuited(f"its settings of {what} are not where glotgate expects them")
         settings = settings.replace(old, new)
     return settings
 
