@@ -43,8 +43,11 @@ def own_code() -> str:
 class Note(Generic[T]):
     """Recall it before the work that it would save, and keep that work's result."""
 
-    def __init__(self, kind: type[T], spec: ModelSpec, *about: object) -> None:
-        self._spec = spec
+    def __init__(
+        self, kind: type[T], spec: ModelSpec, *about: object, weights: bool = True
+    ) -> None:
+        """`weights` says whether the work needs them, and so whether they may be downloaded."""
+        self._spec, self._weights = spec, weights
         self._type: TypeAdapter[T] = TypeAdapter(kind)
         name = fingerprint(kind.__name__, asdict(spec), about, _surroundings(), length=32)
         self._path = cache_folder() / "models" / name
@@ -80,7 +83,7 @@ class Note(Generic[T]):
             return None
         # Whatever is wrong with them, loading says it better.
         with suppress(GlotgateError, OSError):
-            files = {file: file.stat() for file in _files_of(self._spec)}
+            files = {file: file.stat() for file in _files_of(self._spec, self._weights)}
             small = [file for file, state in files.items() if state.st_size <= LARGEST_HASHED]
             states = [
                 (file.name, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
@@ -104,7 +107,7 @@ def has_weights_of(spec: ModelSpec, info: ModelInfo) -> bool:
     return False
 
 
-def _files_of(spec: ModelSpec) -> list[Path]:
+def _files_of(spec: ModelSpec, weights: bool) -> list[Path]:
     if spec.is_gguf:
         from glotgate.models.gguf.finding import find_gguf
         from glotgate.models.gguf.program import find_installation
@@ -113,7 +116,7 @@ def _files_of(spec: ModelSpec) -> list[Path]:
         return [find_gguf(spec.name, spec.revision), installed.library, *installed.kernels()]
     from glotgate.models.local.checkpoint import find_checkpoint
 
-    checkpoint = find_checkpoint(spec)
+    checkpoint = find_checkpoint(spec, weights=weights)
     folders = [each.folder for each in (checkpoint.base, checkpoint.adapter) if each]
     found = (folder.glob(pattern) for folder in folders for pattern in ("[!.]*", "*/*.jinja"))
     return sorted(file for files in found for file in files if file.is_file())

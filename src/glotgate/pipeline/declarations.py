@@ -10,7 +10,12 @@ from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
 from glotgate.models.declared.comparing import differences
 from glotgate.models.declared.declaration import Declaration
-from glotgate.models.declared.reading import backend_of, read_declarations, read_identities
+from glotgate.models.declared.reading import (
+    backend_of,
+    read_declarations,
+    read_identity,
+    with_tensors,
+)
 from glotgate.models.spec import ModelSpec
 from glotgate.tasks.base import Cell
 from glotgate.verdict import declared
@@ -78,36 +83,43 @@ class EarlyCheck:
         failing = [each for each in judged if each.status == "fail"]
         if broken := [each for each in judged if each.status == "broken"]:
             return broken + failing
-        is_certain = failing and (declared.has_same_tensors(old, new) or self._is_conversion())
-        return failing if is_certain else []
+        return failing if failing and self._is_strict(old, new) else []
 
-    def _is_conversion(self) -> bool:
+    def _is_strict(self, old: Declaration | None, new: Declaration) -> bool:
+        """Whether it is a conversion or has the same weights, which are fetched only if need be."""
         if self.candidate is None:
             return False
+        if self._is_conversion(self.candidate, weights=False):
+            return True
+        if old and isinstance(self.approved, ModelSpec):
+            old = with_tensors(old, self.approved)
+        is_same = declared.has_same_tensors(old, with_tensors(new, self.candidate))
+        return is_same or self._is_conversion(self.candidate, weights=True)
+
+    def _is_conversion(self, candidate: ModelSpec, *, weights: bool) -> bool:
         golden = self.approved if isinstance(self.approved, RecordSet) else None
         is_sample = golden is not None and declared.is_the_samples(golden)
-        old, new = self._identities(self.candidate)
+        old, new = self._identities(candidate, weights)
         if has_same_weights(old, new):
             return True
         was, now = (ModelSummary(name="", identity=each) for each in (old, new))
         return not is_sample and change_between(was, now, self.policy).kind == "conversion"
 
-    def _identities(self, candidate: ModelSpec) -> list[dict[str, str]]:
+    def _identities(self, candidate: ModelSpec, weights: bool) -> list[dict[str, str]]:
         """Weights are hashed only where the back ends do not settle it."""
-        approved, new = self.approved, {"backend": backend_of(candidate)}
+        approved, backend = self.approved, backend_of(candidate)
         if isinstance(approved, ModelSpec):
-            old = {"backend": backend_of(approved)}
-            return read_identities([approved, candidate]) if old == new else [old, new]
+            weights = weights and backend_of(approved) == backend
+            return [read_identity(each, weights=weights) for each in (approved, candidate)]
         old = dict(approved.model.identity if approved.model else {})
         # How it will be loaded is not known yet.
         old.pop("dtype", None)
         if "quantization" in old:
             old["quantization"] = old["quantization"].partition(",")[0]
-        return (
-            [old, *read_identities([candidate])]
-            if old.get("backend") == new["backend"]
-            else [old, new]
-        )
+        new = read_identity(candidate, weights=weights and old.get("backend") == backend)
+        if "config" not in new:
+            old.pop("config", None)
+        return [old, new]
 
 
 def model_name(spec: ModelSpec) -> str:

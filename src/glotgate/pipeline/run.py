@@ -13,6 +13,7 @@ from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
 from glotgate.models.declared.declaration import Declaration
+from glotgate.models.declared.reading import with_tensors
 from glotgate.models.engine.messages import FIRST_LOOK
 from glotgate.models.interface import ModelInfo, Models
 from glotgate.models.spec import ModelSpec
@@ -144,6 +145,9 @@ class Run:
         wanted = engine_plan(plan.options, plan.suite, self.cells)
         if self._declared is None:
             [self._declared] = self._read(wanted.candidate, in_memory, None)
+        has_files = in_memory is None or in_memory.origin == "files"
+        if has_files and isinstance(self._declared, Declaration):
+            self._declared = with_tensors(self._declared, wanted.candidate)
         with ExitStack() as stack:
             load = partial(self._start_engine, stack, wanted, address, progress)
             if in_memory:

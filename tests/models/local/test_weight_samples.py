@@ -3,7 +3,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from bench.round_weights import save_rounded
-from glotgate.models.declared.checkpoint import read_checkpoint
+from glotgate.models.declared.declaration import Declaration
+from glotgate.models.declared.reading import with_tensors
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.file_identity import file_identity
 from glotgate.models.local.identity import memory_identity
@@ -16,7 +17,7 @@ def rounding(folder):
 
 
 def tensors(folder):
-    return read_checkpoint(ModelSpec(str(folder)), []).tensors
+    return with_tensors(Declaration(format="transformers"), ModelSpec(str(folder))).tensors
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])

@@ -11,7 +11,6 @@ from typing import Any
 import transformers
 from tokenizers import Tokenizer
 
-from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.models.declared import adapter, probes
 from glotgate.models.declared.declaration import Declaration, EndTokens, Settings, Tokenising
@@ -26,8 +25,7 @@ from glotgate.models.declared.settings import (
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.failures import explained
 from glotgate.models.local.processor_template import fit_template
-from glotgate.models.local.tokenizer import tokenizer_of
-from glotgate.models.local.weight_samples import stored_samples, values_fingerprint
+from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 # Keys for training, saving or speed. Token ids are compared as tokens, and rope on its own.
@@ -43,13 +41,9 @@ _SAME_ARCHITECTURE = {"mistral": "llama"}
 
 def read_checkpoint(spec: ModelSpec, languages: Collection[str]) -> Declaration:
     checkpoint = find_checkpoint(spec, weights=False)
-    if checkpoint.adapter:
-        checkpoint = find_checkpoint(spec)
     base = checkpoint.base
     with explained(checkpoint.name):
-        config = transformers.AutoConfig.from_pretrained(
-            base.folder, trust_remote_code=spec.trust_remote_code
-        )
+        config = config_of(base, spec)
         tokenizer = tokenizer_of(checkpoint, config, spec)
         if (base.folder / "generation_config.json").is_file():
             generation = base.read_json("generation_config.json")
@@ -60,19 +54,7 @@ def read_checkpoint(spec: ModelSpec, languages: Collection[str]) -> Declaration:
         file = Path(tokenizer.name_or_path, "tokenizer.json")
         found = _in_tokenizer_file(file, declared) if file.is_file() else {"fixed_lengths": {}}
         is_idle = checkpoint.adapter is not None and adapter.is_idle(checkpoint.adapter)
-    tensors = None if checkpoint.adapter else _sampled(spec)
-    return declared.model_copy(update=found | {"idle_adapter": is_idle, "tensors": tensors})
-
-
-def _sampled(spec: ModelSpec) -> str | None:
-    """Weights that cannot be had are reported when they are loaded."""
-    try:
-        base = find_checkpoint(spec).base
-    except GlotgateError:
-        return None
-    # A quantised checkpoint's floats are only its scales, norms and embeddings.
-    is_quantised = base.read_json("config.json").get("quantization_config")
-    return None if is_quantised else values_fingerprint(stored_samples(base.weights))
+    return declared.model_copy(update=found | {"idle_adapter": is_idle})
 
 
 def read_in_memory(model: Any, given: Any, languages: Collection[str]) -> Declaration:

@@ -19,7 +19,8 @@ def read_declarations(
     found = {spec: _read_served(spec, languages) for spec in specs if spec.endpoint}
     found |= {spec: _read_files(spec, languages) for spec in specs if spec.is_gguf}
     checkpoints = [spec for spec in specs if spec not in found]
-    notes = {spec: Note(Declaration, spec, sorted(languages)) for spec in checkpoints if cache}
+    about = sorted(languages)
+    notes = {spec: Note(Declaration, spec, about, weights=False) for spec in checkpoints if cache}
     found |= {spec: known for spec, note in notes.items() if (known := note.recall())}
     if unread := [spec for spec in checkpoints if spec not in found]:
         runs_code = any(spec.trust_remote_code for spec in unread)
@@ -31,13 +32,47 @@ def read_declarations(
     return [found[spec] for spec in specs]
 
 
+def with_tensors(declared: Declaration, spec: ModelSpec) -> Declaration:
+    """With the one part for which a checkpoint's weights must be downloaded."""
+    if spec.served:
+        return declared
+    from glotgate.models.local.checkpoint import find_checkpoint
+    from glotgate.models.local.weight_samples import stored_samples, values_fingerprint
+
+    try:
+        checkpoint = find_checkpoint(spec)
+    except GlotgateError:
+        # Weights that cannot be had are reported when they are loaded.
+        return declared
+    # A quantised checkpoint's floats are only its scales, norms and embeddings.
+    if checkpoint.adapter or checkpoint.base.read_json("config.json").get("quantization_config"):
+        return declared
+    tensors = values_fingerprint(stored_samples(checkpoint.base.weights))
+    return declared.model_copy(update={"tensors": tensors})
+
+
 def backend_of(spec: ModelSpec) -> str:
     return "endpoint" if spec.endpoint else "llama.cpp" if spec.is_gguf else spec.backend
 
 
-def read_identities(specs: Sequence[ModelSpec]) -> list[dict[str, str]]:
-    """The part of each `ModelInfo.identity` that tells a conversion from training."""
-    return [{"backend": backend_of(spec)} | _of_weights(spec) for spec in specs]
+def read_identity(spec: ModelSpec, *, weights: bool) -> dict[str, str]:
+    """The part of `ModelInfo.identity` that tells a conversion from training."""
+    identity = {"backend": backend_of(spec)}
+    if spec.endpoint:
+        return identity | ({"weights": spec.identity} if spec.identity else {})
+    if spec.is_gguf:
+        from glotgate.models.gguf.file import read_gguf
+
+        # Its digest covers the metadata too, so the declaration's `tensors` tells more.
+        return identity | {"quantization": read_gguf(spec.name, spec.revision).quantization}
+    from glotgate.models.local.checkpoint import find_checkpoint
+    from glotgate.models.local.file_identity import file_identity
+
+    checkpoint = find_checkpoint(spec, weights=weights)
+    stored = checkpoint.base.read_json("config.json").get("quantization_config") or {}
+    if method := stored.get("quant_method"):
+        identity["quantization"] = str(method)
+    return identity | (file_identity(checkpoint) if weights else {})
 
 
 def _read_served(spec: ModelSpec, languages: Collection[str]) -> Declaration | GlotgateError:
@@ -65,20 +100,3 @@ def _read_files(spec: ModelSpec, languages: Collection[str]) -> Declaration | Gl
         return read_checkpoint(spec, languages)
     except GlotgateError as error:
         return GlotgateError(str(error))
-
-
-def _of_weights(spec: ModelSpec) -> dict[str, str]:
-    if spec.endpoint:
-        return {"weights": spec.identity} if spec.identity else {}
-    if spec.is_gguf:
-        from glotgate.models.gguf.file import read_gguf
-
-        # Its digest covers the metadata too, so the declaration's `tensors` tells more.
-        return {"quantization": read_gguf(spec.name, spec.revision).quantization}
-    from glotgate.models.local.checkpoint import find_checkpoint
-    from glotgate.models.local.file_identity import file_identity
-
-    checkpoint = find_checkpoint(spec)
-    stored = checkpoint.base.read_json("config.json").get("quantization_config") or {}
-    method = stored.get("quant_method")
-    return file_identity(checkpoint) | ({"quantization": str(method)} if method else {})

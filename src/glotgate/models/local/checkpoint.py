@@ -71,7 +71,7 @@ class Checkpoint:
 
 
 def find_checkpoint(spec: ModelSpec, *, weights: bool = True) -> Checkpoint:
-    """Download what is missing, and check that the weights files, if wanted, are whole."""
+    """Download what is missing, and check that it is whole. An adapter's weights always come."""
     model = _find(spec.name, spec.revision, weights)
     adapter = _find(spec.adapter, None, weights) if spec.adapter else None
     if adapter and not adapter.is_adapter:
@@ -117,16 +117,18 @@ def _find(name: str, revision: str | None, weights: bool) -> ModelFiles:
         source = _download(name, revision, weights)
     else:
         raise GlotgateError(f"There is no model at {name}: no such folder.")
-    return replace(source, weights=_whole_weights(source)) if weights else source
+    wanted = weights or source.is_adapter
+    return replace(source, weights=_whole_weights(source)) if wanted else source
 
 
 def _download(name: str, revision: str | None, weights: bool) -> ModelFiles:
     """Fetch one copy of the weights, though a repository may hold them in several formats."""
-    preferred = (*SMALL_FILES, WEIGHTS[0], ADAPTER_WEIGHTS[0]) if weights else SMALL_FILES
+    preferred = (*SMALL_FILES, ADAPTER_WEIGHTS[0], *(WEIGHTS[:1] if weights else ()))
     source = ModelFiles(name, _snapshot(name, revision, preferred))
     kinds = ADAPTER_WEIGHTS if source.is_adapter else WEIGHTS
     needed = _weight_names(source, kinds) or [kinds[1]]
-    if weights and not all((source.folder / file).is_file() for file in needed):
+    is_missing = not all((source.folder / file).is_file() for file in needed)
+    if is_missing and (weights or source.is_adapter):
         _snapshot(name, source.folder.name, needed)
     return source
 
