@@ -22,11 +22,13 @@ from glotgate.models.interface import (
     TextRequest,
     TokenCount,
 )
+from glotgate.pipeline import declarations
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.evaluating import Evaluator
+from glotgate.pipeline.loading import Loader
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, name_of
-from glotgate.pipeline.run import Run, gated
+from glotgate.pipeline.run import gated
 from glotgate.pipeline.stored import compare, open_stored
 from glotgate.report import page, phrasing
 from glotgate.report.history import Drift
@@ -326,15 +328,17 @@ def talkers(tmp_path, monkeypatch):
     """Each stands in for the engine of the model so named. Loads and unloads are noted in order."""
     models, events = {"old": APPROVED, "fine": losing(0.05), "near": losing(0.92)}, []
 
-    def start(run, stack, wanted, *_):
+    def start(loader, stack, wanted, _):
         name = wanted.candidate.name
         events.append(name)
         stack.callback(events.append, "gone")
-        run._connect = lambda *_: nullcontext(models_of(models[name]))
-        run.check_model(models[name].info)
+        loader.connect = lambda *_: nullcontext(models_of(models[name]))
+        return models[name].info
 
-    monkeypatch.setattr(Run, "_start_engine", start)
-    monkeypatch.setattr(Run, "_read", lambda _, __, ___, old: [None] * (1 + bool(old)))
+    monkeypatch.setattr(Loader, "start", start)
+    monkeypatch.setattr(
+        declarations, "read_declarations", lambda specs, *_, **__: [None] * len(specs)
+    )
     monkeypatch.setattr("glotgate.pipeline.run.head_start", lambda *_: None)
     monkeypatch.chdir(tmp_path)
     return events

@@ -9,7 +9,7 @@ from glotgate.cli.selection import files_of, project_of
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
 from glotgate.models.spec import ModelSpec
-from glotgate.pipeline.data_check import require_data
+from glotgate.pipeline.data_check import check_data
 from glotgate.pipeline.models import SAMPLE_MODEL
 from glotgate.report import phrasing
 from glotgate.suites.suite import Suite
@@ -46,7 +46,8 @@ def _attempt(name: str, job: Callable[[], str]) -> bool:
 
 
 def _data(suite: Suite, cells: Sequence[Cell], files: DataFiles) -> str:
-    require_data(suite, cells, files, limit=1)
+    if trouble := check_data(suite, cells, files, limit=1).trouble:
+        raise GlotgateError(trouble)
     repo = cells[0].benchmark.dataset.repo
     origin = f"{repo} at {files.revisions[repo]}" if repo in files.revisions else "local files"
     return f"{phrasing.count(len(cells), 'cell')}, from {origin}"

@@ -65,16 +65,6 @@ def check_data(
     return DataCheck(items, size, list(errors), trouble)
 
 
-def require_data(
-    suite: Suite, cells: Sequence[Cell], files: DataFiles, limit: int | None = None
-) -> dict[str, int]:
-    """The number of each cell's items."""
-    checked = check_data(suite, cells, files, limit)
-    if checked.trouble:
-        raise GlotgateError(checked.trouble)
-    return checked.items
-
-
 def _excluding(suite: Suite, lacking: Collection[str]) -> str:
     usable = {cell.benchmark.id for cell in suite.cells if cell.id not in lacking}
     benchmarks = {id_: id_.partition("/")[0] for id_ in lacking}

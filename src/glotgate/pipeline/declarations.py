@@ -1,7 +1,6 @@
 """Reading what a run's models declare, and refusing a candidate before any weights load."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,11 +16,11 @@ from glotgate.models.declared.reading import (
     with_tensors,
 )
 from glotgate.models.spec import ModelSpec
+from glotgate.pipeline.plan import Plan
 from glotgate.tasks.base import Cell
 from glotgate.verdict import declared
 from glotgate.verdict.change import change_between, has_same_weights
 from glotgate.verdict.outcomes import DeclaredDifference
-from glotgate.verdict.policy import Policy
 
 # Loading the model explains an error better, so it waits until that has been tried.
 Reading = Declaration | GlotgateError
@@ -34,18 +33,20 @@ class InMemory(NamedTuple):
     origin: Literal["caller", "trainer", "files"] = "caller"
 
 
+def has_files(in_memory: InMemory | None) -> bool:
+    return in_memory is None or in_memory.origin == "files"
+
+
 def read(
-    candidate: ModelSpec,
-    in_memory: InMemory | None,
-    baseline: ModelSpec | None,
-    languages: Collection[str],
-    *,
-    cache: bool,
+    plan: Plan, in_memory: InMemory | None, baseline: ModelSpec | None = None
 ) -> list[Reading]:
     """The candidate's, and then the baseline's if there is one."""
-    others = [baseline] if baseline else []
-    if in_memory is None or in_memory.origin == "files":
-        return read_declarations([candidate, *others], languages, cache=cache)
+    # With the golden's, so that recording some cells again loses no language's probes.
+    recorded = RecordSet.open(plan.golden_folder).cells.values()
+    languages = declared.languages_of([*recorded, *(cell.variant for cell in plan.suite.cells)])
+    others, cache = [baseline] if baseline else [], not plan.options.no_cache
+    if in_memory is None or has_files(in_memory):
+        return read_declarations([plan.candidate, *others], languages, cache=cache)
     from glotgate.models.declared.checkpoint import read_in_memory
 
     own: Reading
@@ -59,67 +60,64 @@ def read(
     return [own, *read_declarations(others, languages, cache=cache)]
 
 
-def languages_in(cells: Collection[Cell]) -> set[str]:
-    variants = (cell.variant for cell in cells)
-    codes = ((each.language, each.source_language, each.output_language) for each in variants)
-    return {code for own in codes for code in own if code}
+def check_declared(
+    plan: Plan, cells: Collection[Cell], in_memory: InMemory | None, baseline: ModelSpec | None
+) -> tuple[Reading, Reading | None, list[DeclaredDifference]]:
+    """The candidate's reading, that of a `baseline` that is yet to run, and what ends the run.
 
-
-@dataclass(frozen=True)
-class EarlyCheck:
-    """It refuses only what `decide` would refuse once the cells had run."""
-
-    # None for a model in memory.
-    candidate: ModelSpec | None
-    # A baseline that is yet to run, or the golden.
-    approved: ModelSpec | RecordSet
-    policy: Policy
-
-    def refusal(
-        self, old: Declaration | None, new: Declaration, languages: Collection[str]
-    ) -> list[DeclaredDifference]:
-        found = differences(old, new, languages)
-        judged = [declared.judged(each, new, self.policy, "fail") for each in found]
+    It refuses only what `decide` would refuse once the cells had run.
+    """
+    new, *baselines = read(plan, in_memory, baseline)
+    old = baselines[0] if baseline else plan.gate.golden.declaration
+    refused = []
+    if isinstance(new, Declaration) and not isinstance(old, GlotgateError):
+        found = differences(old, new, declared.languages_of(cell.variant for cell in cells))
+        judged = [declared.judged(each, new, plan.policy, "fail") for each in found]
+        refused = [each for each in judged if each.status == "broken"]
         failing = [each for each in judged if each.status == "fail"]
-        if broken := [each for each in judged if each.status == "broken"]:
-            return broken + failing
-        return failing if failing and self._is_strict(old, new) else []
+        if failing and (refused or (has_files(in_memory) and _is_strict(plan, baseline, old, new))):
+            refused += failing
+    return new, old if baseline else None, refused
 
-    def _is_strict(self, old: Declaration | None, new: Declaration) -> bool:
-        """Whether it is a conversion or has the same weights, which are fetched only if need be."""
-        if self.candidate is None:
-            return False
-        if self._is_conversion(self.candidate, weights=False):
-            return True
-        if old and isinstance(self.approved, ModelSpec):
-            old = with_tensors(old, self.approved)
-        is_same = declared.has_same_tensors(old, with_tensors(new, self.candidate))
-        return is_same or self._is_conversion(self.candidate, weights=True)
 
-    def _is_conversion(self, candidate: ModelSpec, *, weights: bool) -> bool:
-        golden = self.approved if isinstance(self.approved, RecordSet) else None
-        is_sample = golden is not None and declared.is_the_samples(golden)
-        old, new = self._identities(candidate, weights)
-        if has_same_weights(old, new):
-            return True
-        was, now = (ModelSummary(name="", identity=each) for each in (old, new))
-        return not is_sample and change_between(was, now, self.policy).kind == "conversion"
+def _is_strict(
+    plan: Plan, baseline: ModelSpec | None, old: Declaration | None, new: Declaration
+) -> bool:
+    """Whether it is a conversion or has the same weights, which are fetched only if need be."""
+    if _is_conversion(plan, baseline, weights=False):
+        return True
+    if old and baseline:
+        old = with_tensors(old, baseline)
+    is_same = declared.has_same_tensors(old, with_tensors(new, plan.candidate))
+    return is_same or _is_conversion(plan, baseline, weights=True)
 
-    def _identities(self, candidate: ModelSpec, weights: bool) -> list[dict[str, str]]:
-        """Weights are hashed only where the back ends do not settle it."""
-        approved, backend = self.approved, backend_of(candidate)
-        if isinstance(approved, ModelSpec):
-            weights = weights and backend_of(approved) == backend
-            return [read_identity(each, weights=weights) for each in (approved, candidate)]
-        old = dict(approved.model.identity if approved.model else {})
-        # How it will be loaded is not known yet.
-        old.pop("dtype", None)
-        if "quantization" in old:
-            old["quantization"] = old["quantization"].partition(",")[0]
-        new = read_identity(candidate, weights=weights and old.get("backend") == backend)
-        if "config" not in new:
-            old.pop("config", None)
-        return [old, new]
+
+def _is_conversion(plan: Plan, baseline: ModelSpec | None, *, weights: bool) -> bool:
+    old, new = _identities(baseline or plan.gate.golden, plan.candidate, weights)
+    if has_same_weights(old, new):
+        return True
+    is_sample = not baseline and declared.is_the_samples(plan.gate.golden)
+    was, now = (ModelSummary(name="", identity=each) for each in (old, new))
+    return not is_sample and change_between(was, now, plan.policy).kind == "conversion"
+
+
+def _identities(
+    approved: ModelSpec | RecordSet, candidate: ModelSpec, weights: bool
+) -> list[dict[str, str]]:
+    """Weights are hashed only where the back ends do not settle it."""
+    backend = backend_of(candidate)
+    if isinstance(approved, ModelSpec):
+        weights = weights and backend_of(approved) == backend
+        return [read_identity(each, weights=weights) for each in (approved, candidate)]
+    old = dict(approved.model.identity if approved.model else {})
+    # How it will be loaded is not known yet.
+    old.pop("dtype", None)
+    if "quantization" in old:
+        old["quantization"] = old["quantization"].partition(",")[0]
+    new = read_identity(candidate, weights=weights and old.get("backend") == backend)
+    if "config" not in new:
+        old.pop("config", None)
+    return [old, new]
 
 
 def model_name(spec: ModelSpec) -> str:

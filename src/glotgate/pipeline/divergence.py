@@ -15,7 +15,6 @@ from glotgate.pipeline.plan import Plan
 from glotgate.stats.looks import sizes_of_looks
 from glotgate.tasks.base import Cell
 from glotgate.tasks.fitted import not_asked
-from glotgate.verdict.cell import Judgement
 from glotgate.verdict.change import change_between
 
 
@@ -48,10 +47,6 @@ def may_need_more_text(plan: Plan, cell: Cell, model: ModelSummary) -> bool:
     if old is None or change_between(old.header.model, model, plan.policy).kind == "training":
         return False
     return old.header.n < min(old.header.total_items, plan.options.limit or math.inf)
-
-
-def is_undecided(judgement: Judgement) -> bool:
-    return any(check.status == "unproven" for check in judgement.outcome.checks)
 
 
 class Remembering:

@@ -13,9 +13,11 @@ from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, withheld
 from glotgate.golden.record import CellRecord
 from glotgate.golden.recorder import record_of
+from glotgate.models.engine.messages import FIRST_LOOK
 from glotgate.models.interface import Capability, ModelInfo, Models
 from glotgate.pipeline import divergence
 from glotgate.pipeline.data_check import files_for
+from glotgate.pipeline.models import summary_of
 from glotgate.pipeline.plan import Plan
 from glotgate.tasks.base import Cell, CellRun
 from glotgate.tasks.fitted import fitted
@@ -48,8 +50,45 @@ class Evaluator:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
-    def evaluate(self, cell: Cell, models: Models) -> Evaluated:
-        return self._evaluate(cell, models, self._plan.options.limit, only_likelihood=False)
+    def evaluate(
+        self, cell: Cell, models: Models, look: int | None = None, *, only_likelihood: bool = False
+    ) -> Evaluated:
+        """`look` is the number of items of an early look."""
+        plan, files = self._plan, self._files
+        old = plan.golden.read(cell.id)
+        drafts = old.drafts if old else {}
+        cell = plan.as_asked(cell, models.candidate.info)
+        approved = None if plan.options.recording else old
+        ids = [item["id"] for item in approved.items] if approved else []
+        settings = approved.header.settings if approved else None
+        store_outputs = plan.suite.store_outputs(cell)
+        if cell.benchmark.takes_judge and (plan.options.recording or look):
+            models = replace(models, judge=None)
+        sizes: Sequence[int | None] = [look or plan.options.limit]
+        with nullcontext() if store_outputs else _telling_no_text():
+            cell = fitted(cell, files, models.candidate, settings)
+            if isinstance(cell.benchmark, Divergence):
+                cell, sizes = divergence.looks(plan, cell, approved, len(items_of(cell, files)))
+                models = replace(models, candidate=divergence.Remembering(models.candidate))
+            for size in sizes:
+                run = evaluate(
+                    cell, files, models, size, drafts, recorded=ids, only_likelihood=only_likelihood
+                )
+                evaluated = Evaluated(record_of(run, store_outputs, old), run)
+                if size == sizes[-1] or not self._is_undecided(evaluated):
+                    break
+        return evaluated
+
+    def short_of_text(self, cells: Sequence[Cell], model: ModelInfo, connect: Connect) -> list[str]:
+        """The ids of the cells that a baseline's first texts leave undecided."""
+        found = []
+        for cell in cells:
+            if divergence.may_need_more_text(self._plan, cell, summary_of(model)):
+                # A cell that cannot run says so in its own test.
+                with suppress(GlotgateError), connect(FIRST_LOOK, False) as models:
+                    if self._is_undecided(self.evaluate(cell, models)):
+                        found.append(cell.id)
+        return found
 
     def look_early(
         self, cells: Sequence[Cell], model: ModelInfo, connect: Connect
@@ -59,7 +98,7 @@ class Evaluator:
             confidential = not self._plan.suite.store_outputs(cell)
             # A cell that cannot run says so in its own test.
             with suppress(GlotgateError), connect("early look", confidential) as models:
-                evaluated = self._evaluate(cell, models, items, only_likelihood=only_likelihood)
+                evaluated = self.evaluate(cell, models, items, only_likelihood=only_likelihood)
                 if judgement := early_look.early_failure(self._plan.gate, *evaluated):
                     return judgement
         return None
@@ -90,47 +129,9 @@ class Evaluator:
     def _files(self) -> DataFiles:
         return files_for(self._plan.suite, self._plan.golden)
 
-    def _evaluate(
-        self, cell: Cell, models: Models, limit: int | None, *, only_likelihood: bool
-    ) -> Evaluated:
-        old = self._plan.golden.read(cell.id)
-        drafts = old.drafts if old else {}
-        cell = self._plan.as_asked(cell, models.candidate.info)
-        approved = None if self._plan.options.recording else old
-        ids = [item["id"] for item in approved.items] if approved else []
-        settings = approved.header.settings if approved else None
-        store_outputs = self._plan.suite.store_outputs(cell)
-        is_a_look = limit != self._plan.options.limit
-        if cell.benchmark.takes_judge and (self._plan.options.recording or is_a_look):
-            models = replace(models, judge=None)
-        with nullcontext() if store_outputs else _telling_no_text():
-            cell = fitted(cell, self._files, models.candidate, settings)
-            if isinstance(cell.benchmark, Divergence):
-                return self._in_looks(cell, models, old, approved)
-            run = evaluate(
-                cell,
-                self._files,
-                models,
-                limit,
-                drafts,
-                recorded=ids,
-                only_likelihood=only_likelihood,
-            )
-            return Evaluated(record_of(run, store_outputs, old), run)
-
-    def _in_looks(
-        self, cell: Cell, models: Models, old: CellRecord | None, approved: CellRecord | None
-    ) -> Evaluated:
-        plan, store_outputs = self._plan, self._plan.suite.store_outputs(cell)
-        cell, sizes = divergence.looks(plan, cell, approved, len(items_of(cell, self._files)))
-        models = replace(models, candidate=divergence.Remembering(models.candidate))
-        ids = [item["id"] for item in approved.items] if approved else []
-        for size in sizes:
-            run = evaluate(cell, self._files, models, size, recorded=ids)
-            evaluated = Evaluated(record_of(run, store_outputs, old), run)
-            if size == sizes[-1] or not divergence.is_undecided(plan.gate.judge(*evaluated)):
-                break
-        return evaluated
+    def _is_undecided(self, evaluated: Evaluated) -> bool:
+        checks = self._plan.gate.judge(*evaluated).outcome.checks
+        return any(check.status == "unproven" for check in checks)
 
 
 @contextmanager

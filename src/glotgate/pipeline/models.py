@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, some
+from glotgate.golden.model import ModelSummary
 from glotgate.models.engine import EnginePlan
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
@@ -72,6 +73,15 @@ def _require_backend_applies(option: RunOptions, candidate: ModelSpec) -> None:
         raise GlotgateError(f"{runs}, so --backend does not apply. Leave it out.")
     if option.backend == "vllm" and option.plain:
         raise GlotgateError("--plain is a way of running transformers. Drop it or --backend vllm.")
+
+
+def summary_of(model: ModelInfo) -> ModelSummary:
+    return ModelSummary(
+        name=model.name,
+        identity=dict(model.identity),
+        runtime=dict(model.runtime),
+        untested=list(model.untested),
+    )
 
 
 def require_capabilities(model: ModelInfo, cells: Sequence[Cell]) -> None:

@@ -11,6 +11,8 @@ from glotgate.errors import GlotgateError, unknown
 from glotgate.files import bundled, find_settings
 from glotgate.golden.record_set import RecordSet
 from glotgate.models.interface import ModelInfo
+from glotgate.models.spec import ModelSpec
+from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.report.folder import DEFAULT_FOLDER, RECORDS
 from glotgate.settings import Project, load_project
@@ -79,6 +81,20 @@ class Plan:
         """In the golden's chat mode or, where that has no say, the one that suits the model."""
         recorded = self.golden.cells.get(cell.id)
         return settled(cell, recorded.settings["chat"] if recorded else None, model)
+
+    @property
+    def candidate(self) -> ModelSpec:
+        return engine_plan(self.options, self.suite, ()).candidate
+
+    @property
+    def baseline(self) -> Self | None:
+        """The plan by which the baseline runs, if there is one."""
+        if not (name := self.options.baseline):
+            return None
+        # A server may answer to any name, so a served baseline could be the candidate itself.
+        options = replace(self.options, revision=None, adapter=None, endpoint=None)
+        options = replace(options, model_identity=None, baseline=None, fail_fast=False)
+        return replace(self, options=replace(options.for_model(name), release=False))
 
     @property
     def records(self) -> Path:

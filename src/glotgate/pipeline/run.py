@@ -1,10 +1,8 @@
 """The driver: it takes one model through a plan's cells, for pytest, Python and the commands."""
 
-import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 from glotgate.errors import GlotgateError
@@ -14,32 +12,33 @@ from glotgate.golden.record_set import RecordSet
 from glotgate.models import engine
 from glotgate.models.declared.declaration import Declaration
 from glotgate.models.declared.reading import with_tensors
-from glotgate.models.engine.messages import FIRST_LOOK
-from glotgate.models.interface import ModelInfo, Models
-from glotgate.models.spec import ModelSpec
+from glotgate.models.interface import ModelInfo
 from glotgate.pipeline.data_check import DataCheck, check_data, files_for
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import (
-    EarlyCheck,
     InMemory,
     Reading,
-    languages_in,
+    check_declared,
+    has_files,
     model_name,
     read,
 )
-from glotgate.pipeline.divergence import is_undecided, may_need_more_text
-from glotgate.pipeline.evaluating import Connect, Evaluated, Evaluator, cost_of
-from glotgate.pipeline.head_start import head_start, waiting_engine
+from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
+from glotgate.pipeline.head_start import head_start
 from glotgate.pipeline.keys import with_keys
-from glotgate.pipeline.models import engine_plan, require_capabilities, template_warnings
-from glotgate.pipeline.options import RunOptions
+from glotgate.pipeline.loading import Loader
+from glotgate.pipeline.models import (
+    engine_plan,
+    require_capabilities,
+    summary_of,
+    template_warnings,
+)
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.selection import awaiting_judge, check_selection
 from glotgate.report.phrasing import count
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
 from glotgate.verdict.decision import CellError, RunFacts
-from glotgate.verdict.declared import languages_of
 from glotgate.verdict.description import NO_DATA
 from glotgate.verdict.outcomes import DeclaredDifference, worst
 from glotgate.verdict.weak_golden import output_warnings
@@ -57,7 +56,7 @@ class Run:
         ahead: engine.EngineProcess | None = None,
     ) -> None:
         """`ahead` is from `head_start`."""
-        self.plan, self._ahead = plan, ahead
+        self.plan, self._loader = plan, Loader(ahead)
         chosen = None if selected is None else set(selected)
         self.cells = [cell for cell in plan.cells if chosen is None or cell.id in chosen]
         self.data = DataCheck()
@@ -71,9 +70,6 @@ class Run:
         self._evaluated: dict[str, Evaluated] = {}
         self._judgements: dict[str, Judgement] = {}
         self._errors: dict[str, CellError] = {}
-        self._engine: engine.EngineProcess | None = None
-        self._connect: Connect | None = None
-        self._status = engine.Status()
 
     def answer(
         self,
@@ -86,13 +82,14 @@ class Run:
         evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
         with ExitStack() as stack:
             if in_memory is None:
-                self._ahead = head_start(self.plan, self.cells, stack)
+                self._loader.ahead = head_start(self.plan, self.cells, stack)
             self.prepare(in_memory, gating=gating)
             stack.enter_context(self.loaded(in_memory, progress=progress))
             for cell in sorted(self.cells, key=cost_of) if fail_fast else self.cells:
                 if self.stop_if_lost():
                     break
-                with self._models(cell.id, not self.plan.suite.store_outputs(cell)) as models:
+                confidential = not self.plan.suite.store_outputs(cell)
+                with self._loader.connect(cell.id, confidential) as models:
                     evaluated = self._evaluated[cell.id] = evaluator.evaluate(cell, models)
                 if fail_fast:
                     self.add(cell.id, self.plan.gate.judge(*evaluated))
@@ -112,9 +109,11 @@ class Run:
         """
         plan, options = self.plan, self.plan.options
         check_selection(plan, self.cells)
-        baseline = None
+        baseline, old = None if plan.golden_folder.exists() else plan.baseline, None
         if gating and not options.recording:
-            baseline = self._check_declared(in_memory)
+            self._declared, old, self._refused = check_declared(
+                plan, self.cells, in_memory, baseline.candidate if baseline else None
+            )
         if self._refused:
             return
         # Not `plan.golden`, which would stay empty if a baseline is yet to be recorded.
@@ -126,8 +125,8 @@ class Run:
         self._errors |= dict.fromkeys(self.data.lacking, CellError(NO_DATA))
         if say:
             say(self.data.size)
-        if baseline_options := self._baseline_to_run:
-            self._record_baseline(baseline_options, baseline, self.data.items)
+        if baseline:
+            self._record_baseline(baseline, self.data.items, old)
 
     @contextmanager
     def loaded(
@@ -141,32 +140,32 @@ class Run:
         if self._refused:
             yield
             return
-        plan = self.plan
-        wanted = engine_plan(plan.options, plan.suite, self.cells)
+        plan, loader = self.plan, self._loader
         if self._declared is None:
-            [self._declared] = self._read(wanted.candidate, in_memory, None)
-        has_files = in_memory is None or in_memory.origin == "files"
-        if has_files and isinstance(self._declared, Declaration):
-            self._declared = with_tensors(self._declared, wanted.candidate)
+            [self._declared] = read(plan, in_memory)
+        if has_files(in_memory) and isinstance(self._declared, Declaration):
+            self._declared = with_tensors(self._declared, plan.candidate)
         with ExitStack() as stack:
-            load = partial(self._start_engine, stack, wanted, address, progress)
-            if in_memory:
-                load = partial(self._borrow, stack, wanted, in_memory)
-            load()
+            model = self._load(stack, in_memory, address, progress)
             if isinstance(self._declared, GlotgateError):
                 raise GlotgateError(f"What the model declares cannot be read. {self._declared}")
-            if (baseline := self._baseline) and (undecided := self._short_of_text()):
+            if (baseline := plan.baseline) and (
+                undecided := Evaluator(plan).short_of_text(self.cells, model, loader.connect)
+            ):
                 # The two models need not fit in memory together.
                 stack.close()
-                self._record_baseline(replace(baseline, recording=True), None, undecided)
-                load()
-            if plan.options.fail_fast:
-                self._look_early()
+                recording = replace(baseline.options, recording=True)
+                self._record_baseline(replace(baseline, options=recording), undecided)
+                model = self._load(stack, in_memory, address, progress)
+            if plan.options.fail_fast and (
+                judgement := Evaluator(plan).look_early(self.cells, model, loader.connect)
+            ):
+                self.add(judgement.outcome.id, judgement)
             yield
 
     @property
     def engine_death(self) -> str | None:
-        return self._engine.died if self._engine else None
+        return self._loader.process.died if self._loader.process else None
 
     def add(self, id_: str, judgement: Judgement | None, error: CellError | None = None) -> None:
         """Where several tests ran one cell, the worst error stands."""
@@ -210,12 +209,11 @@ class Run:
     @property
     def facts(self) -> RunFacts:
         if self._refused:
-            name = model_name(engine_plan(self.plan.options, self.plan.suite, ()).candidate)
-            unloaded = ModelSummary(name=name, identity={})
+            unloaded = ModelSummary(name=model_name(self.plan.candidate), identity={})
             return replace(
                 self.plan.facts, model=unloaded, refused=self._refused, troubles=self.troubles
             )
-        status, model = self._engine.status() if self._engine else self._status, self.model
+        status, model = self._loader.status(), self.model
         done = [cell for cell in self.cells if self.has_ended(cell.id)]
         troubles = list(self.troubles)
         if self.stopped_early:
@@ -231,7 +229,7 @@ class Run:
         return replace(
             self.plan.facts,
             selected=[name_of(cell) for cell in shown],
-            model=_summary_of(model) if model else None,
+            model=summary_of(model) if model else None,
             model_bytes=model.size_bytes if model else None,
             seconds={"load": status.load_seconds, "inference": status.inference_seconds},
             runs={id_: each.run for id_, each in self._evaluated.items()},
@@ -250,103 +248,6 @@ class Run:
             for warning in output_warnings(*evaluated)
         ]
 
-    def _read(
-        self, candidate: ModelSpec, in_memory: InMemory | None, baseline: ModelSpec | None
-    ) -> list[Reading]:
-        # With the golden's, so that recording some cells again loses no language's probes.
-        recorded = RecordSet.open(self.plan.golden_folder).cells.values()
-        languages = languages_in(self.plan.suite.cells) | languages_of(recorded)
-        return read(candidate, in_memory, baseline, languages, cache=not self.plan.options.no_cache)
-
-    def _check_declared(self, in_memory: InMemory | None) -> Reading | None:
-        """Gives the baseline's declaration, if the baseline is yet to run."""
-        plan, options = self.plan, self._baseline_to_run
-        candidate = engine_plan(plan.options, plan.suite, self.cells).candidate
-        baseline = engine_plan(options, plan.suite, self.cells).candidate if options else None
-        new, *baselines = self._read(candidate, in_memory, baseline)
-        self._declared = new
-        old = baselines[0] if baseline else plan.gate.golden.declaration
-        if isinstance(new, Declaration) and not isinstance(old, GlotgateError):
-            has_files = in_memory is None or in_memory.origin == "files"
-            early = EarlyCheck(
-                candidate if has_files else None, baseline or plan.gate.golden, plan.policy
-            )
-            self._refused = early.refusal(old, new, languages_in(self.cells))
-        return old if baseline else None
-
-    @property
-    def _baseline_to_run(self) -> RunOptions | None:
-        return None if self.plan.golden_folder.exists() else self._baseline
-
-    @property
-    def _baseline(self) -> RunOptions | None:
-        if not (name := self.plan.options.baseline):
-            return None
-        # A server may answer to any name, so a served baseline could be the candidate itself.
-        options = replace(self.plan.options, revision=None, adapter=None, endpoint=None)
-        options = replace(options, model_identity=None, baseline=None, fail_fast=False)
-        return replace(options.for_model(name), release=False)
-
-    def _record_baseline(
-        self, options: RunOptions, declared: Reading | None, cells: Collection[str]
-    ) -> None:
-        run = Run(replace(self.plan, options=options), cells)
-        run._declared = declared
-        try:
-            run.answer(progress=STDERR)
-        except GlotgateError as error:
-            raise GlotgateError(
-                f"The baseline {options.model} could not be run. {error}"
-            ) from error
-        self.warnings += [f"In the baseline: {each}" for each in run.stand_in_for_golden()]
-
-    def _short_of_text(self) -> list[str]:
-        """The cells that a baseline's first texts leave undecided."""
-        assert self.model
-        plan, evaluator, found = self.plan, Evaluator(self.plan), []
-        for cell in self.cells:
-            if may_need_more_text(plan, cell, _summary_of(self.model)):
-                # A cell that cannot run says so in its own test.
-                with suppress(GlotgateError), self._models(FIRST_LOOK, False) as models:
-                    if is_undecided(plan.gate.judge(*evaluator.evaluate(cell, models))):
-                        found.append(cell.id)
-        return found
-
-    def _borrow(self, stack: ExitStack, wanted: engine.EnginePlan, in_memory: InMemory) -> None:
-        started = time.monotonic()
-        models = stack.enter_context(engine.in_process(*in_memory[:2], wanted))
-        self._connect = models.connect
-        self.warnings += models.judge.info.warnings if models.judge else ()
-        stack.callback(self._note_times, started, time.monotonic())
-        self.check_model(models.candidate.info)
-
-    def _start_engine(
-        self,
-        stack: ExitStack,
-        wanted: engine.EnginePlan,
-        address: engine.EngineAddress | None,
-        progress: int | None,
-    ) -> None:
-        process, self._ahead = self._ahead, None
-        if process and process.plan != wanted:
-            process.close()
-            process = None
-        self._engine = process = process or waiting_engine(wanted, stack, address)
-        stack.callback(process.close)
-        process.load()
-        self._connect = partial(engine.connect, process.address)
-        model = process.wait_until_ready()
-        self.check_model(model)
-        if progress:
-            time_left = TimeLeft(self.cells, self.data.items, self.has_ended)
-            printer = ProgressPrinter(process, time_left, progress, model.name)
-            printer.start()
-            stack.callback(printer.stop)
-
-    def _models(self, label: str, confidential: bool) -> AbstractContextManager[Models]:
-        assert self._connect
-        return self._connect(label, confidential)
-
     def check_model(self, model: ModelInfo) -> None:
         """Refuse, before any cell runs, a model that cannot do what is asked."""
         plan, self.model = self.plan, model
@@ -362,14 +263,38 @@ class Run:
         ):
             self.warnings.append("The model is a copy of the baseline, so nothing new was tested.")
 
-    def _look_early(self) -> None:
-        assert self.model
-        if judgement := Evaluator(self.plan).look_early(self.cells, self.model, self._models):
-            self.add(judgement.outcome.id, judgement)
+    def _load(
+        self,
+        stack: ExitStack,
+        in_memory: InMemory | None,
+        address: engine.EngineAddress | None,
+        progress: int | None,
+    ) -> ModelInfo:
+        loader, wanted = self._loader, engine_plan(self.plan.options, self.plan.suite, self.cells)
+        if in_memory:
+            model = loader.borrow(stack, wanted, in_memory)
+        else:
+            model = loader.start(stack, wanted, address)
+        self.check_model(model)
+        if progress and loader.process:
+            time_left = TimeLeft(self.cells, self.data.items, self.has_ended)
+            printer = ProgressPrinter(loader.process, time_left, progress, model.name)
+            printer.start()
+            stack.callback(printer.stop)
+        return model
 
-    def _note_times(self, started: float, loaded: float) -> None:
-        seconds = time.monotonic() - loaded
-        self._status = engine.Status(load_seconds=loaded - started, inference_seconds=seconds)
+    def _record_baseline(
+        self, baseline: Plan, cells: Collection[str], declared: Reading | None = None
+    ) -> None:
+        run = Run(baseline, cells)
+        run._declared = declared
+        try:
+            run.answer(progress=STDERR)
+        except GlotgateError as error:
+            raise GlotgateError(
+                f"The baseline {baseline.options.model} could not be run. {error}"
+            ) from error
+        self.warnings += [f"In the baseline: {each}" for each in run.stand_in_for_golden()]
 
 
 def gated(plan: Plan, in_memory: InMemory | None = None, progress: int | None = None) -> Decision:
@@ -378,12 +303,3 @@ def gated(plan: Plan, in_memory: InMemory | None = None, progress: int | None = 
         return Run(plan).answer(in_memory, progress=progress, gating=True).decision()
     except GlotgateError as error:
         return Decision.refused(plan, str(error))
-
-
-def _summary_of(model: ModelInfo) -> ModelSummary:
-    return ModelSummary(
-        name=model.name,
-        identity=dict(model.identity),
-        runtime=dict(model.runtime),
-        untested=list(model.untested),
-    )

@@ -12,7 +12,6 @@ from glotgate.errors import GlotgateError
 from glotgate.manifest import Manifest
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import InMemory
-from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import STDERR, Run, gated
@@ -50,7 +49,7 @@ class Series:
         from glotgate.models.local.kept_base import KeptBase
 
         self._base = self._base or KeptBase()
-        adapted = self._base.adapted(engine_plan(plan.options, plan.suite, plan.cells).candidate)
+        adapted = self._base.adapted(plan.candidate)
         return adapted and InMemory(*adapted, "files")
 
 

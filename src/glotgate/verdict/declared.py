@@ -11,6 +11,7 @@ from glotgate.hashing import fingerprint
 from glotgate.models.declared.comparing import differences, not_compared
 from glotgate.models.declared.declaration import Declaration
 from glotgate.models.declared.difference import Difference
+from glotgate.tasks.base import Variant
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.tasks.replies import SOUND_REPLIES
 from glotgate.tasks.tool_calls import CALL_MATCH
@@ -150,7 +151,7 @@ def is_the_samples(golden: RecordSet) -> bool:
     )
 
 
-def languages_of(cells: Iterable[Header]) -> set[str]:
+def languages_of(cells: Iterable[Header | Variant]) -> set[str]:
     codes = ((each.language, each.source_language, each.output_language) for each in cells)
     return {code for own in codes for code in own if code}
 
