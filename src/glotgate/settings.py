@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, PlainValidator, ValidationError
 
 from glotgate.data.tables import read_text
 from glotgate.data.task_names import codes_in
@@ -32,11 +32,20 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _Table = TypeVar("_Table", bound=TomlTable)
 
 
+def _of_its_kind(given: object) -> OwnTable | LmEvalTable:
+    """lm-eval's kind has keys of its own."""
+    is_lm_eval = isinstance(given, dict) and given.get("kind") == LM_EVAL
+    return (LmEvalTable if is_lm_eval else OwnTable).model_validate(given)
+
+
+_BenchmarkTable = Annotated[OwnTable | LmEvalTable, PlainValidator(_of_its_kind)]
+
+
 class _ProjectTable(TomlTable):
     default_suite: str = "sample"
     modules: Texts = ()
     suites: dict[str, SuiteTable] = Field(default_factory=dict)
-    benchmarks: dict[str, OwnTable] = Field(default_factory=dict)
+    benchmarks: dict[str, _BenchmarkTable] = Field(default_factory=dict)
     policy: PolicyTable = Field(default_factory=PolicyTable)
     task_languages: dict[str, str] = Field(default_factory=dict)
     score_directions: dict[str, Literal["higher", "lower"]] = Field(default_factory=dict)
@@ -78,7 +87,6 @@ def load_project(path: Path | None) -> Project:
     modules = _validated(_ProjectTable, path, {"modules": values.get("modules", ())}).modules
     with _blaming(path, "modules"):
         functions = _run_modules([root / each for each in modules])
-    of_lm_eval = _taken_out(values.get("benchmarks"), LM_EVAL)
     table, own = _validated(_ProjectTable, path, values), dict[str, Benchmark]()
     with _blaming(path, "task_languages"):
         for typed in table.task_languages.values():
@@ -90,11 +98,11 @@ def load_project(path: Path | None) -> Project:
             own[_checked(name, own)] = own_benchmark(name, keys, root)
     for name, described in table.benchmarks.items():
         with _blaming(path, f"benchmarks.{name}"):
-            own[_checked(name, own)] = own_benchmark(name, described, root)
-    for name, given in of_lm_eval.items():
-        tasks = _validated(LmEvalTable, f"{path}, benchmarks.{name}", given)
-        with _blaming(path, f"benchmarks.{name}"):
-            own[_checked(name, own)] = LmEvalBenchmark(name, tasks, root, table.task_languages)
+            own[_checked(name, own)] = (
+                LmEvalBenchmark(name, described, root, table.task_languages)
+                if isinstance(described, LmEvalTable)
+                else own_benchmark(name, described, root)
+            )
     builder = SuiteBuilder({**BENCHMARKS, **own}, table.suites, root)
     for name in table.suites:
         with _blaming(path, f"suites.{name}"):
@@ -117,16 +125,6 @@ def _migrated(values: dict[str, Any]) -> dict[str, Any]:
             if isinstance(table, dict):
                 table.pop("chat_prompts", None)
     return values
-
-
-def _taken_out(tables: object, kind: str) -> dict[str, Any]:
-    """Remove the tables of one kind, which has keys of its own."""
-    if not isinstance(tables, dict):
-        return {}
-    names = [
-        key for key, own in tables.items() if isinstance(own, dict) and own.get("kind") == kind
-    ]
-    return {name: tables.pop(name) for name in names}
 
 
 def _run_modules(paths: list[Path]) -> list[UserBenchmark]:
