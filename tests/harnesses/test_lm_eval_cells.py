@@ -15,6 +15,7 @@ from glotgate.errors import GlotgateError
 from glotgate.settings import load_project
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
+from tests.support.fake_server import FakeServer, preferring
 
 pytestmark = pytest.mark.xdist_group("harnesses")
 
@@ -52,7 +53,7 @@ def settings(tmp_path, folder, task, keys="", suite=""):
     path = tmp_path / "glotgate.toml"
     path.write_text(
         f'default_suite = "mine"\n[suites.mine]\nbenchmarks = ["kept"]\n{suite}\n'
-        f'[benchmarks.kept]\nkind = "lm-eval"\ntask = "{task}"\ninclude_path = "{folder}"\n{keys}'
+        f'[benchmarks.kept]\nkind = "lm-eval"\ntask = {task!r}\ninclude_path = "{folder}"\n{keys}'
     )
     return path
 
@@ -166,6 +167,47 @@ def test_a_worse_model_fails_and_a_changed_task_is_not_comparable(tiny, folder, 
     [cell] = package.gate(evaluated(tiny, path)).cells.values()
     assert (cell.verdict, cell.language) == ("incomplete", "yor_Latn")
     assert cell.mismatches == ['other settings: version was "Yaml" and is now "2"']
+
+
+def test_a_training_that_ruins_a_task_fails_and_keeps_its_losses(task_folder, tmp_path):
+    from tests.support.tiny import tiny_model, tiny_tokenizer
+    from tests.training.trainers import likelihood_in, losses, trainer_of
+
+    options = {"settings": settings(tmp_path, task_folder, "pages_swahili"), "limit": 12}
+    callback = package.GateCallback(**options)
+    watched = losses(trainer_of(tmp_path, callback, max_steps=3))
+
+    start = package.evaluate(tiny_model(), tokenizer=tiny_tokenizer(), **options)
+    bits = start.cells["kept/pages_swahili"].metrics["bits_per_byte"]
+    assert callback.decisions[2].verdict == "fail"
+    assert likelihood_in(callback.decisions[2]).old == pytest.approx(bits)
+    assert watched == losses(trainer_of(tmp_path, max_steps=3))
+
+
+def test_a_server_answers_tasks_unless_they_need_ranks(folder, tmp_path):
+    def row_of(prompt):
+        return next((row for row in ROWS if prompt.startswith(row["question"])), None)
+
+    def write(prompt):
+        """Right in three of the six rows."""
+        row = row_of(prompt)
+        return f"Ni {row['number']}\nSwali" if row and row["label"] else "Sijui"
+
+    def choose(prompt):
+        return (row := row_of(prompt)) and row["options"][row["label"]]
+
+    def cells(*tasks):
+        path = settings(tmp_path, folder, list(tasks))
+        return package.evaluate(server.name, endpoint=server.url, settings=path).cells
+
+    with FakeServer(write=write, logprob=preferring(choose)) as server:
+        found = cells("sums_sw", "quiz_sw")
+        with pytest.raises(GlotgateError, match="no token's rank"):
+            cells("cloze")
+
+    sums = found["kept/sums_sw"].metrics
+    assert (sums["exact_match,strict"], sums["exact_match,flexible"]) == (0, 50)
+    assert found["kept/quiz_sw"].metrics["acc,none"] == 100
 
 
 def test_a_groups_overrides_reach_its_tasks(folder, tmp_path):
