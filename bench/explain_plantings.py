@@ -59,7 +59,7 @@ def main() -> int:
     _, loaded, _ = approved_model(ModelSpec(arguments.checkpoint), scratch)
     encoder = Encoder(loaded)
     with closing(Shelf(scratch)) as shelf:
-        blend = Blend.of(loaded.model, at_eight_bits(loaded.model), shelf)
+        blend = Blend(loaded.model, at_eight_bits(loaded.model), shelf)
         for number, name in enumerate(chance.sample(list(blend.changed), arguments.plantings)):
             code, planted = LANGUAGES[number % 2], blend.changed[name]
             pool = built_in_texts()[code].sentences.splitlines()

@@ -24,7 +24,8 @@ from tabulate import tabulate
 from glotgate.benchmarks.sib200 import Sib200
 from glotgate.data.sources import DataFiles
 from glotgate.explain.gguf_weights import bits_of
-from glotgate.explain.recipes import Order, recipe_for
+from glotgate.explain.recipes import recipe_for
+from glotgate.explain.request import Order
 from glotgate.explain.weights import StoredTensor, Weights
 from glotgate.tasks.base import Cell
 

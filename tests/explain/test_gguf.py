@@ -84,7 +84,7 @@ def test_an_unknown_architectures_own_layout_is_not_blamed(tmp_path):
         tensors[f"blk.{at}.attn_q.weight"] = layer.self_attn.q_proj.weight.flip(0)
 
     with closing(Shelf(tmp_path)) as shelf:
-        blend = Blend.of(model, written(tmp_path / "odd.gguf", "xverse", tensors, 2)(model), shelf)
+        blend = Blend(model, written(tmp_path / "odd.gguf", "xverse", tensors, 2)(model), shelf)
 
     assert list(blend.changed) == ["token_embd.weight", "token_embd.weight as output"]
     assert blend.notes[-1].startswith("Not compared: blk.N.attn_q.weight.")

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.explain.request import request_of
+from glotgate.explain.request import Order, request_of
 from glotgate.files import write_whole
 from glotgate.manifest import MANIFEST
 from glotgate.pipeline.options import RunOptions
@@ -29,19 +29,18 @@ def run(arguments: argparse.Namespace) -> int:
         manifest.require_free(FILES if arguments.recipe else (FIGURES, PAGE))
         _check_recipe(arguments, folder, earlier)
         options = RunOptions.parsed(arguments, results=folder)
-        request = request_of(options, for_recipe=bool(arguments.recipe))
+        budget = USUAL_BUDGET if arguments.budget is None else arguments.budget
+        order = Order(arguments.recipe, folder / CALIBRATION, budget) if arguments.recipe else None
+        request = request_of(options, order)
 
         # These import torch, which a refusal should not wait for.
         from glotgate.explain import showing
-        from glotgate.explain.recipes import Order
         from glotgate.explain.run import explain
 
         def say(step: str) -> None:
             print(*safe_lines([f"{options.model}: {step}"]), file=sys.stderr)
 
-        budget = USUAL_BUDGET if arguments.budget is None else arguments.budget
-        order = Order(arguments.recipe, folder / CALIBRATION, budget) if arguments.recipe else None
-        found, calibration = explain(request, folder, order, say)
+        found, calibration = explain(request, folder, say)
         figures = json.dumps(asdict(found), indent=1)
         manifest.write(FIGURES, figures + "\n")
         manifest.write(PAGE, showing.page(found))

@@ -25,7 +25,7 @@ def as_it_runs(spec: ModelSpec, texts: Texts) -> dict[str, list[Likelihood]]:
     return _asked(spec, {code: list(map(request_for, own)) for code, own in texts.items()})[0]
 
 
-def written_by(spec: ModelSpec, sentences: Texts, limit: int | None) -> Texts:
+def written_by(spec: ModelSpec, sentences: Texts, limit: int | None) -> dict[str, list[str]]:
     """How it goes on from the sentences' first words, with other seeds than `divergence` has."""
     requests = {
         code: [

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from glotgate.errors import GlotgateError, some
 from glotgate.explain import smoothing
 from glotgate.explain.checkpoint_weights import NEW
 from glotgate.explain.shelf import Shelf, rows_at_once
-from glotgate.explain.weights import StoredTensor, Weights, untie
+from glotgate.explain.weights import StoredTensor, Weights, placed
 
 OLD = "old"
 # No rounding moves every tensor of a kind by more than this share of its length.
@@ -41,32 +41,24 @@ class Changed:
         return NEW, self.stored.name
 
 
-@dataclass
 class Blend:
-    model: Any
-    shelf: Shelf
-    changed: dict[str, Changed] = field(default_factory=dict)
-    unchanged: int = 0
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
     @torch.no_grad()
-    def of(cls, model: Any, weights: Weights, shelf: Shelf) -> "Blend":
+    def __init__(self, model: Any, weights: Weights, shelf: Shelf) -> None:
         """`model` has the approved weights, and keeps them until `move` is called."""
-        blend = cls(model, shelf)
-        tensors = blend._matched(weights)
+        self.model, self.shelf, self.unchanged = model, shelf, 0
+        self.changed: dict[str, Changed] = {}
+        self.notes: list[str] = []
+        tensors = self._matched(weights)
         if weights.method not in (None, "gguf") and smoothing.is_smoothed(model, tensors):
             tensors = [smoothing.unsmoothed(model, each) for each in tensors]
-            blend.notes.append(smoothing.NOTE)
-        broken = [each.name for each in tensors if not blend._add(each, weights.name)]
-        if broken:
+            self.notes.append(smoothing.NOTE)
+        if broken := [each.name for each in tensors if not self._add(each, weights.name)]:
             raise GlotgateError(
                 f"{weights.name} holds values that are not numbers, in {some(broken)}. That alone "
                 "breaks it, so there is nothing to rank."
             )
         if not weights.settings.get("known_layout", True):
-            blend._drop_other_layouts()
-        return blend
+            self._drop_other_layouts()
 
     @torch.no_grad()
     def move(self, towards_new: float, names: Sequence[str] | None = None) -> None:
@@ -108,38 +100,19 @@ class Blend:
             yield
 
     def _matched(self, weights: Weights) -> list[StoredTensor]:
-        """One for each parameter, or half of one. What the new model has untied is untied."""
-        stored, aliases, matched = defaultdict(list), defaultdict(list), []
-        for each in weights.tensors:
-            stored[each.parameter].append(each)
-        for name, parameter in self.model.named_parameters(remove_duplicate=False):
-            aliases[parameter].append(name)
-        self._tie_as(stored, aliases, weights)
-        for names in aliases.values():
-            first, *others = [name for name in names if name in stored] or [""]
-            matched += stored.get(first, [])
-            for other in others:
-                if not torch.equal(stored[first][0].read(), stored[other][0].read()):
-                    untie(self.model, other)
-                    matched += stored[other]
-        if missing := [names[0] for names in aliases.values() if not stored.keys() & names]:
+        is_gguf = weights.method == "gguf"
+        tensors = _with_output(self.model, weights.tensors) if is_gguf else weights.tensors
+        matched, missing = placed(self.model, tensors)
+        if missing:
             # A GGUF file holds only the text side of a model.
-            if weights.method != "gguf":
+            if not is_gguf:
                 raise _two_architectures(weights.name, f"it lacks {some(missing)}")
             self.notes.append(f"Not compared, since none was found in the file: {some(missing)}.")
-        unknown = stored.keys() - {name for names in aliases.values() for name in names}
+        known = dict(self.model.named_parameters(remove_duplicate=False))
+        unknown = {each.parameter for each in tensors} - known.keys()
         if more := sorted(name for name in unknown if name.endswith(".weight")):
             raise _two_architectures(weights.name, f"it also has {some(more)}")
         return matched
-
-    def _tie_as(self, stored: Any, aliases: dict[Any, list[str]], weights: Weights) -> None:
-        """A GGUF file with no output layer uses its embeddings as one."""
-        head, embeddings = self.model.get_output_embeddings(), self.model.get_input_embeddings()
-        if weights.method != "gguf" or head.weight is embeddings.weight:
-            return
-        if (name := aliases[head.weight][0]) not in stored:
-            [source] = stored[aliases[embeddings.weight][0]]
-            stored[name] = [replace(source, name=f"{source.name} as output", parameter=name)]
 
     def _add(self, stored: StoredTensor, model_name: str) -> bool:
         """Whether its values are all numbers."""
@@ -185,6 +158,16 @@ class Blend:
                     f"Not compared: {kind}. None is like the approved model's, so llama.cpp may "
                     "lay them out in a way that glotgate does not know."
                 )
+
+
+def _with_output(model: Any, tensors: list[StoredTensor]) -> list[StoredTensor]:
+    """A GGUF file with no output layer uses its embeddings as one."""
+    names = {parameter: name for name, parameter in model.named_parameters()}
+    stored = {model.get_parameter(each.parameter): each for each in tensors}
+    if (head := model.get_output_embeddings().weight) in stored:
+        return tensors
+    source = stored[model.get_input_embeddings().weight]
+    return [*tensors, replace(source, name=f"{source.name} as output", parameter=names[head])]
 
 
 def _dot(left: Tensor, right: Tensor) -> float:

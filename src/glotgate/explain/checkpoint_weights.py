@@ -42,13 +42,14 @@ def shelved(checkpoint: Checkpoint, model: Any, shelf: Shelf) -> Weights:
         skipped = bool(method) and is_matrix and not quantised and module is not head
         read = partial(shelf.get, key)
         tensors.append(StoredTensor(name, name, read, kind, bits, shape, retyped=skipped))
-    weights = Weights(checkpoint.name, checkpoint.size_bytes, tensors, method, settings)
+    notes = []
     if not any(each.bits < 16 for each in tensors):
         # A quantiser whose types cannot be read here, or that was undone as it loaded.
-        tensors[:] = [replace(each, retyped=False) for each in tensors]
+        tensors = [replace(each, retyped=False) for each in tensors]
     elif skipped_names := [each.name for each in tensors if each.retyped]:
-        weights.notes.append(f"The quantiser left unquantised: {some(skipped_names)}.")
-    return replace(weights, has_adapter=checkpoint.adapter is not None)
+        notes.append(f"The quantiser left unquantised: {some(skipped_names)}.")
+    size, has_adapter = checkpoint.size_bytes, checkpoint.adapter is not None
+    return Weights(checkpoint.name, size, tensors, method, settings, has_adapter, notes)
 
 
 def _tensors(module: Any, prefix: str, dtype: torch.dtype) -> Iterator[tuple[str, Any, Tensor]]:

@@ -33,9 +33,9 @@ class LanguageLoss:
     # What the tensors' estimates add up to. Near `kl`, they can be trusted.
     estimated_kl: float
     # The rise in bits of the candidate as it really runs, in percent.
-    bits_change: float | None
+    bits_change: float | None = None
     # The part of the candidate's real change in likelihoods that its weights do not reproduce.
-    unexplained: float | None
+    unexplained: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Explanation:
     unchanged_tensors: int
     languages: list[LanguageLoss]
     # Over all the languages.
-    unexplained: float | None
+    unexplained: float | None = None
     notes: list[str] = field(default_factory=list)
     recipe: Recipe | None = None
     format: int = 1

@@ -43,8 +43,8 @@ class GgufWeights:
         self._entries = file.tensors
 
     def __call__(self, model: Any) -> Weights:
-        places = {place[0]: place for place in self._places(model) if place[0] in self._entries}
         layers = self._file.of_architecture("block_count") or 0
+        places = {each[0]: each for each in self._places(model, layers) if each[0] in self._entries}
         needed = getattr(model.config.get_text_config(), "num_hidden_layers", layers)
         if EMBEDDINGS not in places or layers < needed:
             raise GlotgateError(
@@ -56,20 +56,15 @@ class GgufWeights:
         others = sorted(name for name in self._entries.keys() - places if "rope_" not in name)
         if others:
             notes.append(f"Not compared, since the approved model has none: {some(others)}.")
-        settings = {
-            "type": self._file.quantization,
-            "imatrix": "quantize.imatrix.file" in self._file.metadata,
-            "known_layout": self._architecture in KNOWN,
-        }
+        settings = {"type": self._file.quantization, "known_layout": self._architecture in KNOWN}
         size = sum(part.stat().st_size for part in self._file.parts)
         return Weights(self._file.name, size, tensors, "gguf", settings, notes=notes)
 
-    def _places(self, model: Any) -> Iterator[tuple[str, str, int | None]]:
+    def _places(self, model: Any, layers: int) -> Iterator[tuple[str, str, int | None]]:
         """Each name that the file may have, with its parameter and the half of that."""
         kinds = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
         if self._architecture not in kinds:
             return
-        layers = self._file.of_architecture("block_count") or 0
         names = gguf.get_tensor_name_map(kinds[self._architecture], layers)
         for parameter, _ in model.named_parameters(remove_duplicate=False):
             short = parameter.replace(".language_model.", ".")

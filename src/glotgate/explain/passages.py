@@ -11,6 +11,7 @@ from glotgate.benchmarks.preflight_sources import opening_of
 from glotgate.benchmarks.preflight_text import OPENING
 from glotgate.explain.shelf import Shelf
 from glotgate.models.interface import Likelihood, LikelihoodRequest, Prompt
+from glotgate.models.local.batching import padded
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.jobs import RateJob, Rating
 from glotgate.models.local.rating import RatedText
@@ -37,22 +38,18 @@ class Batch:
 
     def logprobs(self, model: Any) -> Tensor:
         """Over the vocabulary, for each token that is rated."""
+        openings, device = [job.context for job in self.jobs], model.device
+        inputs, causal = {}, "input_ids"
         if model.config.is_encoder_decoder:
-            start = (model.generation_config.decoder_start_token_id,)
+            inputs["input_ids"], inputs["attention_mask"] = padded(openings, device)
+            start, causal = (model.generation_config.decoder_start_token_id,), "decoder_input_ids"
             openings = [job.decoder_opening or start for job in self.jobs]
-        else:
-            openings = [job.context for job in self.jobs]
-        pairs = list(zip(openings, self.jobs, strict=True))
+        pairs = list(zip(openings, [job.tokens for job in self.jobs], strict=True))
         # Padding follows the text, where a causal model cannot see it.
-        inputs = {"input_ids": _padded([each + job.tokens[:-1] for each, job in pairs])}
-        if model.config.is_encoder_decoder:
-            inputs["decoder_input_ids"] = inputs["input_ids"]
-            inputs["input_ids"] = _padded([job.context for job in self.jobs])
-            inputs["attention_mask"] = _padded([(1,) * len(job.context) for job in self.jobs])
-        rated = _padded([(0,) * (len(each) - 1) + (1,) * len(job.tokens) for each, job in pairs])
-        inputs = {name: ids.to(model.device) for name, ids in inputs.items()}
+        inputs[causal], _ = padded([opening + tokens[:-1] for opening, tokens in pairs], device)
+        rated = [(0,) * (len(opening) - 1) + (1,) * len(tokens) for opening, tokens in pairs]
         logits: Tensor = model(**inputs, use_cache=False).logits
-        return logits[rated.bool().to(logits.device)].float().log_softmax(-1)
+        return logits[padded(rated, logits.device)[0].bool()].float().log_softmax(-1)
 
     def ratings(self, logprobs: Tensor) -> Iterator[list[Rating]]:
         tokens = torch.tensor([[token] for job in self.jobs for token in job.tokens])
@@ -134,7 +131,3 @@ def _batches(longest_first: list[RateJob]) -> Iterator[Batch]:
         count = max(1, TOKENS_IN_A_BATCH // (len(first.context) + len(first.tokens)))
         yield Batch(longest_first[:count])
         longest_first = longest_first[count:]
-
-
-def _padded(rows: list[tuple[int, ...]]) -> Tensor:
-    return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True)

@@ -5,14 +5,14 @@ import math
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from glotgate.explain.budget import Choice, Spending, spend
 from glotgate.explain.explanation import Recipe
 from glotgate.explain.gguf_weights import LARGE_BLOCK, bits_of
+from glotgate.explain.request import Order
 from glotgate.explain.weights import StoredTensor, Weights
 
 # llama-quantize makes all of these without an importance matrix.
@@ -25,16 +25,6 @@ USUAL_GROUP = 128
 JOINED = ((r"\.[qkv]_proj\.", ".qkv_proj."), (r"\.(gate|up)_proj\.", ".gate_up_proj."))
 
 
-@dataclass(frozen=True)
-class Order:
-    """What the user asked for, and where the files go."""
-
-    path: Path
-    calibration: Path
-    # Over the candidate's size.
-    extra_percent: float
-
-
 def recipe_for(
     weights: Weights, shares: Mapping[str, float], linear: Sequence[str], order: Order
 ) -> Recipe:
@@ -43,7 +33,7 @@ def recipe_for(
         return _llama_quantize(weights, shares, order)
     matrices = [each for each in weights.tensors if each.parameter in linear]
     if weights.method == "bitsandbytes":
-        return _bitsandbytes(weights, [each for each in matrices if each.bits < 16], shares, order)
+        return _bitsandbytes(weights, matrices, shares, order)
     return _llm_compressor(weights, matrices, shares, order)
 
 
@@ -108,8 +98,7 @@ def _llm_compressor(
     usual = next(iter(groups.values()))
     is_integer = (usual.get("weights") or {}).get("type", "int") == "int"
     types = {UNQUANTISED: 16.0} | ({INT8: 8.0} if is_integer else {})
-    joined = _joined([each for each in matrices if each.bits < 16])
-    spent = _spent([_choice(group, shares, types) for group in joined], weights, order)
+    spent = _spent([_choice(group, shares, types) for group in _joined(matrices)], weights, order)
     for name, group in list(groups.items()):
         group["targets"] = [
             each for each in group["targets"] if f"{each}.weight" not in spent.raised
@@ -131,14 +120,15 @@ def _llm_compressor(
     return _recipe("llm-compressor", text, weights, spent, steps)
 
 
-def _joined(matrices: Sequence[StoredTensor]) -> Iterator[list[StoredTensor]]:
+def _joined(matrices: Sequence[StoredTensor]) -> list[list[StoredTensor]]:
+    """The quantised ones, in the groups that must share a type."""
     groups = defaultdict(list)
     for each in matrices:
         name = each.name
         for parts, whole in JOINED:
             name = re.sub(parts, whole, name)
         groups[name, each.bits].append(each)
-    yield from groups.values()
+    return [group for (_, bits), group in groups.items() if bits < 16]
 
 
 def _choice(

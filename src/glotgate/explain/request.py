@@ -19,24 +19,34 @@ from glotgate.suites.suite import Suite
 
 
 @dataclass(frozen=True)
+class Order:
+    """The recipe that the user asked for, and where its files go."""
+
+    path: Path
+    calibration: Path
+    # Over the candidate's size.
+    extra_percent: float
+
+
+@dataclass(frozen=True)
 class Request:
     candidate: ModelSpec
     baseline: ModelSpec
     # By language.
     texts: dict[str, Text]
-    for_recipe: bool
+    order: Order | None
     limit: int | None
     notes: list[str]
 
 
-def request_of(options: RunOptions, *, for_recipe: bool) -> Request:
+def request_of(options: RunOptions, order: Order | None) -> Request:
     if not options.model or not options.baseline:
         raise GlotgateError("Give --model and --baseline. A golden holds no weights to compare.")
     if options.endpoint:
         raise GlotgateError("A server shows no weights. Give --model the files that it serves.")
     plan = Plan.of(options, Path.cwd())
     check_selection(replace(plan, options=replace(options, release=False)), plan.cells)
-    baseline = replace(options, revision=None, adapter=None, model=options.baseline)
+    baseline = replace(options, revision=None, adapter=None).for_model(options.baseline)
     files, cells = files_for(plan.suite, plan.golden), plan.suite.cells
     texts, failures = {}, []
     for code in dict.fromkeys(cell.variant.language for cell in plan.cells):
@@ -46,14 +56,14 @@ def request_of(options: RunOptions, *, for_recipe: bool) -> Request:
             failures.append(error)
     if not texts:
         raise failures[0]
-    if for_recipe:
+    if order:
         # A recipe that was fitted to the gated text would flatter the file that is made from it.
         texts = {code: _spare(plan.suite, files, code, texts[code]) for code in texts}
     return Request(
-        candidate=_spec(options.for_model(options.model), plan),
-        baseline=_spec(baseline.for_model(options.baseline), plan),
+        candidate=engine_plan(options.for_model(options.model), plan.suite, ()).candidate,
+        baseline=engine_plan(baseline, plan.suite, ()).candidate,
         texts=texts,
-        for_recipe=for_recipe,
+        order=order,
         limit=options.limit,
         notes=[*(f"A language is left out. {each}" for each in failures), *_notes(texts)],
     )
@@ -71,10 +81,6 @@ def _spare(suite: Suite, files: DataFiles, code: str, gated: Text) -> Text:
             f"made from it. Put other sentences in DIR/calibration/{code}.txt."
         )
     return spare
-
-
-def _spec(options: RunOptions, plan: Plan) -> ModelSpec:
-    return engine_plan(options, plan.suite, ()).candidate
 
 
 def _notes(texts: dict[str, Text]) -> Iterator[str]:

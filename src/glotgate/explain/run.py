@@ -1,9 +1,10 @@
 """From the options to an explanation. The two models are never in memory together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -12,15 +13,13 @@ from glotgate.explain import opening
 from glotgate.explain.asking import as_it_runs, written_by
 from glotgate.explain.blame import TOLERANCE, Blame, Progress, blame
 from glotgate.explain.blend import Blend
-from glotgate.explain.calibration import calibration_text
 from glotgate.explain.explanation import BlamedTensor, Explanation, LanguageLoss
 from glotgate.explain.passages import Passages
-from glotgate.explain.recipes import Order, recipe_for
+from glotgate.explain.recipes import recipe_for
 from glotgate.explain.remainder import Remainder, remainder
 from glotgate.explain.request import Request
 from glotgate.explain.shelf import Shelf
-from glotgate.explain.texts import WRITTEN
-from glotgate.explain.weights import Weights
+from glotgate.explain.texts import WRITTEN, calibration_text
 from glotgate.models.local.encoding import Encoder
 from glotgate.models.local.failures import is_out_of_memory
 
@@ -29,22 +28,14 @@ from glotgate.models.local.failures import is_out_of_memory
 class _Compared:
     """All that is kept once the model has gone."""
 
-    baseline: str
-    baseline_is_plain: bool
-    weights: Weights
-    # The matrices that a quantiser would round.
-    linear: list[str]
-    blame: Blame
-    tensors: list[BlamedTensor]
-    unchanged: int
-    texts: dict[str, list[str]]
-    tokens: dict[str, int]
+    explanation: Explanation
     calibration: str
+    blame: Blame
+    texts: dict[str, list[str]]
+    baseline_is_plain: bool
 
 
-def explain(
-    request: Request, scratch: Path, order: Order | None, say: Progress
-) -> tuple[Explanation, str]:
+def explain(request: Request, scratch: Path, say: Progress) -> tuple[Explanation, str]:
     """With calibration text, where a recipe is ordered."""
     try:
         with closing(Shelf(scratch)) as shelf:
@@ -54,83 +45,56 @@ def explain(
             raise
         raise GlotgateError("Out of memory. Free the device, or try --dtype bfloat16.") from error
     opening.release()
-    found, weights = compared.blame, compared.weights
-    notes = [*weights.notes, *found.notes, *request.notes, *_doubts(found)]
     say("running the candidate as it will be shipped")
-    try:
-        remainders = _remainders(request, compared)
-    except GlotgateError as error:
-        remainders = {}
-        notes.append(f"What the weights leave unexplained could not be measured. {error}")
-    languages = [
-        LanguageLoss(
-            language=code,
-            source=text.source,
-            sentences=len(compared.texts[code]),
-            tokens=compared.tokens[code],
-            kl=found.kl[code],
-            estimated_kl=sum(found.estimates[code].values()),
-            bits_change=remainders[code].bits_change if remainders else None,
-            unexplained=remainders[code].unexplained if remainders else None,
-        )
-        for code, text in request.texts.items()
-    ]
-    shares = {each.name: each.share for each in compared.tensors}
-    explanation = Explanation(
-        model=weights.name,
-        baseline=compared.baseline,
-        tensors=compared.tensors,
-        unchanged_tensors=compared.unchanged,
-        languages=languages,
-        unexplained=sum(remainders.values(), Remainder()).unexplained if remainders else None,
-        notes=notes,
-        recipe=recipe_for(weights, shares, compared.linear, order) if order else None,
-    )
-    return explanation, compared.calibration
+    return _with_remainders(request, compared), compared.calibration
 
 
 def _compare(request: Request, shelf: Shelf, scratch: Path, say: Progress) -> _Compared:
-    sentences = _sentences(request, say)
+    texts, order = request.texts, request.order
+    sentences = {code: text.sentences for code, text in texts.items()}
+    if lacking := {code: sentences[code] for code in texts if texts[code].source == WRITTEN}:
+        say("having the approved model write text that is not gated")
+        sentences |= written_by(request.baseline, lacking, request.limit)
     say("reading the weights")
     weights_for = opening.candidate_weights(request.candidate, shelf)
     baseline, loaded, is_plain = opening.approved_model(request.baseline, scratch)
     model, encoder = loaded.model, Encoder(loaded)
     weights = weights_for(model)
-    if request.for_recipe and weights.has_adapter and not weights.method:
+    if order and weights.has_adapter and not weights.method:
         raise GlotgateError(f"{weights.name} is not quantised, so it has no use for --recipe.")
-    blend = Blend.of(model, weights, shelf)
-    passages = {
-        code: Passages(own, encoder, shelf, request.limit) for code, own in sentences.items()
-    }
+    blend = Blend(model, weights, shelf)
+    passages = {code: Passages(sentences[code], encoder, shelf, request.limit) for code in texts}
     found = blame(blend, passages, say)
-    head = model.get_output_embeddings()
-    return _Compared(
+    tensors = ranked(blend, found)
+    shares = {each.name: each.share for each in tensors}
+    explanation = Explanation(
+        model=weights.name,
         baseline=baseline,
-        baseline_is_plain=is_plain,
-        weights=replace(weights, notes=[*weights.notes, *blend.notes]),
-        linear=[
-            f"{name}.weight"
-            for name, module in model.named_modules()
-            if isinstance(module, nn.Linear) and module is not head
+        tensors=tensors,
+        unchanged_tensors=blend.unchanged,
+        languages=[
+            LanguageLoss(
+                language=code,
+                source=texts[code].source,
+                sentences=len(own.sentences),
+                tokens=own.tokens,
+                kl=found.kl[code],
+                estimated_kl=sum(found.estimates[code].values()),
+            )
+            for code, own in passages.items()
         ],
-        blame=found,
-        tensors=ranked(blend, found),
-        unchanged=blend.unchanged,
-        texts={code: own.sentences for code, own in passages.items()},
-        tokens={code: own.tokens for code, own in passages.items()},
-        calibration=calibration_text(sentences, loaded.tokenizer) if request.for_recipe else "",
+        notes=[*weights.notes, *blend.notes, *found.notes, *request.notes, *_doubts(found)],
+        recipe=recipe_for(weights, shares, _linear(model), order) if order else None,
     )
+    calibration = calibration_text(sentences, loaded.tokenizer) if order else ""
+    read = {code: own.sentences for code, own in passages.items()}
+    return _Compared(explanation, calibration, found, read, is_plain)
 
 
-def _sentences(request: Request, say: Progress) -> dict[str, Sequence[str]]:
-    sentences: dict[str, Sequence[str]] = {
-        code: text.sentences for code, text in request.texts.items()
-    }
-    lacking = {code: sentences[code] for code in sentences if request.texts[code].source == WRITTEN}
-    if lacking:
-        say("having the approved model write text that is not gated")
-        sentences.update(written_by(request.baseline, lacking, request.limit))
-    return sentences
+def _linear(model: Any) -> list[str]:
+    """The matrices that a quantiser would round."""
+    linear = (pair for pair in model.named_modules() if isinstance(pair[1], nn.Linear))
+    return [f"{name}.weight" for name, each in linear if each is not model.get_output_embeddings()]
 
 
 def ranked(blend: Blend, found: Blame) -> list[BlamedTensor]:
@@ -160,14 +124,21 @@ def _part(nats: float, whole: float) -> float:
     return nats / abs(whole) if whole else 0.0
 
 
-def _remainders(request: Request, compared: _Compared) -> Mapping[str, Remainder]:
-    found, texts = compared.blame, compared.texts
-    new = as_it_runs(request.candidate, texts)
-    old = found.before if compared.baseline_is_plain else as_it_runs(request.baseline, texts)
-    return {
-        code: remainder(old[code], new[code], found.before[code], found.after[code])
-        for code in texts
-    }
+def _with_remainders(request: Request, compared: _Compared) -> Explanation:
+    explanation, found, texts = compared.explanation, compared.blame, compared.texts
+    try:
+        new = as_it_runs(request.candidate, texts)
+        old = found.before if compared.baseline_is_plain else as_it_runs(request.baseline, texts)
+    except GlotgateError as error:
+        note = f"What the weights leave unexplained could not be measured. {error}"
+        return replace(explanation, notes=[*explanation.notes, note])
+    runs = (old, new, found.before, found.after)
+    left = [remainder(*(run[code] for run in runs)) for code in texts]
+    languages = [
+        replace(each, bits_change=own.bits_change, unexplained=own.unexplained)
+        for each, own in zip(explanation.languages, left, strict=True)
+    ]
+    return replace(explanation, languages=languages, unexplained=sum(left, Remainder()).unexplained)
 
 
 def _doubts(found: Blame) -> Iterator[str]:

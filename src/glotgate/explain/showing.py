@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from glotgate.explain.blame import NO_DIVERGENCE
-from glotgate.explain.explanation import BlamedTensor, Explanation
+from glotgate.explain.explanation import Explanation
 from glotgate.report.page import render_template
 from glotgate.report.phrasing import count, language_name
 from glotgate.report.tables import Table
@@ -106,9 +106,7 @@ def legend(found: Explanation) -> str:
         f"{count(len(found.tensors), 'tensor')} changed, and {found.unchanged_tensors:,} did not. "
         "A share is estimated from the gradient. “By swap” is the part of the divergence that "
         "went when the approved tensor was really put back."
-        + star
-        * any(each.retyped for each in found.tensors)
-    )
+    ) + (star if any(each.retyped for each in found.tensors) else "")
 
 
 def recipe_summary(found: Explanation) -> str:
@@ -127,21 +125,21 @@ def recipe_summary(found: Explanation) -> str:
 def pictures(found: Explanation) -> Iterator[Picture]:
     """For all languages together, and then for each."""
     if any(each.share for each in found.tensors):
-        yield _picture("All languages", found.tensors, {t.name: t.share for t in found.tensors})
+        yield _picture("All languages", {each.name: each.share for each in found.tensors})
     for code in (each.language for each in found.languages if len(found.languages) > 1):
-        if any((shares := {t.name: t.by_language[code] for t in found.tensors}).values()):
-            yield _picture(language_name(code), found.tensors, shares)
+        if any((shares := {each.name: each.by_language[code] for each in found.tensors}).values()):
+            yield _picture(language_name(code), shares)
 
 
-def _picture(title: str, tensors: list[BlamedTensor], shares: Mapping[str, float]) -> Picture:
-    stacks = {match[1] for each in tensors if (match := LAYER.fullmatch(each.name))}
+def _picture(title: str, shares: Mapping[str, float]) -> Picture:
+    stacks = {match[1] for name in shares if (match := LAYER.fullmatch(name))}
     rows: dict[tuple[str, int], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for each in tensors:
-        match = LAYER.fullmatch(each.name)
-        place, kind = ((match[1], int(match[2])), match[3]) if match else (("", -1), each.name)
+    for name, share in shares.items():
+        match = LAYER.fullmatch(name)
+        place, kind = ((match[1], int(match[2])), match[3]) if match else (("", -1), name)
         # The experts of a layer are one kind, as are a matrix and its bias.
         kind = re.sub(r"^model\.|\.(weight|bias)$|(?<=experts)\.\d+", "", kind)
-        rows[place][kind] += shares[each.name]
+        rows[place][kind] += share
     labels = {
         place: f"{place[0] * (len(stacks) > 1)} {place[1]}".strip() if place[0] else NO_LAYER
         for place in sorted(rows)

@@ -4,9 +4,7 @@ They cancel, and so cost nothing. Left in, they would hide the rounding behind f
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -39,12 +37,11 @@ def unsmoothed(model: Any, stored: StoredTensor) -> StoredTensor:
     if not IN_A_LAYER.search(stored.name):
         return stored
     old = stored.within(model.get_parameter(stored.parameter))
-    return replace(stored, read=partial(_without_scales, stored.read, old))
+    return replace(stored, read=lambda: _without_scales(stored.read().float(), old.float().cpu()))
 
 
-def _without_scales(read: Callable[[], Tensor], approved: Tensor) -> Tensor:
+def _without_scales(new: Tensor, old: Tensor) -> Tensor:
     """Divide by the scales of rows and columns that best turn the approved matrix into it."""
-    new, old = read().float(), approved.float().cpu()
     if new.shape != old.shape:
         return new
     if new.ndim == 1:

@@ -1,8 +1,10 @@
 """The text that a loss is explained on, and text that no cell of the suite is gated on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
 
 from glotgate.benchmarks import flores200
 from glotgate.benchmarks.preflight_sources import (
@@ -25,6 +27,7 @@ from glotgate.tasks.running import items_of
 OWN_CALIBRATION = Dataset("calibration", None, "your own", "you")
 # The approved model is to write this text, from the first words of the sentences given.
 WRITTEN = "approved model"
+TOKENS_IN_A_LANGUAGE = 16384
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,32 @@ def spare_text(files: DataFiles, cells: Sequence[Cell], code: str) -> Text:
 
     SIB-200, Belebele and FLORES-200 share sentences, so another split alone is not enough.
     """
-    gated = _folded("\n".join(_all_gated(files, cells, code)))
+    usual = gated_text(files, cells, code)
+    gated = _folded("\n".join([*usual.sentences, *_in_cells(files, cells, code)]))
     for source, read in _SPARE.items():
         with suppress(MissingFilesError):
             spare = {each for each in read(files, code) if _folded(each) not in gated}
             if len(spare) >= FEWEST_SENTENCES:
                 return Text(source, sorted(spare, key=fingerprint))
-    return replace(gated_text(files, cells, code), source=WRITTEN)
+    return replace(usual, source=WRITTEN)
 
 
-def _all_gated(files: DataFiles, cells: Sequence[Cell], code: str) -> Iterator[str]:
-    yield from gated_text(files, cells, code).sentences
+def calibration_text(sentences: Mapping[str, Sequence[str]], tokenizer: Any) -> str:
+    """The languages take turns, so that a tool which reads only the start still sees them all."""
+    turns = zip_longest(*(_enough(own, tokenizer) for own in sentences.values()))
+    return "".join(f"{' '.join(line.split())}\n" for turn in turns for line in turn if line)
+
+
+def _enough(sentences: Sequence[str], tokenizer: Any) -> Iterator[str]:
+    tokens = 0
+    for sentence in sentences:
+        if tokens >= TOKENS_IN_A_LANGUAGE:
+            return
+        tokens += len(tokenizer.tokenize(sentence))
+        yield sentence
+
+
+def _in_cells(files: DataFiles, cells: Sequence[Cell], code: str) -> Iterator[str]:
     for cell in cells:
         variant, benchmark = cell.variant, cell.benchmark
         if code not in (variant.language, variant.source_language, variant.output_language):

@@ -1,9 +1,11 @@
 """A model's tensors as plain floats, whatever format they came from."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
@@ -39,8 +41,25 @@ class Weights:
     notes: list[str] = field(default_factory=list)
 
 
-def untie(model: nn.Module, name: str) -> None:
-    """Give this name a copy of its own of the parameter that it shares."""
-    owner, _, attribute = name.rpartition(".")
-    own = nn.Parameter(model.get_parameter(name).clone(), requires_grad=False)
-    setattr(model.get_submodule(owner), attribute, own)
+def placed(
+    model: nn.Module, tensors: Iterable[StoredTensor]
+) -> tuple[list[StoredTensor], list[str]]:
+    """The tensors that fill the model, and the parameters that none fills.
+
+    A parameter is untied if its names have other values, as when an adapter trained them apart.
+    """
+    stored, aliases, found = defaultdict(list), defaultdict(list), []
+    for each in tensors:
+        stored[each.parameter].append(each)
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        aliases[parameter].append(name)
+    for parameter, names in aliases.items():
+        first, *others = [name for name in names if name in stored] or [""]
+        found += stored.get(first, [])
+        for other in others:
+            if not torch.equal(stored[first][0].read(), stored[other][0].read()):
+                owner, _, attribute = other.rpartition(".")
+                own = nn.Parameter(parameter.clone(), requires_grad=False)
+                setattr(model.get_submodule(owner), attribute, own)
+                found += stored[other]
+    return found, [names[0] for names in aliases.values() if not stored.keys() & names]
