@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glotgate.data.languages import is_code
-from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_length, require_letters
+from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_sound
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_own_rows
 from glotgate.data.typed_rows import label_of, one_line, unique_ids, within_stops
@@ -64,9 +64,9 @@ class Archival(Benchmark):
     def records(self, files: DataFiles, cell: Cell, *fields: str) -> dict[str, DataRow]:
         """By a hash of the record id, which may itself be confidential."""
         rows = read_own_rows(self._file(files, cell), ("record_id", *fields))
+        language, most = cell.variant.language, MOST_SCORED if self.writes_text else MOST_SHOWN
         for field in filter(fields.__contains__, ("title", "ocr_text", "corrected_text")):
-            require_length(rows, field, MOST_SCORED if self.writes_text else MOST_SHOWN)
-            require_letters(rows, field, cell.variant.language, may_be_broken=field == "ocr_text")
+            require_sound(rows, field, language, most, may_be_broken=field == "ocr_text")
         ids = unique_ids(rows, "record_id")
         return {fingerprint(key, length=12): row for key, row in zip(ids, rows, strict=True)}
 

@@ -10,7 +10,7 @@ The listed languages are the 25 into which that paper translated GSM8K. That the
 GSM8K-NTL is an inference, and a suite may name any other.
 """
 
-from glotgate.data.soundness import MOST_SHOWN, require_length, require_letters
+from glotgate.data.soundness import MOST_SHOWN, require_sound
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_own_rows
 from glotgate.data.typed_rows import tidy, unique_ids
@@ -60,8 +60,7 @@ class Gsm8kNtl(MathsBenchmark):
         stem = code + part
         path = files.find_table(self.dataset, stem) or files.path(self.dataset, f"{stem}.csv")
         rows = read_own_rows(path, ("question", "answer"))
-        require_length(rows, "question", MOST_SHOWN)
-        require_letters(rows, "question", code)
+        require_sound(rows, "question", code, MOST_SHOWN)
         return rows
 
 

@@ -4,7 +4,8 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import partial
@@ -86,6 +87,14 @@ class DataRow:
     def error(self, field: str | None, problem: str) -> RowError:
         return RowError(self, field, problem)
 
+    @contextmanager
+    def blaming(self, field: str) -> Iterator[None]:
+        """A `ValueError` says what is wrong with this field."""
+        try:
+            yield
+        except ValueError as error:
+            raise self.error(field, str(error)) from None
+
     def get(self, field: str) -> Any:
         """The value as the file has it, or None."""
         if self.flaw:
@@ -102,14 +111,13 @@ class DataRow:
 
     def text(self, field: str) -> str:
         """The text, unstripped, which must not be blank."""
-        return self._filled(field, self.optional_text(field))
+        return self._filled(field, self.get(field))
 
     def stored_text(self, field: str) -> str:
         """Like `text`, but without a spreadsheet's number format."""
         value = self.get(field)
-        if isinstance(value, ShownValue) and value.stored is not None:
-            value = value.stored
-        return self._filled(field, self._as_text(field, value))
+        is_formatted = isinstance(value, ShownValue) and value.stored is not None
+        return self._filled(field, value.stored if is_formatted else value)
 
     def name(self, field: str) -> str:
         """Like `text`, for an id or a group, which a date names well in any format."""
@@ -133,8 +141,8 @@ class DataRow:
             raise self.error(field, "should be a list of objects")
         return [row_of(self.path, self.line, value, self.unit) for value in values]
 
-    def _filled(self, field: str, text: str) -> str:
-        if not text.strip():
+    def _filled(self, field: str, value: object) -> str:
+        if not (text := self._as_text(field, value)).strip():
             raise self.error(field, "is empty" if field_key(field) in self.fields else "is missing")
         return text
 

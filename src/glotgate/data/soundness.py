@@ -19,19 +19,15 @@ _SAMPLE = 200
 _REMEDY = "Save the original again as UTF-8 (in Excel, as CSV UTF-8 or XLSX)"
 
 
-def require_length(rows: Sequence[DataRow], field: str, most: int) -> None:
-    for row in rows:
-        if (length := len(_all_text(row, field))) > most:
-            raise row.error(field, f"has {length:,} characters, and at most {most:,} are read")
-
-
-def require_letters(
-    rows: Sequence[DataRow], field: str, language: str, *, may_be_broken: bool = False
+def require_sound(
+    rows: Sequence[DataRow], field: str, language: str, most: int, *, may_be_broken: bool = False
 ) -> None:
     """`may_be_broken` lets U+FFFD stand, as it may in a text that is to be corrected."""
     filled = [(row, text) for row in rows if (text := _all_text(row, field))]
-    for row, text in () if may_be_broken else filled:
-        if broken := _BROKEN.search(text):
+    for row, text in filled:
+        if len(text) > most:
+            raise row.error(field, f"has {len(text):,} characters, and at most {most:,} are read")
+        if not may_be_broken and (broken := _BROKEN.search(text)):
             raise row.error(field, f"holds U+{ord(broken[0]):04X}, a sign of damage. {_REMEDY}")
     if not may_be_broken and (garbled := _garbled(filled[:_SAMPLE])):
         problem = "is garbled, as UTF-8 is when it is opened in another encoding and saved"
@@ -43,9 +39,8 @@ def require_letters(
 
 def require_script(rows: Sequence[DataRow], fields: Sequence[str], language: str) -> None:
     """A row may be only a name or a number, but most must have a letter of the script."""
-    texts = ([_all_text(row, field) for field in fields] for row in rows)
     foreign = [
-        row for row, own in zip(rows, texts, strict=True) if in_another_script(own, language)
+        row for row in rows if in_another_script([_all_text(row, f) for f in fields], language)
     ]
     if 2 * len(foreign) > len(rows):
         raise GlotgateError(

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from glotgate.data.json_values import canonical, parsed, value_of, written
-from glotgate.data.request_fields import ANY_OBJECT, asked_schema, offers_tools, unsendable
 from glotgate.data.rows import DataRow, field_key
 from glotgate.data.tables import read_text
-from glotgate.data.tool_specs import calls_in, tools_in
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.metrics.schemas import fits, require_schema
 from glotgate.models.calls import Call
+from glotgate.suites import request_fields as requests
 from glotgate.suites.own_items import TableItems
 from glotgate.suites.own_table import OwnTable
 from glotgate.tasks.base import Cell, Item
@@ -30,7 +29,7 @@ class AssistantItems(TableItems):
 
     def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
         table = self._table
-        if (field := unsendable(row)) and field_key(field) not in self._rows.columns:
+        if (field := requests.unsendable(row)) and not self._rows.reads(field):
             raise row.error(field, "would change the prompt, and cannot be passed on. Remove it")
         source = row.text(table.input)
         prompt = self._prompt(row, cell, source, ())
@@ -48,12 +47,11 @@ class AssistantItems(TableItems):
         return (self._with_schema if table.kind == "json" else self._with_tools)(item, row, answers)
 
     def _with_schema(self, item: Item, row: DataRow, answers: dict[str, Any]) -> Item:
-        field, schema = self._given(row, self._table.json_schema, "schema", asked_schema(row))
-        try:
+        asked = requests.asked_schema(row)
+        field, schema = self._given(row, self._table.json_schema, "schema", asked)
+        with row.blaming(field):
             text = "" if schema is None else written(schema)
             require_schema(text or "{}")
-        except ValueError as error:
-            raise row.error(field, str(error)) from None
         for column, answer in answers.items():
             if text and not fits(answer, text):
                 raise row.error(column, "does not fit the schema, so no reply could be right")
@@ -62,24 +60,23 @@ class AssistantItems(TableItems):
         return replace(item, schema=text, references=references, digest=digest)
 
     def _with_tools(self, item: Item, row: DataRow, answers: dict[str, Any]) -> Item:
-        field, given = self._given(row, self._table.tools, offers_tools(row) or "tools", None)
+        field, given = self._given(row, self._table.tools, requests.offers_tools(row) or "tools")
         if not given:
             raise row.error(field, "is missing. Give each row its tools, or the benchmark `tools`")
-        references = []
-        try:
-            tools = tools_in(given)
+        with row.blaming(field):
+            tools = requests.tools_in(given)
             for tool in tools:
                 require_schema(written(tool["function"].get("parameters") or {}))
-            for field, answer in answers.items():
-                calls = [Call(each["name"], each["arguments"]) for each in calls_in(answer)]
-                if not all(is_valid(call, written(tools)) for call in calls):
-                    raise row.error(field, "is no valid call of the row's tools")
-                references.append(written([call._asdict() for call in calls]))
-        except ValueError as error:
-            raise row.error(field, str(error)) from None
+        references = []
+        for column, answer in answers.items():
+            with row.blaming(column):
+                calls = [Call(c["name"], c["arguments"]) for c in requests.calls_in(answer)]
+            if not all(is_valid(call, written(tools)) for call in calls):
+                raise row.error(column, "is no valid call of the row's tools")
+            references.append(written([call._asdict() for call in calls]))
         return replace(item, tools=written(tools), references=tuple(references))
 
-    def _given(self, row: DataRow, key: object, usual: str, asked: object) -> tuple[str, Any]:
+    def _given(self, row: DataRow, key: object, usual: str, asked: Any = None) -> tuple[str, Any]:
         """The field to blame, and the value. A row's own outranks the benchmark's."""
         if isinstance(key, str) and not _is_file(key) and not key.lstrip().startswith(("{", "[")):
             if field_key(key) not in row.fields:
@@ -87,7 +84,7 @@ class AssistantItems(TableItems):
             return key, value_of(row, key)
         shared = self._shared(key) if isinstance(key, str) else key
         # A request for any JSON at all must not displace the benchmark's schema.
-        first, second = (shared, asked) if asked is ANY_OBJECT else (asked, shared)
+        first, second = (shared, asked) if asked is requests.ANY_OBJECT else (asked, shared)
         return usual, value_of(row, usual) or first or second
 
     def _read_shared(self, key: str) -> Any:

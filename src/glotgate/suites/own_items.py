@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from string import Formatter
 
-from glotgate.data.conversations import SYSTEM_FIELDS
 from glotgate.data.languages import code_of, language
-from glotgate.data.request_fields import asked_schema, unsendable
 from glotgate.data.rows import DataRow, field_key
 from glotgate.data.typed_rows import folded, references_of, tidy, within_stops
 from glotgate.errors import GlotgateError, quoted
 from glotgate.metrics.registry import USER_METRICS
+from glotgate.suites.conversations import SYSTEM_FIELDS
 from glotgate.suites.own_rows import NO_ANSWERS, OwnRows
 from glotgate.suites.own_table import OwnTable
+from glotgate.suites.request_fields import asked_schema, unsendable
 from glotgate.tasks.base import Cell, Item
 from glotgate.tasks.choice import LETTERS
 from glotgate.tasks.selection import across_labels
@@ -40,9 +40,9 @@ _CHAT = {
     "correction": "Correct the errors in this text. Reply with only the corrected text.\n\n{input}",
 }
 # A conversation has its own instructions, so it is sent as it is. Only choices are added.
-_CONVERSATION = {**dict.fromkeys(_CHAT, "{input}"), "choice": _CHAT["choice"]}
+_CONVERSATION = {"choice": _CHAT["choice"]}
 _PLACEHOLDER = re.compile(r"n/?a|n\.a\.|none|null|nan|todo|tbd|placeholder|x+|\W*")
-_JSON_OBJECT = re.compile(r"""[\s\[]*\{\s*["'][^"']*["']\s*:""")
+_JSON_OBJECT = re.compile(r"""(?:\[')?[\s\[]*\{\s*["'][^"']*["']\s*:""")
 
 
 class TableItems:
@@ -71,23 +71,22 @@ class TableItems:
     def _read(self, file: str, cell: Cell) -> list[Item]:
         code = cell.variant.output_language or cell.variant.language
         read = self._rows.read(file, code)
-        first = self._first_number([row for row, _ in read])
+        rows = [row for row, _ in read]
         if self._table.kind == "qa":
-            self._refuse_json([row for row, _ in read])
+            self._refuse_json(rows)
+        first = self._first_number(rows)
         items = [self._completed(item, row, cell, first) for row, item in read]
         answers = {folded(each) for item in items for each in item.references}
         is_one = len(items) > 1 and len(answers) == 1 and self._table.generates
         if is_one and not self._table.is_assistant and _PLACEHOLDER.fullmatch(min(answers)):
             problem = f"every answer is {quoted(min(answers))}, so no score would mean anything"
-            raise read[0][0].error(self._table.answer[0], f"{problem}. {NO_ANSWERS}")
+            raise rows[0].error(self._table.answer[0], f"{problem}. {NO_ANSWERS}")
         return items
 
     def _refuse_json(self, rows: Sequence[DataRow]) -> None:
         """Words alone would be compared, so that `city Paris` would match {"city": "Paris"}."""
         field = self._table.answer[0]
-        objects = [
-            row for row in rows if _JSON_OBJECT.match(str(row.get(field)).removeprefix("['"))
-        ]
+        objects = [row for row in rows if _JSON_OBJECT.match(str(row.get(field)))]
         if 2 * len(objects) > len(rows) and self._table.chosen_metrics[0] not in USER_METRICS:
             problem = 'is JSON. Use kind = "json" or, for a call of a tool, kind = "tool_call"'
             raise objects[0].error(field, problem)
@@ -105,7 +104,7 @@ class TableItems:
         return tuple(
             f"The rows' field `{field}` is not sent to the model."
             for field in dict.fromkeys(fields)
-            if field and field_key(field) not in self._rows.columns
+            if field and not self._rows.reads(field)
         )
 
     def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
@@ -129,9 +128,8 @@ class TableItems:
     def _prompt(self, row: DataRow, cell: Cell, source: str, options: Sequence[str]) -> str:
         table, tested = self._table, cell.variant.output_language or cell.variant.language
         usual = _PLAIN if not cell.settings.chat else _CONVERSATION if table.messages else _CHAT
-        template = table.prompt or ("{context}\n\n" if table.context else "") + usual.get(
-            table.kind, "{input}"
-        )
+        opening = "{context}\n\n" if table.context else ""
+        template = table.prompt or opening + usual.get(table.kind, "{input}")
         supplied = {
             "choices": "\n".join(map("{}. {}".format, LETTERS, options)),
             "labels": ", ".join(table.labels),

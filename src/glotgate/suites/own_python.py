@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, ValidationError
 
 from glotgate.data.rows import DataRow
-from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_length, require_letters
+from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_sound
 from glotgate.errors import GlotgateError, blaming_user_code
 from glotgate.hashing import fingerprint
 from glotgate.metrics.user import UserMetric
@@ -131,19 +131,15 @@ class FunctionTable(OwnKeys):
         if len(rows) > MOST_ITEMS:
             raise GlotgateError(f"{cell.id} has more than {MOST_ITEMS:,} items.")
         items: dict[str, Item] = {}
+        texts = []
         for number, row in enumerate(rows, start=1):
             item = self._item(row, place := f"{cell.id}, item {number}")
             if items.setdefault(item.id, item) is not item:
                 raise GlotgateError(f"{place}: an earlier item has its id or prompt.")
-        texts = [
-            DataRow(
-                Path(cell.id), at, {"prompt": each.prompt, "answer": [*each.references]}, "item"
-            )
-            for at, each in enumerate(items.values(), start=1)
-        ]
-        for field, most in (("prompt", MOST_SHOWN), ("answer", MOST_SCORED)):
-            require_length(texts, field, most)
-            require_letters(texts, field, cell.variant.language, may_be_broken=field == "prompt")
+            fields = {"prompt": item.prompt, "answer": [*item.references]}
+            texts.append(DataRow(Path(cell.id), number, fields, "item"))
+        require_sound(texts, "prompt", cell.variant.language, MOST_SHOWN, may_be_broken=True)
+        require_sound(texts, "answer", cell.variant.language, MOST_SCORED)
         return list(items.values())
 
     def _item(self, given: object, place: str) -> Item:

@@ -1,34 +1,28 @@
 """The rows of a user's own benchmark in one language, each with its id and cluster."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from glotgate.data.conversations import Conversation, conversation_of, one_question
 from glotgate.data.json_values import Fields
 from glotgate.data.languages import code_of, is_tag, resolve
-from glotgate.data.request_fields import offers_tools
 from glotgate.data.rows import field_key
-from glotgate.data.soundness import (
-    MOST_SCORED,
-    MOST_SHOWN,
-    require_length,
-    require_letters,
-    require_script,
-)
+from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_script, require_sound
 from glotgate.data.tables import DataRow, read_line_rows, read_own_rows
 from glotgate.data.typed_rows import folded, one_line, one_spelling, unique_ids
 from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
-from glotgate.models.interface import Decoding, Turn
+from glotgate.models.interface import Decoding
 from glotgate.models.stopping import read_answer
+from glotgate.suites.conversations import Conversation, conversation_of, one_question
 from glotgate.suites.own_rules import rules_of
 from glotgate.suites.own_table import OwnTable
 from glotgate.suites.prompt_language import language_of
+from glotgate.suites.request_fields import offers_tools
 from glotgate.tasks.base import Item
 from glotgate.tasks.item_ids import distinct
 from glotgate.tasks.json_replies import unfenced
@@ -50,34 +44,29 @@ class OwnRows:
         self._table, self._root = table, root
         # Each language as it was typed, by its code.
         self._languages = _by_code(table.language)
+        self._is_chat, self._columns = table.messages or table.is_assistant, _columns(table)
+        # The column that holds what is asked, unless it is left to be found among the usual ones.
+        is_named = table.messages or "input" in table.model_fields_set
+        self._asked = self._columns[0] if is_named or not table.is_assistant else None
+
+    def reads(self, field: str) -> bool:
+        return field_key(field) in map(field_key, self._columns)
 
     def read(self, file: str, code: str) -> list[tuple[DataRow, Item]]:
         """The items have no text yet. A conversation fills its row's input and answer."""
-        table, rows = self._table, self._rows(file, code)
-        languages = [code] * len(rows)
-        if table.is_assistant:
-            listed = [code] if "{language}" in file else list(self._languages)
-            spoken = ((row, self._reply_language(row, listed)) for row in rows)
-            # A prompt in a language that has no cell joins the first, and keeps its own language.
-            kept = [
-                pair for pair in spoken if code == (pair[1] if pair[1] in listed else listed[0])
-            ]
-            rows, languages = [row for row, _ in kept], [own for _, own in kept]
-        items = [self._begun(row, code, own) for row, own in zip(rows, languages, strict=True)]
-        if chats := table.messages or table.is_assistant:
-            talks = list(map(self._talk, rows))
-            rows = [self._filled(*pair) for pair in zip(rows, talks, strict=True)]
-            items = list(map(_with_talk, items, talks))
-            keys, clusters = _conversation_keys(talks)
-        else:
-            keys = clusters = [_hashed(row.text(table.input)) for row in rows]
+        table, rows, talks, items = self._table, [], [], []
+        for row, language in self._in_language(file, code):
+            talks.append(talk := self._talk(row))
+            items.append(self._begun(row, talk, code, language))
+            rows.append(self._filled(row, talk) if self._is_chat else row)
         self._require_sound_text(rows, code)
         # With no id column, its input names a row, wherever it moves.
+        keys, clusters = _conversation_keys(talks)
         ids = list(distinct(keys))
         if table.id:
             ids = unique_ids(rows, table.id)
             ids = list(map(_hashed, ids)) if table.confidential else ids
-            clusters = clusters if chats else ids
+            clusters = clusters if self._is_chat else ids
         if shared := table.cluster or table.context:
             clusters = [_hashed(row.name(shared)) for row in rows]
         groups: Sequence[str | None] = [None] * len(rows)
@@ -88,23 +77,24 @@ class OwnRows:
             for at, row in enumerate(rows)
         ]
 
-    @cached_property
-    def columns(self) -> set[str]:
-        """The keys of those that the table reads."""
-        return set(map(field_key, self._columns()))
-
-    def _begun(self, row: DataRow, code: str, own: str) -> Item:
+    def _begun(self, row: DataRow, talk: Conversation, code: str, own: str) -> Item:
         table = self._table
-        field = offers_tools(row) if table.kind not in ("tool_call", "text") else None
-        if field and field_key(field) not in self.columns:
-            raise row.error(field, f"offers tools. {_FOR_TOOLS}")
         id_ = one_line(row.name(table.id)) if table.id else ""
         rules = rules_of(row, id_, own, table.rules) if table.generates else ()
         language = None if own == code else own
-        return Item("", "", "", (), "", rules=rules, language=language, row=Fields(row))
+        item = Item("", "", "", (), "", rules=rules, language=language, row=Fields(row))
+        return replace(
+            item, history=talk.earlier, tool_turns=talk.tool_turns, warnings=talk.warnings
+        )
 
     def _talk(self, row: DataRow) -> Conversation:
+        """Any other row is a conversation of one message."""
         table, column = self._table, self._asking(row)
+        field = offers_tools(row) if table.kind not in ("tool_call", "text") else None
+        if field and not self.reads(field):
+            raise row.error(field, f"offers tools. {_FOR_TOOLS}")
+        if not self._is_chat:
+            return Conversation((), row.text(column))
         if table.is_assistant and not _is_conversation(row, column):
             return one_question(row, column)
         talk = conversation_of(row, column)
@@ -113,11 +103,7 @@ class OwnRows:
         return talk
 
     def _asking(self, row: DataRow) -> str:
-        """The column that holds what is asked."""
-        table = self._table
-        if not table.is_assistant or table.messages or "input" in table.model_fields_set:
-            return table.messages or table.input
-        return next(filter(row.holds, _USUAL_COLUMNS), table.input)
+        return self._asked or next(filter(row.holds, _USUAL_COLUMNS), self._table.input)
 
     def _require_sound_text(self, rows: Sequence[DataRow], code: str) -> None:
         table = self._table
@@ -127,19 +113,18 @@ class OwnRows:
         shown = [*table.choices, *filter(None, (table.input, table.context, table.messages))]
         shown += ("messages", *table.answer) if table.is_assistant else ()
         for field in dict.fromkeys([*scored, *shown, *table.prompt_fields]):
-            require_length(
-                rows, field, MOST_SCORED if field in (*scored, *corrected) else MOST_SHOWN
-            )
+            most = MOST_SCORED if field in (*scored, *corrected) else MOST_SHOWN
             language = code if field in scored else asked_in
-            require_letters(rows, field, language, may_be_broken=field in corrected)
+            require_sound(rows, field, language, most, may_be_broken=field in corrected)
         # A question's answer may well be a name or a term in another script.
         fields = {"qa": (*scored, table.input), "text": (table.input,)}.get(table.kind, scored)
         require_script(rows, fields, code)
 
-    def _rows(self, file: str, code: str) -> list[DataRow]:
+    def _in_language(self, file: str, code: str) -> list[tuple[DataRow, str]]:
+        """The cell's rows, each with the language to reply in."""
         table = self._table
         try:
-            rows = self._read(self._path(file, code))
+            rows = self._read(file, code)
         except GlotgateError as error:
             if f"has no field {table.answer[0]!r}" in str(error) and not table.is_assistant:
                 raise GlotgateError(f"{error} {NO_ANSWERS}.") from error
@@ -147,40 +132,35 @@ class OwnRows:
                 advice = "`choices` names columns. List options that all rows share as `labels`."
                 raise GlotgateError(f"{error} {advice}") from error
             raise
-        self._require_ruled_rows()
-        if (column := table.language_column) and not table.is_assistant:
-            rows = [row for row in rows if self._language_of(row, column) == code]
-        return rows
+        for name, rule in table.rules.items():
+            if absent := [id_ for id_ in rule.rows if id_ not in self._ids]:
+                raise GlotgateError(f"The rule {name} names no row by {quoted(min(absent))}.")
+        if not table.is_assistant:
+            return [(row, code) for row in rows if self._language_of(row) in (code, None)]
+        listed = [code] if "{language}" in file else list(self._languages)
+        spoken = ((row, self._reply_language(row, listed)) for row in rows)
+        # A prompt in a language that has no cell joins the first, and keeps its own language.
+        return [(row, own) for row, own in spoken if code == (own if own in listed else listed[0])]
 
-    def _path(self, file: str, code: str) -> Path:
+    def _read(self, file: str, code: str) -> list[DataRow]:
         names = self._languages[code], code
         paths = [self._root / file.replace("{language}", name) for name in names]
-        return next(filter(Path.exists, paths), paths[0])
-
-    def _read(self, path: Path) -> list[DataRow]:
-        table, columns = self._table, list(dict.fromkeys(self._columns()))
-        if table.reads_lines:
-            return read_line_rows(path, table.input)
-        is_open = table.is_assistant and not (table.messages or "input" in table.model_fields_set)
-        for usual in _USUAL_COLUMNS if is_open else ():
+        path = next(filter(Path.exists, paths), paths[0])
+        if self._table.reads_lines:
+            return read_line_rows(path, self._table.input)
+        for usual in () if self._asked else _USUAL_COLUMNS:
             try:
-                return read_own_rows(path, [usual, *columns[1:]])
+                return read_own_rows(path, [usual, *self._columns[1:]])
             except GlotgateError as error:
                 if f"has no field {usual!r}" not in str(error):
                     raise
-        return read_own_rows(path, columns)
+        return read_own_rows(path, self._columns)
 
     @cached_property
     def _ids(self) -> set[str]:
         """Of the rows in every language."""
-        paths = {self._path(self._table.file, code) for code in self._languages}
-        rows = (row for path in sorted(paths) for row in self._read(path))
+        rows = (row for code in self._languages for row in self._read(self._table.file, code))
         return {one_line(row.name(self._table.id or "")) for row in rows}
-
-    def _require_ruled_rows(self) -> None:
-        for name, rule in self._table.rules.items():
-            if absent := [id_ for id_ in rule.rows if id_ not in self._ids]:
-                raise GlotgateError(f"The rule {name} names no row by {quoted(min(absent))}.")
 
     def _reply_language(self, row: DataRow, listed: Sequence[str]) -> str:
         column = self._table.language_column or "language"
@@ -203,18 +183,9 @@ class OwnRows:
             )
             raise row.error(column, problem) from None
 
-    def _columns(self) -> Iterator[str]:
-        table = self._table
-        yield table.messages or table.input
-        is_optional = table.messages or table.kind == "text" or table.is_assistant
-        if "answer" in table.model_fields_set or not is_optional:
-            yield from table.answer
-        yield from table.choices
-        yield from filter(None, (table.context, table.id, table.cluster, table.group))
-        yield from filter(None, [table.language_column])
-        yield from (name for name in table.prompt_fields if name not in _SUPPLIED)
-
-    def _language_of(self, row: DataRow, column: str) -> str:
+    def _language_of(self, row: DataRow) -> str | None:
+        if not (column := self._table.language_column):
+            return None
         typed = row.text(column).strip()
         try:
             return resolve(typed, self._languages)
@@ -248,12 +219,14 @@ class OwnRows:
         return replace(row, fields=fields)
 
 
-def _with_talk(item: Item, talk: Conversation) -> Item:
-    before, after = (
-        tuple(Turn(*each) for each in part) for part in (talk.earlier, talk.tool_turns)
-    )
-    named = ("The `name` of a message's speaker is not sent to the model.",) * talk.names_speakers
-    return replace(item, history=before, tool_turns=after, warnings=named)
+def _columns(table: OwnTable) -> list[str]:
+    """Those that a file must have, beginning with what is asked."""
+    is_optional = table.messages or table.kind == "text" or table.is_assistant
+    answers = table.answer if "answer" in table.model_fields_set or not is_optional else ()
+    named = (table.context, table.id, table.cluster, table.group, table.language_column)
+    shown = (name for name in table.prompt_fields if name not in _SUPPLIED)
+    first = table.messages or table.input
+    return list(dict.fromkeys((first, *answers, *table.choices, *filter(None, named), *shown)))
 
 
 def _is_conversation(row: DataRow, column: str) -> bool:
@@ -274,15 +247,11 @@ def _by_code(languages: Sequence[str]) -> Mapping[str, str]:
 
 def _conversation_keys(talks: Sequence[Conversation]) -> tuple[list[str], list[str]]:
     """Each one's key and cluster. A row that continues another holds its answer, so it joins it."""
-    stages = [list(accumulate(talk.texts, _chained, initial="")) for talk in talks]
+    stages = [list(accumulate(talk.texts, _hashed, initial="")) for talk in talks]
     keys = [each[-1] for each in stages]
     whole = set(keys)
     return keys, [next(key for key in each if key in whole) for each in stages]
 
 
-def _chained(key: str, text: str) -> str:
-    return _hashed(f"{key} {text}")
-
-
-def _hashed(text: str) -> str:
-    return fingerprint(folded(text), length=12)
+def _hashed(*texts: str) -> str:
+    return fingerprint(folded(" ".join(texts)), length=12)
