@@ -141,6 +141,7 @@ def test_a_bad_row_is_reported_with_its_file_line_and_field(own_cells, keys, row
         (f'{LABELLED}\nmetrics = ["f1"]', "needs the key `positive`"),
         ('kind = "qa"\nmetrics = "chrff"', "Did you mean chrf"),
         ('kind = "qa"\nprompt = "{input} {Answer}"', "gives the answer away"),
+        ('kind = "qa"\nanswer = "gold_text"\nprompt = "{input} {Gold Text}"', "the answer away"),
         ('kind = "text"\nprompt = "{input}"', "not for kind"),
         ('kind = "qa"\nmessages = "m"\ninput = "q"', "Remove `input`"),
         ('kind = "qa"\nmessages = "m"\nprompt = "{input} {m}"', "gives the answer away"),

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from glotgate.data.languages import code_of
+from glotgate.data.rows import field_key
 from glotgate.data.tables import SUFFIXES
 from glotgate.data.typed_rows import folded
 from glotgate.errors import GlotgateError, unknown
@@ -216,14 +217,15 @@ class OwnTable(OwnKeys):
         if self.prompt is None:
             return self
         try:
-            fields = set(map(folded, self.prompt_fields))
+            fields = set(map(field_key, self.prompt_fields))
         except ValueError as error:
             raise ValueError("`prompt` has a lone brace. Write it twice to keep it.") from error
-        if fields.isdisjoint({"input", folded(self.input)}):
+        if fields.isdisjoint({"input", field_key(self.input)}):
             raise ValueError(f"`prompt` must show the input, as {{{self.input}}}.")
-        if leaks := fields.intersection(map(folded, filter(None, (*self.answer, self.messages)))):
-            raise ValueError(f"`prompt` gives the answer away. Remove {{{leaks.pop()}}}.")
-        by_column = self.choices and fields.issuperset(map(folded, self.choices))
+        for answer in filter(None, (*self.answer, self.messages)):
+            if field_key(answer) in fields:
+                raise ValueError(f"`prompt` gives the answer away. Remove {{{answer}}}.")
+        by_column = self.choices and fields.issuperset(map(field_key, self.choices))
         if self.kind == "choice" and not ("choices" in fields or by_column):
             raise ValueError("`prompt` must show the choices, as {choices}.")
         return self
