@@ -31,6 +31,10 @@ class Language:
     aliases: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
 
+    @property
+    def names_without_script(self) -> tuple[str, str]:
+        return self.code[:3], self.name.partition(" (")[0]
+
 
 @cache
 def all_languages() -> dict[str, Language]:
@@ -71,8 +75,10 @@ def published_in(dataset: str) -> list[str]:
 
 def resolve(text: str, among: Iterable[str] | None = None) -> str:
     """The code that a user means by `yor_Latn`, `yor`, `yo`, `yo-NG` or `Yoruba`, in any case."""
-    codes = all_languages() if among is None else among
-    options = [language(code) for code in dict.fromkeys(codes)]
+    present = dict.fromkeys(all_languages() if among is None else among)
+    if text in present:
+        return text
+    options = list(map(language, present))
     found = _matches(text, options)
     if len(found) == 1:
         return found[0].code
@@ -84,16 +90,12 @@ def resolve(text: str, among: Iterable[str] | None = None) -> str:
         raise GlotgateError(f"The language {text!r} is ambiguous. Choose from: {_listed(found)}.")
     elsewhere = _matches(text, all_languages().values())
     if not elsewhere and (tagged := _codes_of_tag(text)):
-        present = [option.code for option in options]
         if meant := [code for code in tagged if among is None or code in present]:
             return meant[0]
         elsewhere = [language(tagged[0])]
     if elsewhere:
-        present = sorted(option.code for option in options)
-        raise GlotgateError(
-            f"There is nothing in {_listed(elsewhere)} here. "
-            f"Choose from: {', '.join(present[:30])}{', ...' if len(present) > 30 else '.'}"
-        )
+        listed = ", ".join(sorted(present)[:30]) + (", ..." if len(present) > 30 else ".")
+        raise GlotgateError(f"There is nothing in {_listed(elsewhere)} here. Choose from: {listed}")
     names = [name for each in options for name in (each.code, each.name, *each.aliases)]
     raise unknown("language", text, names)
 
@@ -133,20 +135,11 @@ def _codes_of_tag(text: str) -> list[str]:
 def _matches(text: str, options: Iterable[Language]) -> list[Language]:
     """A full code, name or alias outranks one that leaves the script out."""
     key = _folded(text)
-    exact = [option for option in options if key in _full_names(option)]
-    return exact or [option for option in options if key in _names_without_script(option)]
+    exact = [e for e in options if key in map(_folded, (e.code, e.name, *e.aliases))]
+    return exact or [e for e in options if key in map(_folded, e.names_without_script)]
 
 
-@cache
-def _full_names(entry: Language) -> frozenset[str]:
-    return frozenset(map(_folded, (entry.code, entry.name, *entry.aliases)))
-
-
-@cache
-def _names_without_script(entry: Language) -> frozenset[str]:
-    return frozenset(map(_folded, (entry.code[:3], entry.name.partition(" (")[0])))
-
-
+@lru_cache(maxsize=4096)
 def _folded(text: str) -> str:
     """Without letter case, accents or punctuation, so that `Yorùbá` and `yor-latn` are found."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))

@@ -177,7 +177,9 @@ class DataRow:
         return str(value)
 
 
-def row_of(path: Path, line: int, values: Mapping[str, Any], unit: str = "line") -> DataRow:
+def row_of(path: Path, line: int, values: object, unit: str = "line") -> DataRow:
+    if not isinstance(values, dict):
+        raise GlotgateError(f"{path}, {unit} {line}: should be one JSON object, {{...}}.")
     row = DataRow(path, line, {field_key(name): value for name, value in values.items()}, unit)
     if len(row.fields) < len(values):
         keys = [field_key(name) for name in values]

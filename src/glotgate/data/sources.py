@@ -94,12 +94,10 @@ class DataFiles:
         On the Hub a name is the file's whole path. In a local folder it is the end of the path,
         in any letter case, and a leading `data/` is optional.
         """
-        found = self.find(dataset, *published_names)
-        if found:
+        if found := self.find(dataset, *published_names):
             return found
-        folder = self._folder_of(dataset)
         names = " or ".join(dict.fromkeys(map(_tail, published_names)))
-        if folder:
+        if folder := self._folder_of(dataset):
             cause, name = f"Not found under {self.local}", f"{folder.name}/"
             advice = self._how_to_download(folder) if dataset.repo else ""
         else:

@@ -33,9 +33,8 @@ def read_rows(
     `header` names the columns of a tab-separated file that has neither a header nor quoting.
     """
     if header:
-        rows = grids.rows_under(
-            path, dict(enumerate(header)), grids.split_at_tabs(read_lines(path)), header
-        )
+        records = grids.split_at_tabs(read_lines(path))
+        rows = grids.rows_under(path, dict(enumerate(header)), records, header)
         return _with_fields(path, rows, required_fields)
     return _with_fields(path, _rows(path, required_fields, own=False), required_fields)
 
@@ -59,8 +58,7 @@ def read_line_rows(path: Path, field: str) -> list[DataRow]:
     """Each line of a plain text file that is not blank, as a row with one field."""
     if path.suffix.lower() in _DOCUMENTS or _MARKUP.match(text := _own_text(path)):
         raise GlotgateError(f"{path} holds markup, not plain text. Save it as plain text in UTF-8.")
-    lines = enumerate(text.split("\n"), start=1)
-    if rows := [row_of(path, number, {field: line}) for number, line in lines if line.strip()]:
+    if rows := [row_of(path, at, {field: line}) for at, line in _filled_lines(text)]:
         return rows
     raise GlotgateError(f"{path} has no text.")
 
@@ -104,6 +102,10 @@ def _own_text(path: Path) -> str:
     return read_text(path).replace("\n\ufeff", "\n")
 
 
+def _filled_lines(text: str) -> list[tuple[int, str]]:
+    return [(at, line) for at, line in enumerate(text.split("\n"), start=1) if line.strip()]
+
+
 def _with_fields(path: Path, rows: list[DataRow], required: Sequence[str]) -> list[DataRow]:
     grids.require_fields(path, required, {name for row in rows for name in row.fields})
     return rows
@@ -139,18 +141,15 @@ def _json_rows(path: Path, text: str, *, own: bool) -> list[DataRow]:
     """Exports give either ending both to one list, and to an object on each line."""
     has_lines = path.suffix.lower() != ".json" or re.search(r"}\s*\n{", text)
     if has_lines and not text.lstrip().startswith("["):
-        lines = [(at, line) for at, line in enumerate(text.split("\n"), start=1) if line.strip()]
-        return [
-            _object_row(path, at, _parse_json(path, line, at, own), "line") for at, line in lines
-        ]
-    document = _parse_json(path, text, 1, own)
+        return [row_of(path, at, _parsed(path, line, at, own)) for at, line in _filled_lines(text)]
+    document = _parsed(path, text, 1, own)
     values = document.get("examples") if isinstance(document, dict) else document
     if not isinstance(values, list):
         raise GlotgateError(f"{path} should hold a list of objects, alone or under 'examples'.")
-    return [_object_row(path, at, value, "row") for at, value in enumerate(values, start=1)]
+    return [row_of(path, at, value, "row") for at, value in enumerate(values, start=1)]
 
 
-def _parse_json(path: Path, text: str, first_line: int, own: bool) -> Any:
+def _parsed(path: Path, text: str, first_line: int, own: bool) -> Any:
     try:
         return json.loads(text, parse_float=number_as_written if own else None)
     except json.JSONDecodeError as error:
@@ -159,12 +158,6 @@ def _parse_json(path: Path, text: str, first_line: int, own: bool) -> Any:
     except (RecursionError, ValueError) as error:
         problem = "the JSON is nested too deeply, or has a number too long"
         raise GlotgateError(f"{path}, line {first_line}: {problem}.") from error
-
-
-def _object_row(path: Path, number: int, value: object, unit: str) -> DataRow:
-    if not isinstance(value, dict):
-        raise GlotgateError(f"{path}, {unit} {number}: should be one JSON object, {{...}}.")
-    return row_of(path, number, value, unit)
 
 
 def _parquet(path: Path) -> list[DataRow]:
@@ -178,7 +171,6 @@ def _parquet(path: Path) -> list[DataRow]:
             grids.refuse_oversize(path, sum(group.total_byte_size for group in groups))
             values = file.read(use_threads=False).to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
-        raise GlotgateError(
-            f"{path} is not a readable Parquet file: {quoted(str(error), 200)}"
-        ) from error
+        said = quoted(str(error), 200)
+        raise GlotgateError(f"{path} is not a readable Parquet file: {said}") from error
     return [row_of(path, at, value, "row") for at, value in enumerate(values, start=1)]

@@ -107,5 +107,5 @@ def _names() -> dict[str, str]:
     return {
         name.lower(): entry.code
         for entry in reversed(all_languages().values())
-        for name in (entry.code[:3], entry.name.partition(" (")[0], *entry.aliases)
+        for name in (*entry.names_without_script, *entry.aliases)
     }

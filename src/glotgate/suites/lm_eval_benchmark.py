@@ -22,7 +22,7 @@ from glotgate.data.task_names import codes_in, languages_of_task
 from glotgate.errors import GlotgateError, quoted, some
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Answer, Capability, Model, Models, TextAnswer, TextRequest
-from glotgate.suites.lm_eval_index import Member, TaskFinder
+from glotgate.suites.lm_eval_index import TaskFinder
 from glotgate.suites.suite_table import Texts
 from glotgate.tasks import lm_eval_requests as asking
 from glotgate.tasks import lm_eval_rows as rows
@@ -63,10 +63,7 @@ class LmEvalBenchmark(Benchmark):
     def __init__(
         self, name: str, table: LmEvalTable, root: Path, languages: Mapping[str, str]
     ) -> None:
-        self.id, self.confidential, self._table = name, table.confidential, table
-        self._include_path = (
-            root / Path(table.include_path).expanduser() if table.include_path else None
-        )
+        self.id, self.confidential, self._table, self._root = name, table.confidential, table, root
         self._languages = {"*": table.language} if table.language else languages
         if table.language:
             codes_in(table.language)
@@ -128,17 +125,14 @@ class LmEvalBenchmark(Benchmark):
 
     @cached_property
     def _finder(self) -> TaskFinder:
-        return TaskFinder(self._include_path)
-
-    def _members(self, *, with_code: bool = False) -> dict[str, Member]:
-        found = (self._finder.members(name, with_code=with_code) for name in self._table.task)
-        return {member.name: member for members in found for member in members}
+        path = self._table.include_path
+        return TaskFinder(self._root / Path(path).expanduser() if path else None)
 
     @cached_property
     def _tasks(self) -> dict[str, tuple[Variant, rows.Config]]:
         """Each one's variant, and its config without its functions."""
         tasks: dict[str, tuple[Variant, rows.Config]] = {}
-        for name, member in self._members().items():
+        for name, member in self._finder.members(self._table.task).items():
             config = member.config()
             metrics = [str(each["metric"]) for each in config.get("metric_list") or ()]
             scored_by = (metrics or ["exact_match"]) if _generates(config) else None
@@ -170,7 +164,8 @@ class LmEvalBenchmark(Benchmark):
         # Before its code is imported, which may be enough to run some.
         self._require_consent(name, self._tasks[name][1].get("unsafe_code"))
         with _as_lm_eval(name):
-            config = self._members(with_code=True)[name].config(with_code=True)
+            member = self._finder.members(self._table.task, with_code=True)[name]
+            config = member.config(with_code=True)
             [task] = TaskManager(include_defaults=False).load([config])["tasks"].values()
             self._require_consent(name, getattr(task, "UNSAFE_CODE", False))
             if getattr(task, "MULTIMODAL", False):

@@ -1,7 +1,7 @@
 """The tasks that an lm-eval name stands for. No data is read, and none of a task's code is run."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
@@ -42,17 +42,19 @@ class TaskFinder:
             raise GlotgateError(f"The include_path {include_path} is not a folder.")
         self._include_path = include_path
 
-    def members(self, name: str, *, with_code: bool = False) -> list[Member]:
+    def members(self, names: Iterable[str], *, with_code: bool = False) -> dict[str, Member]:
         """`with_code` imports the functions that a group gives its tasks."""
-        if self._entry(name) is None:
-            raise unknown("lm-eval task", name, {**_built_in(), **self._own})
-        try:
-            found = list(self._walk(name, {}, with_code))
-        except RecursionError:
-            raise GlotgateError(f"The lm-eval group {name} contains itself.") from None
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise GlotgateError(f"lm-eval cannot read {name}: {error!r}.") from error
-        return list({member.name: member for member in found}.values())
+        found: dict[str, Member] = {}
+        for name in names:
+            if self._entry(name) is None:
+                raise unknown("lm-eval task", name, {**_built_in(), **self._own})
+            try:
+                found |= {member.name: member for member in self._walk(name, {}, with_code)}
+            except RecursionError:
+                raise GlotgateError(f"The lm-eval group {name} contains itself.") from None
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                raise GlotgateError(f"lm-eval cannot read {name}: {error!r}.") from error
+        return found
 
     @cached_property
     def _own(self) -> Index:
@@ -85,9 +87,8 @@ class TaskFinder:
             elif "group" in child and self._entry(child["group"]) is None:
                 yield from self._of_group(child, shared, with_code)
             else:
-                yield from self._walk(
-                    child.get("group") or child["task"], shared | child, with_code
-                )
+                name = child.get("group") or child["task"]
+                yield from self._walk(name, shared | child, with_code)
 
 
 @cache

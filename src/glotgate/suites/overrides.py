@@ -1,6 +1,6 @@
 """Changing a cell's settings, where its benchmark can take the change."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -32,11 +32,11 @@ def by_language(table: _Table, cells: Sequence[Cell]) -> _Table:
     """With codes for the languages that `system` names. Each must be that of some cell."""
     if not isinstance(table.system, dict):
         return table
-    present = dict.fromkeys(cell.variant.language for cell in cells)
+    present = [cell.variant.language for cell in cells]
     prompts: dict[str, SystemPrompt] = {}
     for name, prompt in table.system.items():
         try:
-            code = name if name == _OTHER_LANGUAGES or name in present else resolve(name, present)
+            code = name if name == _OTHER_LANGUAGES else resolve(name, present)
         except GlotgateError as error:
             raise GlotgateError(f"In `system`: {error}") from error
         if code in prompts:
@@ -45,9 +45,8 @@ def by_language(table: _Table, cells: Sequence[Cell]) -> _Table:
     return table.model_copy(update={"system": prompts})
 
 
-def chat_keys_held(cells: Iterable[Cell]) -> list[str]:
-    held = {key for cell in cells for key in _CHAT_KEYS if getattr(cell.settings, key)}
-    return sorted(held)
+def chat_keys_held(cells: Sequence[Cell]) -> list[str]:
+    return [key for key in _CHAT_KEYS if any(getattr(cell.settings, key) for cell in cells)]
 
 
 def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:
@@ -57,16 +56,13 @@ def require_effect(cells: Sequence[Cell], table: SettingsTable) -> None:
         for key, value in table.changes.items()
         if value not in (0, "logprobs") and not any(_takes(cell, table, key) for cell in cells)
     ]
-    unused += [
-        key for key in _CHAT_KEYS if getattr(table, key) and key not in chat_keys_held(cells)
-    ]
+    held = chat_keys_held(cells)
+    unused += [key for key in _CHAT_KEYS if getattr(table, key) and key not in held]
     if unused:
         names = ", ".join(dict.fromkeys(cell.benchmark.id for cell in cells))
         raise GlotgateError(f"The key `{unused[0]}` does not apply to {names}. Remove it.")
-    known = (
-        {key for cell in cells for key in cell.benchmark.default_options} if table.options else ()
-    )
     for key in table.options:
+        known = {each for cell in cells for each in cell.benchmark.default_options}
         if key not in known:
             raise unknown("option", key, known or ["(there are none)"])
 
@@ -83,10 +79,7 @@ def _chat_changes(cell: Cell, table: SettingsTable) -> dict[str, Any]:
         given = given.get(cell.variant.language, given.get(_OTHER_LANGUAGES))
     if given is not None:
         system = None if given is False else given
-    changes: dict[str, Any] = {
-        "system": system,
-        "template_kwargs": {**values, **table.template_kwargs},
-    }
+    changes = {"system": system, "template_kwargs": {**values, **table.template_kwargs}}
     if chat is not None:
         usual = cell.benchmark.defaults_for(chat=chat)
         following = {"chat", "stop", "max_new_tokens"} - cell.chosen
@@ -95,9 +88,8 @@ def _chat_changes(cell: Cell, table: SettingsTable) -> dict[str, Any]:
 
 
 def _takes(cell: Cell, table: SettingsTable, key: str) -> bool:
-    return cell.benchmark.takes(
-        key, replace(cell.settings, answers=table.answers or cell.settings.answers)
-    )
+    settings = replace(cell.settings, answers=table.answers) if table.answers else cell.settings
+    return cell.benchmark.takes(key, settings)
 
 
 def _check_option(key: str, value: object, usual: object) -> None:

@@ -152,7 +152,9 @@ class SuiteBuilder:
         for run, cells in runs:
             _require_cells(run.benchmark, cells)
             run = by_language(run, [c for each, own in runs if _is_part(each, run) for c in own])
-            cells = [overridden(overridden(cell, _beneath(run, table)), run) for cell in cells]
+            # Which of the suite's settings apply depends on whether this run generates answers.
+            beneath = table.model_copy(update={"answers": run.answers or table.answers})
+            cells = [overridden(overridden(cell, beneath), run) for cell in cells]
             require_effect(cells, run)
             if twice := added.intersection(cell.id for cell in cells):
                 raise GlotgateError(f'{min(twice)} is run twice. Give one run a label = "NAME".')
@@ -170,12 +172,11 @@ class SuiteBuilder:
         return _retargeted([*kept, *added], table.languages)
 
     def _cells_of(self, run: RunTable, suite_languages: Sequence[str]) -> list[Cell]:
-        label = run.label and run.label.removeprefix("@")
-        cells = [
-            Cell(benchmark, variant, benchmark.defaults, _joined(benchmark.label, label))
-            for benchmark in self._matching(run.benchmark)
-            for variant in _variants(benchmark, run.variants)
-        ]
+        cells = []
+        for benchmark in self._matching(run.benchmark):
+            labels = filter(None, (benchmark.label, run.label and run.label.removeprefix("@")))
+            label, variants = "-".join(labels) or None, _variants(benchmark, run.variants)
+            cells += [Cell(benchmark, each, benchmark.defaults, label) for each in variants]
         if not _names_variants(run):
             cells = _retargeted(cells, run.languages or suite_languages)
         return _in_languages(cells, run.languages)
@@ -184,10 +185,6 @@ class SuiteBuilder:
         names = [name for each in patterns for name in _glob("benchmark", each, self.benchmarks)]
         named = (self.benchmarks[name] for name in dict.fromkeys(names))
         return [each for benchmark in named for each in (benchmark, *benchmark.companions)]
-
-
-def _joined(*labels: str | None) -> str | None:
-    return "-".join(filter(None, labels)) or None
 
 
 def _without(cells: Sequence[Cell], table: SuiteTable) -> tuple[Cell, ...]:
@@ -234,26 +231,21 @@ def _names_variants(run: RunTable) -> bool:
     return any("*" not in name for name in run.variants)
 
 
-def _beneath(run: RunTable, suite: SuiteTable) -> SettingsTable:
-    """The suite's settings, knowing whether this run's answers are generated."""
-    return suite.model_copy(update={"answers": run.answers or suite.answers})
-
-
 def _retargeted(cells: Sequence[Cell], languages: Sequence[str]) -> list[Cell]:
     """A benchmark that runs in any language runs in those that are named."""
-    by_id = {}
+    found, several = [], len(languages) > 1
     for cell in cells:
-        moves = cell.benchmark.any_language and languages
-        for variant in map(cell.benchmark.variant, languages) if moves else [cell.variant]:
-            several = len(languages) > 1
-            moved = replace(cell, variant=variant, among_languages=several) if moves else cell
-            by_id[moved.id] = moved
-    return list(by_id.values())
+        if cell.benchmark.any_language and languages:
+            variants = map(cell.benchmark.variant, languages)
+            found += [replace(cell, variant=each, among_languages=several) for each in variants]
+        else:
+            found.append(cell)
+    return list({cell.id: cell for cell in found}.values())
 
 
 def _codes(languages: Sequence[str], cells: Sequence[Cell]) -> set[str]:
     present = dict.fromkeys(cell.variant.language for cell in cells)
-    return {typed if typed in present else resolve(typed, present) for typed in languages}
+    return {resolve(typed, present) for typed in languages}
 
 
 def _in_languages(cells: Sequence[Cell], languages: Sequence[str]) -> list[Cell]:

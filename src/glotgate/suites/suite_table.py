@@ -19,7 +19,7 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 # False takes an inherited one away.
 SystemPrompt = str | Literal[False]
 # These keys are merged into a cell's settings. The others replace the field of their name.
-_MERGED = ("options", "system", "template_kwargs")
+_MERGED = {"options", "system", "template_kwargs"}
 # These would change how a template is applied, and not what it is given.
 _NOT_FOR_TEMPLATES = (
     *("add_generation_prompt", "chat_template", "continue_final_message", "conversation"),
@@ -47,10 +47,7 @@ class SettingsTable(TomlTable):
 
     @property
     def changes(self) -> dict[str, Any]:
-        values = {
-            key: getattr(self, key) for key in SettingsTable.model_fields if key not in _MERGED
-        }
-        return {key: value for key, value in values.items() if value is not None}
+        return self.model_dump(include={*SettingsTable.model_fields} - _MERGED, exclude_none=True)
 
     @field_validator("system", mode="before")
     @classmethod
