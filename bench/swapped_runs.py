@@ -16,7 +16,7 @@ from random import Random
 from glotgate.golden.record import CellRecord, share_of_commonest
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.stored import open_stored
-from glotgate.report.phrasing import all_checks, blocking
+from glotgate.report.queries import all_checks, blocking
 from glotgate.verdict import early_look
 from glotgate.verdict.cell import Gate
 from glotgate.verdict.decision import RunFacts, decide

@@ -8,7 +8,7 @@ import glotgate
 PACKAGE = Path(glotgate.__file__).parent
 # Parts on one line do not import each other.
 LAYERS = """
-    errors files hashing importing
+    errors files grouping hashing importing
     manifest toml_table
     data metrics
     models

@@ -30,7 +30,7 @@ from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.run import gated
 from glotgate.pipeline.stored import compare, open_stored
-from glotgate.report import page, phrasing
+from glotgate.report import formats, page
 from glotgate.report.history import Drift
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.verdict.policy import Policy
@@ -215,7 +215,7 @@ def test_a_margin_in_nats_holds_however_the_text_is_split_until_max_loss_is_give
 
 
 def test_a_percentage_is_rounded_once():
-    figures = [phrasing.percent(each) for each in (1.1502, 1.0498, -0.001)]
+    figures = [formats.percent(each) for each in (1.1502, 1.0498, -0.001)]
     assert figures == ["1.2%", "1.0%", "0.00%"]
 
 

@@ -99,11 +99,11 @@ def test_health_shows_old_and_new_rates(tmp_path):
 
 def test_a_rise_in_a_distance_is_drawn_as_worse():
     rise = check("ocr/nld_Latn", 10, 16, metric="levenshtein", higher_is_better=False)
-    chart = charts.forest([rise])
-    [bar] = chart.bars
+    axis = charts.ChangeAxis([rise])
+    low, point, high, margin = map(axis.at, charts.extent(rise))
 
     assert charts.shade(cell(checks=[rise])) == "worse3"
-    assert bar.low < bar.point < bar.high < bar.margin < chart.zero
+    assert low < point < high < margin < axis.at(0)
 
 
 def test_the_distance_from_a_pinned_golden(tmp_path):

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (GlotgateError, OSError) as error:
-        from glotgate.report.phrasing import printable
+        from glotgate.report.formats import printable
 
         message = " ".join(line.strip() for line in str(error).splitlines())
         print(f"glotgate: {printable(message)}", file=sys.stderr)

@@ -9,10 +9,12 @@ from glotgate.cli.selection import project_of
 from glotgate.data.languages import resolve
 from glotgate.errors import GlotgateError, unknown
 from glotgate.files import bundled
+from glotgate.golden.model import ModelSummary
 from glotgate.golden.record_set import RecordSet
-from glotgate.report import phrasing
+from glotgate.report import queries
 from glotgate.report.folder import DEFAULT_FOLDER
 from glotgate.report.reading import read
+from glotgate.report.terminal import say
 from glotgate.verdict.outcomes import CellOutcome, RunOutcome
 from glotgate.verdict.waivers import Waiver, add_waiver, drops_in
 
@@ -28,34 +30,21 @@ def run(arguments: argparse.Namespace) -> int:
         raise GlotgateError("That run gated no model. Run the gate, and then accept what it found.")
     golden = _golden_of(outcome, arguments.golden, project.root / "golden" / outcome.suite)
     if outcome.differences and not (arguments.cells or arguments.lang):
-        return _accept_declared(outcome, golden, arguments.reason)
-    if "weights" not in outcome.model.identity:
-        raise GlotgateError(
-            "A waiver holds for one model, and a server does not say which weights it has. "
-            "Run the gate again with --model-identity."
+        waiver = _of_declarations(outcome, outcome.model, arguments.reason)
+        title, accepted = (
+            "Accepted, for any model that declares the same:",
+            [*waiver.differences.values()],
         )
-    cells = _named(outcome, arguments.cells or (), arguments.lang)
-    bounds = {cell.id: _bounds(cell, arguments.max_drop) for cell in cells if drops_in(cell)}
-    if not bounds:
-        raise GlotgateError(
-            "None of those cells got worse in that run, so there is nothing to waive."
-        )
-    model, basis = outcome.model, {cell.id: cell.basis for cell in cells if cell.basis}
-    if bounds.keys() - basis.keys():
-        raise GlotgateError("Those results are from an earlier glotgate. Run the gate again first.")
-    waiver = Waiver(
-        reason=arguments.reason,
-        model=model.name,
-        identity=model.identity,
-        bounds=bounds,
-        basis=basis,
-    )
+    else:
+        waiver = _of_drops(outcome, outcome.model, arguments)
+        title = f"Accepted for {waiver.model}, on these items and against this golden alone:"
+        accepted = [
+            f"{id_}: " + ", ".join(f"{name} worse by {drop:g}" for name, drop in drops.items())
+            for id_, drops in waiver.bounds.items()
+        ]
     path = add_waiver(golden, waiver)
-    lines = [f"Accepted for {model.name}, on these items and against this golden alone:"]
-    for id_, drops in bounds.items():
-        lines.append(f"  {id_}: " + ", ".join(f"{n} worse by {d:g}" for n, d in drops.items()))
-    lines.append(f"Commit {path} for review, and run the gate again.")
-    print(*map(phrasing.printable, lines), sep="\n")
+    say(title, *(f"  {each}" for each in accepted))
+    say(f"Commit {path} for review, and run the gate again.")
     return 0
 
 
@@ -73,20 +62,37 @@ def _golden_of(outcome: RunOutcome, named: Path | None, usual: Path) -> Path:
     return golden
 
 
-def _accept_declared(outcome: RunOutcome, golden: Path, reason: str) -> int:
+def _of_declarations(outcome: RunOutcome, model: ModelSummary, reason: str) -> Waiver:
     if broken := [each.sentence for each in outcome.differences if each.status == "broken"]:
         raise GlotgateError(f"This cannot be accepted, only mended. {broken[0]}")
     blocking = (each for each in outcome.differences if each.status in ("fail", "undecided"))
     if not (sentences := {each.key: each.sentence for each in blocking}):
         raise GlotgateError(NAME_CELLS)
-    name = outcome.model.name if outcome.model else ""
-    waiver = Waiver(reason=reason, model=name, identity={}, bounds={}, differences=sentences)
-    path = add_waiver(golden, waiver)
-    lines = ["Accepted, for any model that declares the same:"]
-    lines += [f"  {each}" for each in sentences.values()]
-    lines.append(f"Commit {path} for review, and run the gate again.")
-    print(*map(phrasing.printable, lines), sep="\n")
-    return 0
+    return Waiver(reason=reason, model=model.name, identity={}, bounds={}, differences=sentences)
+
+
+def _of_drops(outcome: RunOutcome, model: ModelSummary, arguments: argparse.Namespace) -> Waiver:
+    if "weights" not in model.identity:
+        raise GlotgateError(
+            "A waiver holds for one model, and a server does not say which weights it has. "
+            "Run the gate again with --model-identity."
+        )
+    cells = _named(outcome, arguments.cells, arguments.lang)
+    bounds = {cell.id: _bounds(cell, arguments.max_drop) for cell in cells if drops_in(cell)}
+    if not bounds:
+        raise GlotgateError(
+            "None of those cells got worse in that run, so there is nothing to waive."
+        )
+    basis = {cell.id: cell.basis for cell in cells if cell.basis}
+    if bounds.keys() - basis.keys():
+        raise GlotgateError("Those results are from an earlier glotgate. Run the gate again first.")
+    return Waiver(
+        reason=arguments.reason,
+        model=model.name,
+        identity=model.identity,
+        bounds=bounds,
+        basis=basis,
+    )
 
 
 def _named(
@@ -114,7 +120,7 @@ def _bounds(cell: CellOutcome, max_drop: float | None) -> dict[str, float]:
     drops = drops_in(cell)
     if max_drop is None or cell.primary not in drops:
         return drops
-    if (check := phrasing.main_check(cell)) and round(check.drop, 6) > max_drop:
+    if (check := queries.main_check(cell)) and round(check.drop, 6) > max_drop:
         raise GlotgateError(
             f"{cell.id} is worse by {check.drop:.3f}, which is more than --max-drop."
         )

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from glotgate.errors import some
 from glotgate.pipeline.bisection import Bisection, bisect, checkpoints_in
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import series
-from glotgate.report import causes, phrasing
+from glotgate.report import causes, formats, phrasing
 from glotgate.report.folder import claimed, clear_parts, default_folder, parts_of, void_parts
-from glotgate.report.terminal import safe_lines
+from glotgate.report.terminal import say
 from glotgate.verdict.outcomes import RunOutcome
 
 ASSUMPTION = (
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
                 tried[checkpoint] = outcome = models.gated(str(checkpoint), checkpoint.name, cells)
                 scope = " in the failing cells alone" if cells else ""
                 said = f"{checkpoint}: {outcome.verdict}{scope}, {phrasing.tally(outcome)}"
-                print(phrasing.printable(" ".join([said, *outcome.reasons])), file=sys.stderr)
+                say(" ".join([said, *outcome.reasons]), file=sys.stderr)
                 return outcome
 
             found = bisect(checkpoints, trial)
@@ -47,14 +48,14 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         print(json.dumps(fields, indent=1, default=str))
     else:
-        print(*safe_lines(list(_lines(found, tried, len(checkpoints), folder))), sep="\n")
+        say(*_lines(found, tried, len(checkpoints), folder))
     return 0
 
 
 def _lines(
     found: Bisection, tried: dict[Path, RunOutcome], among: int, folder: Path
 ) -> Iterator[str]:
-    yield f"Gated {len(tried)} of {phrasing.count(among, 'checkpoint')}. {ASSUMPTION}"
+    yield f"Gated {len(tried)} of {formats.count(among, 'checkpoint')}. {ASSUMPTION}"
     yield from filter(None, {each.notice for each in tried.values()})
     if found.first_bad is None:
         yield from (
@@ -65,7 +66,7 @@ def _lines(
     yield from causes.of(tried[found.first_bad])
     yield f"Report: {folder / found.first_bad.name / 'report.html'}"
     if found.undecided:
-        names = phrasing.some([path.name for path in found.undecided])
+        names = some([path.name for path in found.undecided])
         yield f"The break may be as early as {names}, which could not be judged."
     yield f"Last good: {found.last_good or 'the baseline'}"
     yield f"First bad: {found.first_bad}"

@@ -16,12 +16,12 @@ from glotgate.pipeline.api import gate
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.plan import require_outside
 from glotgate.pipeline.stored import StoredRun, compare, open_stored
-from glotgate.report import alerts, causes, phrasing
+from glotgate.report import alerts, causes, phrasing, queries
 from glotgate.report.comparison import CellChange, Comparison, Grouping, changes_table
 from glotgate.report.folder import claimed, default_folder, void
 from glotgate.report.sweep import Candidate, Sweep
 from glotgate.report.tables import Table, markdown, write_csv
-from glotgate.report.terminal import safe_lines
+from glotgate.report.terminal import say
 from glotgate.verdict.outcomes import RunOutcome
 
 SECTIONS = ("languages", "english", "fertility")
@@ -89,20 +89,19 @@ def _several(arguments: argparse.Namespace) -> int:
 
 def _candidate(path: Path, old: StoredRun, arguments: argparse.Namespace) -> Candidate:
     try:
-        return Candidate(str(path), _gated(path, old, arguments).outcome)
+        outcome = _gated(path, old, arguments).outcome
     except GlotgateError as error:
-        return Candidate(
-            str(path), RunOutcome(verdict="incomplete", suite="", reasons=[str(error)])
-        )
+        outcome = RunOutcome(verdict="incomplete", suite="", reasons=[str(error)])
+    return Candidate(str(path), outcome)
 
 
 def _metric(name: str | None) -> str | None:
-    if name in METRICS:
+    if name is None or name in METRICS:
         return name
-    by_folded = {known.casefold(): known for known in METRICS}
-    if name is not None and name.casefold() not in by_folded:
-        raise unknown("metric", name, METRICS)
-    return name and by_folded[name.casefold()]
+    for known in METRICS:
+        if known.casefold() == name.casefold():
+            return known
+    raise unknown("metric", name, METRICS)
 
 
 def _tables(comparison: Comparison) -> dict[str, Table]:
@@ -124,15 +123,14 @@ def _opening(comparison: Comparison) -> list[str]:
 
 
 def _verdict(outcome: RunOutcome) -> list[str]:
-    verdict = f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"
-    return [*phrasing.how_gated(outcome), *causes.of(outcome)[:3], verdict]
+    return [*phrasing.how_gated(outcome), *causes.of(outcome)[:3], phrasing.headline(outcome)]
 
 
 def _text(comparison: Comparison, outcome: RunOutcome) -> None:
-    print(*map(phrasing.printable, _opening(comparison)), sep="\n")
+    say(*_opening(comparison))
     for title, table in _tables(comparison).items():
-        print("", title, *table.as_text(), sep="\n")
-    print("", *safe_lines(_verdict(outcome)), sep="\n")
+        say("", title, *table.as_text())
+    say("", *_verdict(outcome))
 
 
 def _markdown(comparison: Comparison, outcome: RunOutcome) -> None:
@@ -143,15 +141,9 @@ def _markdown(comparison: Comparison, outcome: RunOutcome) -> None:
 
 
 def _json(comparison: Comparison, outcome: RunOutcome) -> None:
-    models = {"old_model": comparison.old_model, "new_model": comparison.new_model}
-    fields = {
-        "format": 1,
-        "verdict": outcome.verdict,
-        **models,
-        "notices": comparison.notices,
-        **_rows(comparison),
-    }
-    print(json.dumps(fields, indent=1, allow_nan=False))
+    fields = {"format": 1, "verdict": outcome.verdict}
+    fields |= {name: getattr(comparison, name) for name in ("old_model", "new_model", "notices")}
+    print(json.dumps(fields | _rows(comparison), indent=1, allow_nan=False))
 
 
 def _csv(comparison: Comparison, outcome: RunOutcome) -> None:
@@ -179,7 +171,7 @@ def _row(change: CellChange) -> dict[str, Any]:
         "change": change.change,
         "low": low,
         "high": high,
-        "higher_is_better": phrasing.higher_is_better(change.metric),
+        "higher_is_better": queries.higher_is_better(change.metric),
         "task": change.task,
         "name": spoken.name,
         "region": spoken.region,

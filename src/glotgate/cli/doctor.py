@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any, cast
 
 import torch
-from tabulate import tabulate
 
 from glotgate.cli.workload import Work, seconds_for, work_of
 from glotgate.errors import GlotgateError
@@ -34,7 +33,9 @@ from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
-from glotgate.report.phrasing import count, printable
+from glotgate.report.formats import count, duration
+from glotgate.report.tables import Table
+from glotgate.report.terminal import say
 
 GB = 1e9
 # Enough requests to fill the device's batches.
@@ -62,28 +63,19 @@ def run(arguments: argparse.Namespace) -> int:
         works = work_of(plan, backend, TIMED_ON_A_CPU if on_cpu else TIMED_ON_A_GPU)
         if not works:
             raise GlotgateError("doctor times no cells that only count tokens, nor preflight's.")
-        _say(*_description(backend.info, encoder, plan, len(places)))
+        say(*_description(backend.info, encoder, plan, len(places)))
         # Before the timing, which should not pay for the device's first passes.
         trial = _trial(works, encoder, backend._ready_runner())
         found = trial.answers(backend._ready_runner())
-        _say("", *_speed(backend, works, plan), _memory(spec.devices))
+        say("", *_speed(backend, works, plan), _memory(spec.devices))
         info = backend.info
     warnings = [*info.warnings, *checks.warnings]
-    _say(*(f"Warning: {warning}" for warning in warnings), "")
+    say(*(f"Warning: {warning}" for warning in warnings), "")
     # A fast path that gave up on the way has left its answers to the plain one.
     if info.runtime["path"].endswith("plain"):
-        _say(f"The path was {info.runtime['path']}, so there is no fast path to compare.")
+        say(f"The path was {info.runtime['path']}, so there is no fast path to compare.")
         return 0
     return _conclude(_findings(trial, found, spec), info)
-
-
-def _say(*lines: str) -> None:
-    print(*map(printable, lines), sep="\n", flush=True)
-
-
-def _table(rows: Sequence[Sequence[object]], *headers: str) -> list[str]:
-    aligned = ["left", *["right"] * (len(headers) - 1)]
-    return [*tabulate(rows, headers, disable_numparse=True, colalign=aligned).splitlines(), ""]
 
 
 def _description(info: ModelInfo, encoder: Encoder, plan: Plan, replicas: int) -> Iterator[str]:
@@ -143,18 +135,13 @@ def _speed(backend: Backend, works: Sequence[Work], plan: Plan) -> Iterator[str]
         shares_shots = not backend.info.runtime["path"].endswith("plain")
         total += (estimate := work.estimate(seconds, shares_shots=shares_shots))
         speed, requests = f"{len(sample) / seconds:,.2f}", sum(c.requests for c in work.cells)
-        rows.append([work.name, len(sample), speed, f"{requests:,}", _duration(estimate)])
-    yield from _table(rows, "Work", "Items timed", "Items a second", "Items in all", "Estimate")
+        rows.append([work.name, str(len(sample)), speed, f"{requests:,}", duration(estimate)])
+    header = ["Work", "Items timed", "Items a second", "Items in all", "Estimate"]
+    yield from (*Table(header, rows).as_text(), "")
     yield (
-        f"Time: roughly {_duration(total)} for the {plan.suite.name} suite on one replica, with no "
+        f"Time: roughly {duration(total)} for the {plan.suite.name} suite on one replica, with no "
         "golden, judge, BERTScore or preflight"
     )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} h"
 
 
 def _memory(devices: Sequence[str]) -> str:
@@ -185,17 +172,17 @@ def _conclude(findings: Sequence[Finding], info: ModelInfo) -> int:
     rows = [
         [
             finding.subject,
-            len(finding.gaps),
+            str(len(finding.gaps)),
             f"{fmean(finding.gaps):.2g}",
             f"{max(finding.gaps):.2g}",
             "yes" if finding.agrees(rounding) else "NO",
         ]
         for finding in findings
     ]
-    _say(*_table(rows, "Compared", "How many", "Mean gap", "Largest gap", "Agrees"))
+    say(*Table(["Compared", "How many", "Mean gap", "Largest gap", "Agrees"], rows).as_text(), "")
     if all(finding.agrees(rounding) for finding in findings):
-        _say(f"The {path} path agrees with the plain one.")
+        say(f"The {path} path agrees with the plain one.")
         return 0
     remedy = "--backend transformers" if path == "vllm" else "--plain"
-    _say(f"The {path} path DISAGREES with the plain one. On this device, gate with {remedy}.")
+    say(f"The {path} path DISAGREES with the plain one. On this device, gate with {remedy}.")
     return 1

@@ -14,7 +14,7 @@ from glotgate.files import write_whole
 from glotgate.manifest import MANIFEST
 from glotgate.pipeline.options import RunOptions
 from glotgate.report.folder import claimed, default_folder, manifest_of
-from glotgate.report.terminal import safe_lines
+from glotgate.report.terminal import say
 
 FIGURES, PAGE, CALIBRATION = FILES = ("explain.json", "explain.html", "calibration.txt")
 USUAL_BUDGET = 10.0
@@ -37,10 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
         from glotgate.explain import showing
         from glotgate.explain.run import explain
 
-        def say(step: str) -> None:
-            print(*safe_lines([f"{options.model}: {step}"]), file=sys.stderr)
-
-        found, calibration = explain(request, folder, say)
+        found, calibration = explain(
+            request, folder, lambda step: say(f"{options.model}: {step}", file=sys.stderr)
+        )
         figures = json.dumps(asdict(found), indent=1)
         manifest.write(FIGURES, figures + "\n")
         manifest.write(PAGE, showing.page(found))
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(figures)
     else:
-        print(*safe_lines([*showing.lines(found), f"Page: {folder / PAGE}"]), sep="\n")
+        say(*showing.lines(found), f"Page: {folder / PAGE}")
     return 0
 
 

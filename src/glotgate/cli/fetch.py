@@ -1,17 +1,18 @@
 """`glotgate fetch`: download what a suite needs, for machines that have no network."""
 
 import argparse
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from glotgate.cli.selection import files_of, project_of
 from glotgate.data.sources import DataFiles
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
+from glotgate.grouping import grouped
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import check_data
 from glotgate.pipeline.models import SAMPLE_MODEL
-from glotgate.report import phrasing
+from glotgate.report import formats
+from glotgate.report.terminal import say
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell
 
@@ -21,16 +22,15 @@ def run(arguments: argparse.Namespace) -> int:
     suite = project.suite(arguments.suite)
     cells = suite.overridden(shots=arguments.shots).narrowed(arguments.lang).cells
     files = files_of(arguments, project, suite)
-    by_benchmark = defaultdict(list)
-    for cell in cells:
-        by_benchmark[cell.benchmark.id].append(cell)
+    by_benchmark = grouped(cells, lambda cell: cell.benchmark.id)
     models = arguments.model or ([SAMPLE_MODEL] if suite.notice else [])
 
     jobs = {name: partial(_data, suite, own, files) for name, own in by_benchmark.items()}
-    jobs |= {name: partial(_model, name) for name in [*models, *_encoders(cells)]}
+    encoders = filter(None, (cell.benchmark.encoder_of(cell.settings) for cell in cells))
+    jobs |= {name: partial(_model, name) for name in [*models, *encoders]}
     missing = [name for name, job in jobs.items() if not _attempt(name, job)]
     if missing:
-        raise GlotgateError(f"Not fetched, for the reasons above: {phrasing.some(missing, 10)}.")
+        raise GlotgateError(f"Not fetched, for the reasons above: {some(missing, 10)}.")
     _say_what_next(suite.name, files, has_model=bool(models))
     return 0
 
@@ -38,11 +38,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _attempt(name: str, job: Callable[[], str]) -> bool:
     """One gated data set must not keep the others from being fetched."""
     try:
-        message, fetched = job(), True
+        say(f"{name}: {job()}")
     except GlotgateError as error:
-        message, fetched = f"FAILED. {error}", False
-    print(phrasing.printable(f"{name}: {message}"), flush=True)
-    return fetched
+        say(f"{name}: FAILED. {error}")
+        return False
+    return True
 
 
 def _data(suite: Suite, cells: Sequence[Cell], files: DataFiles) -> str:
@@ -50,7 +50,7 @@ def _data(suite: Suite, cells: Sequence[Cell], files: DataFiles) -> str:
         raise GlotgateError(trouble)
     repo = cells[0].benchmark.dataset.repo
     origin = f"{repo} at {files.revisions[repo]}" if repo in files.revisions else "local files"
-    return f"{phrasing.count(len(cells), 'cell')}, from {origin}"
+    return f"{formats.count(len(cells), 'cell')}, from {origin}"
 
 
 def _model(name: str) -> str:
@@ -59,10 +59,6 @@ def _model(name: str) -> str:
     hub_id, _, revision = name.partition("@")
     checkpoint = find_checkpoint(ModelSpec(hub_id, revision or None))
     return f"in {(checkpoint.adapter or checkpoint.base).folder}"
-
-
-def _encoders(cells: Sequence[Cell]) -> list[str]:
-    return list(filter(None, (cell.benchmark.encoder_of(cell.settings) for cell in cells)))
 
 
 def _say_what_next(suite: str, files: DataFiles, *, has_model: bool) -> None:

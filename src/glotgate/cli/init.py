@@ -19,9 +19,9 @@ from glotgate.cli.release_suite import (
     needs_data,
     release_suite,
 )
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.files import bundled
-from glotgate.report import phrasing
+from glotgate.report import formats
 from glotgate.settings import load_project
 from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.sizes import published_items
@@ -118,7 +118,7 @@ def _copy_evals(folder: Path, suite: Suite) -> str:
     ]
     if len(kept) == len(modules):
         return "kept   evals/"
-    return "wrote  evals/" + (f", but for your own {phrasing.some(kept)}" if kept else "")
+    return "wrote  evals/" + (f", but for your own {some(kept)}" if kept else "")
 
 
 def _write(folder: Path, name: str, text: str, release: NewSuite, quick: NewSuite | None) -> str:
@@ -164,11 +164,11 @@ def _sized(suite: Suite) -> str:
     sizes = [(published_items(cell), cell.benchmark.writes_text) for cell in suite.cells]
     items = sum(size for size, _ in sizes if size)
     written = sum(size for size, writes in sizes if size and writes)
-    parts = [phrasing.count(len(sizes), "cell")]
+    parts = [formats.count(len(sizes), "cell")]
     if items:
         parts.append(f"about {_round(items)} items, of which {_round(written)} need generated text")
         if unknown := sum(size is None for size, _ in sizes):
-            parts.append(f"not counting {phrasing.count(unknown, 'cell')} of unknown size")
+            parts.append(f"not counting {formats.count(unknown, 'cell')} of unknown size")
     return f"{suite.name} ({', '.join(parts)})"
 
 
@@ -183,7 +183,7 @@ def _next_steps(folder: Path, release: NewSuite, chosen: bool, source: str | Non
     variables = ", ".join(f"GLOTGATE_{option.upper()}" for option in ["model", *_needs(release)])
     lines = [f"`glotgate list cells --suite {name}` shows the items of each cell."]
     if gated := sorted({c.benchmark.id for c in release.suite.cells if needs_account(c.benchmark)}):
-        lines.append(f"For {phrasing.some(gated)}, accept the terms on the Hub and set HF_TOKEN.")
+        lines.append(f"For {some(gated)}, accept the terms on the Hub and set HF_TOKEN.")
     elif WHAT_FLORES_ADDS.partition("\n")[0] in release.table:
         lines.append(f"It needs no account.\n{WHAT_FLORES_ADDS} See glotgate.toml.")
     if not chosen:

@@ -8,22 +8,22 @@ from glotgate.cli.selection import files_of, project_of
 from glotgate.data.languages import language, resolve
 from glotgate.data.sources import DataFiles
 from glotgate.golden.record_set import RecordSet
-from glotgate.report import phrasing
+from glotgate.grouping import grouped
+from glotgate.report import formats
 from glotgate.report.tables import Table
 from glotgate.settings import Project
 from glotgate.suites.sizes import published_items
 from glotgate.suites.suite import Suite, cells_of
-from glotgate.tasks.base import Benchmark, Cell
+from glotgate.tasks.base import Cell
 
 
 def run(arguments: argparse.Namespace) -> int:
     project = project_of(arguments)
     named = arguments.suite or arguments.subject == "cells"
-    suite = (
-        project.suite(arguments.suite)
-        if named
-        else Suite("", cells_of(project.benchmarks.values()))
-    )
+    if named:
+        suite = project.suite(arguments.suite)
+    else:
+        suite = Suite("", cells_of(project.benchmarks.values()))
     cells = suite.narrowed(arguments.lang).cells
     match arguments.subject:
         case "benchmarks":
@@ -41,21 +41,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _benchmarks(cells: Sequence[Cell], files: DataFiles) -> Table:
-    groups: dict[Benchmark, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        groups[cell.benchmark].append(cell)
     rows = [
         [
             benchmark.id + (" (needs --judge)" if benchmark.needs_judge else ""),
             f"{len({cell.variant.language for cell in own}):,}",
             f"{len(own):,}",
-            phrasing.count(found, "file")
+            formats.count(found, "file")
             if (found := len(files.downloaded(benchmark.dataset)))
             else "no",
             benchmark.dataset.repo or "your own files",
             benchmark.dataset.licence,
         ]
-        for benchmark, own in groups.items()
+        for benchmark, own in grouped(cells, lambda cell: cell.benchmark).items()
     ]
     where = "in the data folder" if files.local and not files.download_rest else "downloaded"
     return Table(["benchmark", "languages", "cells", where, "source", "licence"], rows)

@@ -1,10 +1,9 @@
 """The table that `init --text` writes for a file of plain text."""
 
-import json
 import os
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import SUFFIXES
@@ -17,34 +16,29 @@ from glotgate.tasks.base import Cell
 COLUMNS = ("text", "sentence", "input")
 
 
-def own_text_table(file: Path, languages: Sequence[str], folder: Path) -> str:
-    """Its body. Every file is read, so that a mistake shows before anything is written."""
+def own_text_table(file: Path, languages: Sequence[str], folder: Path) -> dict[str, Any]:
+    """Its keys. Every file is read, so that a mistake shows before anything is written."""
     if not languages:
         raise GlotgateError("--text needs --lang, to say which language the text is in.")
     if len(languages) > 1 and "{language}" not in str(file):
         raise GlotgateError("For several languages, put {language} in the name given to --text.")
-    root = folder.resolve()
+    keys = {"kind": "text", "file": str(file), "language": list(languages)}
+    from_project = Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
     problems = []
-    for column in COLUMNS if file.suffix.lower() in SUFFIXES else [None]:
-        keys = {"kind": "text", "file": str(file), "language": list(languages), "input": column}
+    for column in (
+        [{"input": name} for name in COLUMNS] if file.suffix.lower() in SUFFIXES else [{}]
+    ):
         try:
-            _read(_as_toml(keys))
+            _read(OwnTable.model_validate(keys | column))
         except GlotgateError as error:
             problems.append(error)
         else:
-            return _as_toml(
-                {**keys, "file": Path(os.path.relpath(file.resolve(), root)).as_posix()}
-            )
+            return keys | column | {"file": from_project}
     # A bad row under the right column says more than the absence of another column.
     raise min(problems, key=lambda error: " has no field " in str(error))
 
 
-def _as_toml(keys: dict[str, str | list[str] | None]) -> str:
-    pairs = ((key, json.dumps(value, ensure_ascii=False)) for key, value in keys.items() if value)
-    return "\n".join(f"{key} = {value}" for key, value in pairs)
-
-
-def _read(body: str) -> None:
-    benchmark = own_benchmark("text", OwnTable.model_validate(tomllib.loads(body)), Path())
+def _read(table: OwnTable) -> None:
+    benchmark = own_benchmark("text", table, Path())
     for variant in benchmark.variants():
         benchmark.items(DataFiles(), Cell(benchmark, variant, benchmark.defaults))

@@ -4,7 +4,6 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from glotgate.cli import score
 from glotgate.pipeline.option_values import path
 from glotgate.pipeline.options import GROUPS, ModelOptions, SuiteOptions, add_options, names_in
 
@@ -32,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("bisect", "find the first checkpoint of a training run that fails", _bisect),
         ("explain", "rank the tensors behind a loss, and write a recipe to repair it", _explain),
         ("accept", "waive a drop that a run found, for that model alone", _accept),
-        ("score", "score text files from any system", score.add_arguments),
+        ("score", "score text files from any system", _score),
     ):
         description = f"{purpose[0].upper()}{purpose[1:]}."
         add_arguments(commands.add_parser(name, help=purpose, description=description))
@@ -128,6 +127,31 @@ def _accept(parser: argparse.ArgumentParser) -> None:
         help="the largest drop in score to accept; default: the one that the run found",
     )
     add_options(add, "cells", "lang", "results", "golden", "settings")
+
+
+def _score(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("hypothesis", type=Path, metavar="HYP", help="the system's outputs, one a line")
+    add("--ref", type=Path, action="append", required=True, help="references; may be repeated")
+    add(
+        "--metric",
+        default="chrf",
+        help="chrf (the default), chrf++, bleu, ter, rouge1, rouge2, rougeL, token_f1, "
+        "exact_match, number_match, levenshtein or cer",
+    )
+    add("--lang", help="the language of the outputs, such as zul_Latn, zu or Zulu")
+    add(
+        "--normalize",
+        type=str.lower,
+        choices=("nfc", "none"),
+        default="nfc",
+        help="none gives sacreBLEU's figures exactly (default: nfc)",
+    )
+    add("--baseline", type=Path, metavar="OLD", help="earlier outputs; exit 1 unless HYP passes")
+    add("--margin", type=float, metavar="DROP", help="the drop to allow (default: 1 on 0-100)")
+    add("--false-alarm", type=float, metavar="RATE", help="of the paired test (default: 0.05)")
+    add("--settings", type=Path, metavar="FILE", help="the glotgate.toml that has your own metric")
+    add("--json", action="store_true", help="print one JSON object")
 
 
 def _points(text: str) -> float:

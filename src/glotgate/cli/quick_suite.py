@@ -1,13 +1,13 @@
 """The small suite that a new project checks pull requests with."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from glotgate.benchmarks.preflight_sources import PreflightBenchmark
 from glotgate.cli.release_suite import LONG, NewSuite
 from glotgate.data.languages import ENGLISH
+from glotgate.grouping import grouped
 from glotgate.suites.overrides import overridden
 from glotgate.suites.suite import Suite
 from glotgate.suites.suite_table import SettingsTable
@@ -45,17 +45,14 @@ def quick_suite(release: Suite) -> NewSuite:
 
 def _one_of_each_kind(cells: Sequence[Cell]) -> Iterator[Benchmark]:
     """For each language: a benchmark of plain text, one of choices, and one that is written."""
-    by_language = defaultdict(list)
-    for cell in cells:
-        if not cell.benchmark.advisory:
-            by_language[cell.variant.language].append(cell.benchmark)
+    gating = (cell for cell in cells if not cell.benchmark.advisory)
+    by_language = grouped(gating, lambda cell: cell.variant.language)
     # English has its cells of whatever the other languages run.
     others = [own for code, own in by_language.items() if code != ENGLISH]
     for own in others or by_language.values():
+        benchmarks = [cell.benchmark for cell in own]
         # A small model solves too few of 100 problems to have any to lose.
-        usable = [each for each in own if not isinstance(each, MathsBenchmark)] or own
+        usable = [each for each in benchmarks if not isinstance(each, MathsBenchmark)] or benchmarks
         usable.sort(key=lambda each: (each.needs_judge, each.id not in _PREFERRED))
-        first: dict[tuple[bool, bool], Benchmark] = {}
-        for each in usable:
-            first.setdefault((each.writes_text, isinstance(each, ChoiceBenchmark)), each)
-        yield from first.values()
+        kinds = grouped(usable, lambda each: (each.writes_text, isinstance(each, ChoiceBenchmark)))
+        yield from (alike[0] for alike in kinds.values())

@@ -8,7 +8,7 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.stored import open_stored
-from glotgate.report import phrasing
+from glotgate.report.terminal import say
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -23,5 +23,5 @@ def run(arguments: argparse.Namespace) -> int:
     facts = replace(stored.facts, recording=True)
     decision = Decision(stored.records, RecordSet.open(folder), stored.policy_in(project), facts)
     notes = decision.record_whole(folder)
-    print(*map(phrasing.printable, [*decision.warnings, *notes]), sep="\n")
+    say(*decision.warnings, *notes)
     return 0

@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from glotgate.benchmarks.flores200 import FLORES
@@ -18,6 +18,7 @@ from glotgate.suites.suite import Suite, SuiteBuilder, cells_of
 from glotgate.suites.suite_table import SuiteTable
 from glotgate.tasks.base import Benchmark, Cell
 
+_Keys = Mapping[str, object]
 RELEASE, OWN_TEXT, LONG = "release", "own_text", "16k"
 # Five shots, as the regional suites have. WMT24++'s items are whole paragraphs.
 _SETTINGS = {
@@ -55,9 +56,9 @@ def needs_data(suite: Suite) -> bool:
 
 
 def release_suite(
-    project: Project, name: str | None, languages: Sequence[str], own_text: str | None = None
+    project: Project, name: str | None, languages: Sequence[str], own_text: _Keys | None = None
 ) -> NewSuite:
-    """`own_text` is the body of a table for the user's plain text, which the suite also runs."""
+    """`own_text` is the table for the user's plain text, which the suite also runs."""
     built_in = SuiteBuilder(BENCHMARKS, {}, project.root)
     name = name or (None if languages else _existing(project))
     if name is None and not languages:
@@ -90,15 +91,15 @@ def release_suite(
 
 
 def _new(
-    project: Project, name: str, keys: list[str], rows: list[str], own_text: str | None = None
+    project: Project, name: str, keys: list[str], rows: list[str], own_text: _Keys | None = None
 ) -> NewSuite:
     benchmarks, after = dict(project.benchmarks), []
     if own_text:
-        table = OwnTable.model_validate(tomllib.loads(own_text))
+        table = OwnTable.model_validate(own_text)
         own = benchmarks[OWN_TEXT] = own_benchmark(OWN_TEXT, table, project.root)
         # By name, so that the suite's languages do not narrow them.
         rows = [_row(OWN_TEXT, variants=[variant.name for variant in own.variants()]), *rows]
-        after = ["", f"[benchmarks.{OWN_TEXT}]", own_text]
+        after = ["", f"[benchmarks.{OWN_TEXT}]", *_pairs(own_text)]
 
     def with_runs(rows: Sequence[str]) -> NewSuite:
         runs = ["run = [", *(f"    {row}" for row in rows), "]"] if rows else []
@@ -134,7 +135,7 @@ def _existing(project: Project) -> str | None:
 
 
 def _of_languages(
-    public: Sequence[Cell], languages: Sequence[str], own_text: str | None
+    public: Sequence[Cell], languages: Sequence[str], own_text: _Keys | None
 ) -> tuple[list[str], list[str]]:
     """The keys and the runs. What needs an account is only offered, unless it is all there is."""
     if own_text:
@@ -192,10 +193,12 @@ def _names(cells: Iterable[Cell]) -> list[str]:
 
 
 def _row(benchmark: str, more: str = "", /, **keys: Sequence[str]) -> str:
-    pairs = [
-        f"{key} = {json.dumps(value)}" for key, value in {"benchmark": benchmark, **keys}.items()
-    ]
+    pairs = _pairs({"benchmark": benchmark, **keys})
     return f"{{ {', '.join(filter(None, [*pairs, more or _SETTINGS.get(benchmark)]))} }},"
+
+
+def _pairs(keys: _Keys) -> list[str]:
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
 
 
 def _comment(how: str) -> list[str]:

@@ -6,13 +6,15 @@ import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from glotgate.data.languages import resolve
+from glotgate.data.tables import read_lines
 from glotgate.errors import GlotgateError
 from glotgate.metrics.base import Counter, Counts
-
-if TYPE_CHECKING:
-    from glotgate.verdict.outcomes import RunOutcome
+from glotgate.metrics.registry import METRICS, TEXT_METRICS, counter
+from glotgate.metrics.words import mostly_unspaced
+from glotgate.verdict.outcomes import RunOutcome
 
 _CELL = "score/lines"
 _CHECK_FIELDS = ("change", "interval", "p", "detectable", "underpowered")
@@ -20,35 +22,7 @@ _CHECK_FIELDS = ("change", "interval", "p", "detectable", "underpowered")
 Lines = dict[int, list[str]]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("hypothesis", type=Path, metavar="HYP", help="the system's outputs, one a line")
-    add("--ref", type=Path, action="append", required=True, help="references; may be repeated")
-    add(
-        "--metric",
-        default="chrf",
-        help="chrf (the default), chrf++, bleu, ter, rouge1, rouge2, rougeL, token_f1, "
-        "exact_match, number_match, levenshtein or cer",
-    )
-    add("--lang", help="the language of the outputs, such as zul_Latn, zu or Zulu")
-    add(
-        "--normalize",
-        type=str.lower,
-        choices=("nfc", "none"),
-        default="nfc",
-        help="none gives sacreBLEU's figures exactly (default: nfc)",
-    )
-    add("--baseline", type=Path, metavar="OLD", help="earlier outputs; exit 1 unless HYP passes")
-    add("--margin", type=float, metavar="DROP", help="the drop to allow (default: 1 on 0-100)")
-    add("--false-alarm", type=float, metavar="RATE", help="of the paired test (default: 0.05)")
-    add("--settings", type=Path, metavar="FILE", help="the glotgate.toml that has your own metric")
-    add("--json", action="store_true", help="print one JSON object")
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from glotgate.data.languages import resolve
-    from glotgate.metrics.registry import METRICS, TEXT_METRICS, counter
-
     _check_thresholds(arguments)
     if arguments.metric.casefold() not in map(str.casefold, TEXT_METRICS):
         from glotgate.cli.selection import project_of
@@ -98,8 +72,6 @@ def _check_thresholds(arguments: argparse.Namespace) -> None:
 
 def _read_aligned(references: Sequence[Path], systems: Sequence[Path]) -> tuple[Lines, Lines]:
     """The references and the outputs, without the lines that are blank in every file."""
-    from glotgate.data.tables import read_lines
-
     paths = [*references, *systems]
     files = [[line.rstrip() for line in read_lines(path)] for path in paths]
     for at, (path, lines) in enumerate(zip(paths, files, strict=True)):
@@ -132,8 +104,6 @@ def _count(counting: Counter, references: Lines, outputs: Lines, path: Path) -> 
 
 
 def _warnings(references: Lines, signature: str) -> list[str]:
-    from glotgate.metrics.words import mostly_unspaced
-
     warnings = []
     if blank := [at for at, texts in references.items() if not texts]:
         warnings.append(
@@ -151,7 +121,8 @@ def _warnings(references: Lines, signature: str) -> list[str]:
 
 def _compare(
     name: str, old: list[Counts], new: list[Counts], arguments: argparse.Namespace
-) -> "RunOutcome":
+) -> RunOutcome:
+    # Slow to import, and scoring alone needs none of them.
     from glotgate.golden.record_set import RecordSet
     from glotgate.golden.recorder import record_of_counts
     from glotgate.verdict.decision import RunFacts, decide
@@ -163,7 +134,7 @@ def _compare(
     return decide(after, before, policy, RunFacts())
 
 
-def _describe(outcome: "RunOutcome") -> list[str]:
+def _describe(outcome: RunOutcome) -> list[str]:
     check, *limits = outcome.cells[0].checks
     direction = "" if check.higher_is_better else " (lower is better)"
     interval = ", 95% interval {:+.4f} to {:+.4f}".format(*check.interval) if check.interval else ""

@@ -22,7 +22,7 @@ from glotgate.models.interface import (
 )
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.models import SAMPLE_MODEL
-from glotgate.report.phrasing import count, printable
+from glotgate.report.formats import count, printable
 from glotgate.settings import Project
 from glotgate.suites.chat_mode import settled
 from glotgate.suites.suite import Suite
@@ -69,10 +69,10 @@ def _suite_of_one(project: Project, suite_name: str | None, typed: str) -> Suite
     """The cell as the suite runs it. One that the default suite lacks takes its own defaults."""
     suite = project.suite(suite_name)
     by_id = {cell.id.casefold(): cell for cell in suite.cells}
-    if typed.casefold() in by_id:
-        return replace(suite, cells=(by_id[typed.casefold()],))
-    cell = _plain_cell(project, typed.partition("@")[0])
-    _, at, label = typed.partition("@")
+    if found := by_id.get(typed.casefold()):
+        return replace(suite, cells=(found,))
+    plain, at, label = typed.partition("@")
+    cell = _plain_cell(project, plain)
     if found := by_id.get(f"{cell.id}{at}{label}".casefold()):
         return replace(suite, cells=(found,))
     if suite_name or at:
@@ -82,10 +82,8 @@ def _suite_of_one(project: Project, suite_name: str | None, typed: str) -> Suite
 
 def _plain_cell(project: Project, typed: str) -> Cell:
     name, _, variant = typed.partition("/")
-    benchmark = {key.casefold(): each for key, each in project.benchmarks.items()}.get(
-        name.casefold()
-    )
-    if benchmark is None:
+    by_name = {key.casefold(): each for key, each in project.benchmarks.items()}
+    if (benchmark := by_name.get(name.casefold())) is None:
         raise unknown("benchmark", name, project.benchmarks)
     variants = benchmark.variants()
     if not variant:

@@ -10,10 +10,10 @@ from glotgate.cli.sweep_output import print_sweep, void_sweep, write_sweep
 from glotgate.errors import GlotgateError
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.series import folder_name, series
-from glotgate.report import phrasing
 from glotgate.report.adoption import earlier_candidates
 from glotgate.report.folder import claimed, clear_parts, default_folder, parts_of, void_parts
 from glotgate.report.sweep import Candidate, Sweep
+from glotgate.report.terminal import say
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
                 candidate = Candidate(model, models.gated(model, name), name)
                 sweep = Sweep(baseline, [*sweep.candidates, candidate], arguments.models[number:])
                 write_sweep(folder, sweep)
-                print(phrasing.printable(f"{model}: {candidate.outcome.verdict}"), file=sys.stderr)
+                say(f"{model}: {candidate.outcome.verdict}", file=sys.stderr)
     print_sweep(sweep, arguments.format, folder)
     return 0 if sweep.smallest_passing else 1
 

@@ -8,7 +8,7 @@ from glotgate.report import page
 from glotgate.report.folder import SWEEP, SWEEP_FILES, SWEEP_PAGE, manifest_of
 from glotgate.report.sweep import Sweep
 from glotgate.report.tables import markdown, write_csv
-from glotgate.report.terminal import MOST_WARNINGS, safe_lines
+from glotgate.report.terminal import MOST_WARNINGS, say
 
 
 def void_sweep(folder: Path) -> None:
@@ -35,7 +35,7 @@ def print_sweep(sweep: Sweep, form: str, folder: Path) -> None:
     elif form == "markdown":
         print("\n".join(table.as_markdown()), *map(markdown, closing), sep="\n\n")
     else:
-        print(*safe_lines([*table.as_text(), "", *closing]), sep="\n")
+        say(*table.as_text(), "", *closing)
 
 
 def _json(sweep: Sweep) -> str:

@@ -19,7 +19,7 @@ from glotgate.models.interface import (
 )
 from glotgate.pipeline.data_check import files_for
 from glotgate.pipeline.plan import Plan
-from glotgate.report.phrasing import count
+from glotgate.report.formats import count
 from glotgate.tasks.base import Cell
 from glotgate.tasks.fitted import FittedBenchmark
 from glotgate.tasks.running import evaluate

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from glotgate.explain.blame import NO_DIVERGENCE
 from glotgate.explain.explanation import Explanation
+from glotgate.report.formats import count, language_name
 from glotgate.report.page import render_template
-from glotgate.report.phrasing import count, language_name
 from glotgate.report.tables import Table
 
 ROWS_PRINTED, ROWS_ON_PAGE = 10, 30

@@ -20,7 +20,7 @@ from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, with_records
 from glotgate.pipeline.run import Run
 from glotgate.pipeline.stored import StoredRun, open_stored, with_tasks_owed
-from glotgate.report import phrasing
+from glotgate.report import formats
 from glotgate.settings import Project, load_project
 from glotgate.tasks.foreign import TOOLS
 from glotgate.verdict.decision import gate_of
@@ -70,7 +70,7 @@ class Evaluation:
         decision = Decision(self._with_own_text(), RecordSet.open(path), self._plan.policy, facts)
         decision.record_whole(path)
         for warning in decision.warnings:
-            _LOG.warning("%s", phrasing.printable(warning))
+            _LOG.warning("%s", formats.printable(warning))
         return decision
 
     def _with_own_text(self) -> RecordSet:
@@ -97,7 +97,7 @@ class Evaluation:
 
     def __repr__(self) -> str:
         model = self._facts.model.name if self._facts.model else ""
-        cells = phrasing.count(len(self.cells), "cell")
+        cells = formats.count(len(self.cells), "cell")
         return f"<Evaluation of {model} on {self._facts.suite}: {cells}>"
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from glotgate.errors import GlotgateError
-from glotgate.report import causes, phrasing
+from glotgate.errors import GlotgateError, some
+from glotgate.report import causes, queries
 from glotgate.verdict.outcomes import RunOutcome
 
 _MARKS = ("config.json", "adapter_config.json")
@@ -36,7 +36,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
     if not found:
         raise GlotgateError(f"{folder} holds no numbered checkpoint, such as checkpoint-500.")
     if len({re.sub(r"\d+", "", path.name) for path in found}) > 1:
-        names = phrasing.some(sorted(path.name for path in found), 5)
+        names = some(sorted(path.name for path in found), 5)
         raise GlotgateError(f"The order of {names} is unclear: they differ in more than numbers.")
     return sorted(found, key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
 
@@ -85,7 +85,7 @@ def _is_checkpoint(path: Path) -> bool:
 def _failing_cells(outcome: RunOutcome) -> list[str]:
     """With every cell of an average that fails, since that may have failed before any cell did."""
     cells = [cell for cell in outcome.cells if cell.verdict == "fail"]
-    for check in phrasing.blocking(outcome.checks):
+    for check in queries.blocking(outcome.checks):
         pool = [each for each in outcome.cells if getattr(each, check.kind) == check.subject]
         if check.verdict == "fail":
             cells += pool

@@ -9,7 +9,7 @@ from glotgate.data.missing import MissingFilesError, merged
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError, some, withheld
 from glotgate.golden.record_set import RecordSet
-from glotgate.report.phrasing import count
+from glotgate.report.formats import count
 from glotgate.report.progress import generates
 from glotgate.suites.suite import Suite
 from glotgate.tasks.base import Cell

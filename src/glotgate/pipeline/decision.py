@@ -14,7 +14,7 @@ from glotgate.pipeline.drift import drift_of
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan, require_outside
 from glotgate.pipeline.stored import StoredRun
-from glotgate.report import page, phrasing, results, terminal
+from glotgate.report import page, phrasing, queries, results, terminal
 from glotgate.report.advice import Commands
 from glotgate.report.folder import claimed
 from glotgate.verdict.decision import RunFacts, decide, gate_of
@@ -96,7 +96,7 @@ class Decision:
 
     def record_whole(self, folder: Path) -> Sequence[str]:
         """Write every cell, or none."""
-        for cell in phrasing.troubled(self.outcome):
+        for cell in queries.troubled(self.outcome):
             raise GlotgateError(f"The golden is unchanged. {cell.id}: {phrasing.cause(cell)}")
         return self.record_golden(folder, self.new.cells)
 

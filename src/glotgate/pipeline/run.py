@@ -35,7 +35,7 @@ from glotgate.pipeline.models import (
 )
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.selection import awaiting_judge, check_selection
-from glotgate.report.phrasing import count
+from glotgate.report.formats import count
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
 from glotgate.verdict.decision import CellError, RunFacts

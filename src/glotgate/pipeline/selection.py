@@ -7,7 +7,7 @@ from glotgate.errors import GlotgateError
 from glotgate.pipeline.drift import check_drift_options
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
-from glotgate.report.phrasing import count
+from glotgate.report.formats import count
 from glotgate.tasks.base import Cell
 
 ADD_TESTS = "If a benchmark has no test there, `glotgate init .` adds one."

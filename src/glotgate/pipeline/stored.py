@@ -9,7 +9,7 @@ from glotgate.golden.logs.reading import Logs, find_logs, read_logs, tool_of
 from glotgate.golden.record import Header
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.keys import with_keys
-from glotgate.report import phrasing
+from glotgate.report import queries
 from glotgate.report.comparison import CellChange, Comparison
 from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
 from glotgate.report.reading import read
@@ -111,7 +111,7 @@ def with_tasks_owed(facts: RunFacts, new: RecordSet, old: StoredRun, policy: Pol
 
 def _error_of(cell: CellOutcome) -> CellError | None:
     # The first release did not mark a failed assertion, which is a failure with no failed check.
-    asserted = cell.verdict == "fail" and not phrasing.blocking(cell.checks)
+    asserted = cell.verdict == "fail" and not queries.blocking(cell.checks)
     verdict: Verdict | None = "fail" if asserted else cell.mishap
     return CellError("".join(cell.reasons[-1:]), verdict) if verdict else None
 
@@ -186,7 +186,7 @@ def compare(
 
 def _change(cell: CellOutcome, old: Header) -> CellChange | str:
     """The change on the items that both runs have, or the reason that there is none."""
-    check = phrasing.main_check(cell)
+    check = queries.main_check(cell)
     if check is None or check.old is None:
         return [*cell.mismatches, *cell.reasons, *cell.warnings, "it was not asked"][0]
     if cell.compared < cell.n and old.n == old.total_items:

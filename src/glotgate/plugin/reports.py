@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import pytest
 
-from glotgate.report import phrasing
+from glotgate.report import formats, phrasing
 from glotgate.verdict.cell import Judgement
 from glotgate.verdict.decision import CellError
 from glotgate.verdict.outcomes import RunOutcome, Verdict
@@ -61,7 +61,7 @@ def emit_release_gate(session: pytest.Session, outcome: RunOutcome, lines: Seque
     location = ("glotgate", None, "release_gate")
     properties = [("verdict", outcome.verdict), ("partial", str(outcome.partial).lower())]
     properties += [("notice", outcome.notice)] if outcome.notice else []
-    properties += [("waiver", phrasing.printable(line)) for line in phrasing.waivers(outcome)]
+    properties += [("waiver", formats.printable(line)) for line in phrasing.waivers(outcome)]
     phases: list[Literal["setup", "call", "teardown"]] = ["setup", "call", "teardown"]
 
     session.testscollected += 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glotgate.metrics.symptom_names import DEFECTS
-from glotgate.report import loss, phrasing
+from glotgate.report import loss, queries
 from glotgate.verdict.cell import RECORD_AGAIN
 from glotgate.verdict.outcomes import Check, RunOutcome
 
@@ -22,6 +22,7 @@ _REPAIR = (
     "Convert again with more bits, or calibrate on text in the languages that fell. `glotgate "
     "explain --model NEW --baseline OLD --recipe FILE` finds the tensors that need the bits."
 )
+_MEND = "Mend the model, or change the limit in glotgate.toml. It holds in recording too."
 _MORE_ITEMS = "Give the cells that could not be decided more items."
 _MORE_TEXT = "For more text, give `divergence` a larger `options.texts` in the suite."
 # Where to look, by the symptoms and metrics that point there.
@@ -65,7 +66,7 @@ class Step(NamedTuple):
 def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
     """Without `commands`, as for a run that Python made, the steps name none."""
     steps = remedies(outcome)
-    failed = [check for check in phrasing.all_checks(outcome) if check.status == "fail"]
+    failed = [check for check in queries.all_checks(outcome) if check.status == "fail"]
     # No golden or waiver lifts a floor, or mends a model's files.
     broken = any(each.status == "broken" for each in outcome.differences)
     acceptable = bool(failed) and not broken and all(check.kind != "floor" for check in failed)
@@ -83,14 +84,12 @@ def next_steps(outcome: RunOutcome, commands: Commands | None) -> list[Step]:
 
 def remedies(outcome: RunOutcome) -> list[Step]:
     """The steps that accept nothing."""
-    blocking = phrasing.blocking(phrasing.all_checks(outcome))
+    blocking = queries.blocking(queries.all_checks(outcome))
     failed = [check for check in blocking if check.verdict == "fail"]
     worse = [check for check in failed if check.kind != "floor"]
     steps = list(_leads(outcome, worse)) if worse else []
     if len(worse) < len(failed):
-        steps.append(
-            Step("Mend the model, or change the limit in glotgate.toml. It holds in recording too.")
-        )
+        steps.append(Step(_MEND))
     whole = {cell.id for cell in outcome.cells if cell.n == cell.total_items}
     more = (
         _MORE_TEXT if check.base and check.subject in whole else _MORE_ITEMS
@@ -119,7 +118,7 @@ def _leads(outcome: RunOutcome, worse: Sequence[Check]) -> Iterator[Step]:
         leads = [_REPAIR]
     # Garbage shows many symptoms by chance.
     yield from map(Step, leads[: leads.index(_BROKEN) + 1] if _BROKEN in leads else leads)
-    for key in dict.fromkeys(line.partition(":")[0] for line in phrasing.differences(outcome)):
+    for key in dict.fromkeys(line.partition(":")[0] for line in queries.differences(outcome)):
         if key in _SUSPECTS:
             yield Step(_SUSPECTS[key])
 
@@ -137,8 +136,7 @@ def _waiving(outcome: RunOutcome, worse: Sequence[Check], accept: str) -> Iterat
 
 def _collapsed(check: Check) -> bool:
     whole = check.base + check.drop if check.base else max(check.old or 0.0, check.new, 1e-9)
-    lost = -phrasing.gain(check) / whole
-    return check.kind in ("cell", "likelihood", "max_drop") and lost >= _COLLAPSE
+    return check.kind in ("cell", "likelihood", "max_drop") and check.drop / whole >= _COLLAPSE
 
 
 def _needs_golden(outcome: RunOutcome) -> bool:
@@ -147,5 +145,5 @@ def _needs_golden(outcome: RunOutcome) -> bool:
         return False
     return any(
         (cell.metrics and cell.compared < cell.n) or RECORD_AGAIN in " ".join(cell.reasons)
-        for cell in phrasing.troubled(outcome)
+        for cell in queries.troubled(outcome)
     )

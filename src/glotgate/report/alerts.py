@@ -6,11 +6,12 @@ import re
 import time
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from threading import Thread
 from typing import TYPE_CHECKING
 
 from glotgate.errors import GlotgateError
-from glotgate.report import advice, causes, phrasing
+from glotgate.report import advice, causes, formats, phrasing
 from glotgate.verdict.outcomes import RunOutcome
 
 if TYPE_CHECKING:
@@ -59,18 +60,13 @@ def notify(
     return problems
 
 
-def title(outcome: RunOutcome) -> str:
-    model = f"{outcome.model.name} on " if outcome.model else ""
-    return phrasing.printable(f"glotgate {outcome.verdict.upper()}: {model}suite {outcome.suite}")
-
-
 def body(outcome: RunOutcome, environment: Mapping[str, str] = os.environ) -> str:
     """Causes and scores. It holds no item's text, since a channel has many readers."""
     said = causes.of(outcome)
     lines = [
         *_rows(said[:1], ""),
         *_rows(said[1:]),
-        f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}.",
+        f"{phrasing.headline(outcome)}.",
         f"{phrasing.tally(outcome)}.",
         *_rows(phrasing.findings(outcome)),
         *_rows(phrasing.waivers(outcome)),
@@ -80,11 +76,11 @@ def body(outcome: RunOutcome, environment: Mapping[str, str] = os.environ) -> st
     if link := ci_link(environment):
         lines.append(f"CI run: {link}")
     # It is sent as plain text.
-    return re.sub(phrasing.CODE, r"“\1”", "\n".join(map(phrasing.printable, lines)))
+    return re.sub(formats.CODE, r"“\1”", "\n".join(map(formats.printable, lines)))
 
 
 def _rows(texts: list[str], mark: str = "- ") -> list[str]:
-    shown = [phrasing.shorten(" ".join(text.split()), LINE_WIDTH) for text in texts[:WORST_ROWS]]
+    shown = [formats.shorten(" ".join(text.split()), LINE_WIDTH) for text in texts[:WORST_ROWS]]
     shown += [f"and {len(texts) - WORST_ROWS:,} more"] if texts[WORST_ROWS:] else []
     return [mark + text for text in shown]
 
@@ -106,12 +102,14 @@ class _Delivery(Thread):
         self.delivered = False
 
     def run(self) -> None:
-        kind = "failure" if self.outcome.verdict == "fail" else "warning"
-        try:
-            sent = self.target.notify(body(self.outcome), title(self.outcome), kind, "text")
-        except Exception:  # Its message may hold the URL.
-            return
-        self.delivered = bool(sent)
+        outcome = self.outcome
+        kind = "failure" if outcome.verdict == "fail" else "warning"
+        model = f"{outcome.model.name} on " if outcome.model else ""
+        title = formats.printable(
+            f"glotgate {outcome.verdict.upper()}: {model}suite {outcome.suite}"
+        )
+        with suppress(Exception):  # Its message may hold the URL.
+            self.delivered = bool(self.target.notify(body(outcome), title, kind, "text"))
 
 
 def _targets(urls: str) -> "list[Apprise] | None":

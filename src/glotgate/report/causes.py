@@ -1,11 +1,11 @@
 """Why a run did not pass, in sentences. Every report opens with them, so none quotes an item."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from glotgate.errors import some
+from glotgate.grouping import grouped
 from glotgate.metrics.symptom_names import RELATIVE, RULE
-from glotgate.report import phrasing
+from glotgate.report import formats, phrasing, queries
 from glotgate.verdict.description import NO_DATA
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
 
@@ -42,7 +42,7 @@ _TELLING = {
     "code_recall": "the model has lost recall of long inputs: it scores {new:.3g} on facts from "
     "far back in a text, against {old:.3g} in the golden",
 }
-_MOST_TELLING_FIRST = ("ends_turn", "symptom", "same_answer", "code_recall", "likelihood", "score")
+_MOST_TELLING_FIRST = ("ends_turn", "symptoms", "same_answer", "code_recall", "likelihood", "score")
 
 
 class _Found(NamedTuple):
@@ -59,7 +59,7 @@ def of(outcome: RunOutcome) -> list[str]:
     # The run's own reason has said which data is missing.
     reasons = [
         (cell.id, reason)
-        for cell in phrasing.troubled(outcome)
+        for cell in queries.troubled(outcome)
         for reason in cell.reasons
         if reason != NO_DATA or not outcome.troubles
     ]
@@ -74,19 +74,18 @@ def _of_checks(outcome: RunOutcome, verdict: str) -> list[str]:
     failed = [cell for cell in outcome.cells if cell.verdict == "fail"]
     told = {name for cell in failed for name in (cell.benchmark, cell.language)}
     found += [_Found(check, None) for check in outcome.checks if check.subject not in told]
-    alike = defaultdict(list)
-    for each in sorted(found, key=_rank):
-        if each.check.blocks and each.check.verdict == verdict:
-            alike[each.check.metric, each.check.kind == "floor", each.cell is None].append(each)
+    found = [each for each in found if each.check.blocks and each.check.verdict == verdict]
+    alike = grouped(
+        sorted(found, key=_rank),
+        lambda each: (each.check.metric, each.check.kind == "floor", each.cell is None),
+    )
     return [_sentence(*each) for each in alike.values()]
 
 
 def _rank(found: _Found) -> tuple[bool, int, float, int]:
     check = found.check
-    kind = "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"
-    kind = "symptom" if phrasing.is_symptom(check) else kind
-    kind = check.metric if check.metric in _MOST_TELLING_FIRST else kind
-    size = check.drop / (phrasing.share_base(check) or 1.0)
+    kind = check.metric if check.metric in _MOST_TELLING_FIRST else queries.kind_of(check)
+    size = check.drop / (queries.share_base(check) or 1.0)
     place = [*_SYMPTOMS].index(check.metric) if check.metric in _SYMPTOMS else 0
     return found.cell is None, _MOST_TELLING_FIRST.index(kind), -size, place
 
@@ -99,32 +98,32 @@ def _sentence(worst: _Found, *others: _Found) -> str:
         likewise = f" Likewise over {rest}." if rest else ""
         return f"When pooled over {check.kind} {check.subject}, {said}.{likewise}"
     languages = dict.fromkeys(each.cell.language for each in others if each.cell)
-    rest = some([phrasing.language_name(code) for code in languages if code != cell.language], 6)
-    where = f"{check.metric} in {cell.id}" if phrasing.is_symptom(check) else cell.id
+    rest = some([formats.language_name(code) for code in languages if code != cell.language], 6)
+    where = f"{check.metric} in {cell.id}" if queries.is_symptom(check) else cell.id
     likewise = f" Likewise in {rest}." if rest else ""
-    return f"In {phrasing.language_name(cell.language)}, {said} ({where}).{likewise}"
+    return f"In {formats.language_name(cell.language)}, {said} ({where}).{likewise}"
 
 
 def _what_changed(check: Check, cell: CellOutcome | None) -> str:
     old, new = check.old or 0.0, check.new
-    if phrasing.is_symptom(check):
+    if queries.is_symptom(check):
         return _symptom(check, cell)
     if check.kind == "floor":
         limit = "below its floor" if check.higher_is_better else "above its ceiling"
-        return f"{check.metric} is {phrasing.score(new)}, {limit} of {check.bound:g}"
+        return f"{check.metric} is {formats.score(new)}, {limit} of {check.bound:g}"
     if check.metric == "kl" and check.base:
         return (
-            f"the model needs {phrasing.percent(100 * new / check.base)} more bits for the "
-            f"approved model's text, at a KL divergence of {phrasing.small(new)} nats a token"
+            f"the model needs {formats.percent(100 * new / check.base)} more bits for the "
+            f"approved model's text, at a KL divergence of {formats.small(new)} nats a token"
         )
     if check.status == "unproven" and not check.base:
-        return f"{check.metric} went from {phrasing.score(old)} to {phrasing.score(new)}"
+        return f"{check.metric} went from {formats.score(old)} to {formats.score(new)}"
     if check.metric in _TELLING:
         return _TELLING[check.metric].format(old=old, new=new)
     if check.metric == "bits_per_byte" and old:
         return f"the model predicts text worse: it needs {check.drop / old:.1%} more bits"
     moved = "fell" if new < old else "rose"
-    return f"{check.metric} {moved} from {phrasing.score(old)} to {phrasing.score(new)}"
+    return f"{check.metric} {moved} from {formats.score(old)} to {formats.score(new)}"
 
 
 def _symptom(check: Check, cell: CellOutcome | None) -> str:
@@ -134,8 +133,8 @@ def _symptom(check: Check, cell: CellOutcome | None) -> str:
         said = f"{share} {_SYMPTOMS[check.metric]}"
     elif check.metric.startswith(RULE):
         said = f"{share} break the rule {check.metric.removeprefix(RULE)}"
-    if cell and (into := phrasing.drifted_into(cell, check)):
-        said += f", such as {phrasing.language_name(into)}"
+    if cell and (into := queries.drifted_into(cell, check)):
+        said += f", such as {formats.language_name(into)}"
     if check.kind == "floor":
         return f"{said}, and `max_symptoms` allows {check.bound:g}%"
     where = "the other way round" if check.metric in RELATIVE else "in the golden"

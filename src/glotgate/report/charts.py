@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from glotgate.report import phrasing
+from glotgate.grouping import grouped
+from glotgate.report import queries
 from glotgate.verdict.outcomes import CellOutcome, Check
 
 # A tile darkens at these multiples of its cell's margin.
@@ -16,28 +14,21 @@ SHADE_STEPS = (0.5, 2.0, 5.0)
 _TICKS_APART = 13
 
 
-@dataclass(frozen=True)
-class HeatMap:
-    benchmarks: list[str]
-    # By language, worst first, and then by benchmark.
-    rows: dict[str, dict[str, list[CellOutcome]]]
-
-
-def heat_map(cells: Sequence[CellOutcome]) -> HeatMap:
-    rows: dict[str, dict[str, list[CellOutcome]]] = {
-        cell.language: defaultdict(list) for cell in sorted(cells, key=phrasing.worst_first)
+def heat_map(cells: Sequence[CellOutcome]) -> dict[str, dict[str, list[CellOutcome]]]:
+    """By language, worst first, and then by benchmark."""
+    rows = grouped(sorted(cells, key=queries.worst_first), lambda cell: cell.language)
+    return {
+        code: grouped(sorted(row, key=tile_label), lambda cell: cell.benchmark)
+        for code, row in rows.items()
     }
-    for cell in sorted(cells, key=tile_label):
-        rows[cell.language][cell.benchmark].append(cell)
-    return HeatMap(sorted({cell.benchmark for cell in cells}), rows)
 
 
 def shade(cell: CellOutcome) -> str:
-    check = phrasing.main_check(cell)
+    check = queries.main_check(cell)
     if check is None or check.change is None or (check.base and check.bound is None):
         return "unjudged"
     level = sum(abs(check.change) >= step * (check.bound or 1.0) for step in SHADE_STEPS)
-    return f"{'better' if phrasing.gain(cell) > 0 else 'worse'}{level}" if level else "same"
+    return f"{'better' if check.drop < 0 else 'worse'}{level}" if level else "same"
 
 
 def tile_label(cell: CellOutcome) -> str:
@@ -48,39 +39,17 @@ def tile_label(cell: CellOutcome) -> str:
     return " ".join(word.strip("-_.") for word in name.replace(cell.language, " ").split())
 
 
-class Whisker(NamedTuple):
-    """Positions are percentages of the axis, on which worse is always to the left."""
+class ChangeAxis:
+    """For the changes of checks, in their metrics' own points. Worse is always to the left."""
 
-    check: Check
-    low: float
-    point: float
-    high: float
-    margin: float
+    def __init__(self, checks: Iterable[Check]) -> None:
+        known = [-1.0, 1.0, *(value for check in checks for value in extent(check))]
+        self._least, self._most = min(known), max(known)
+        ticks = round_ticks(self._least, self._most)
+        self.ticks = [(self.at(tick), f"{tick:+g}" if tick else "0") for tick in ticks]
 
-
-@dataclass(frozen=True)
-class Forest:
-    bars: list[Whisker]
-    zero: float
-    ticks: list[tuple[float, str]]
-
-
-def forest(checks: Sequence[Check]) -> Forest:
-    extents = [_extent(check) for check in checks]
-    least = min([-1.0, *(value for extent in extents for value in extent)])
-    most = max([1.0, *(value for extent in extents for value in extent)])
-
-    def position(value: float) -> float:
-        return round(4 + 92 * (value - least) / (most - least), 2)
-
-    return Forest(
-        [
-            Whisker(check, *map(position, extent))
-            for check, extent in zip(checks, extents, strict=True)
-        ],
-        position(0),
-        [(position(tick), f"{tick:+g}" if tick else "0") for tick in round_ticks(least, most)],
-    )
+    def at(self, value: float) -> float:
+        return _position(value, self._least, self._most)
 
 
 def round_ticks(least: float, most: float) -> list[float]:
@@ -104,13 +73,18 @@ class LossAxis:
                 self.ticks.append((self.at(tick), f"{tick:,.10g}{unit}"))
 
     def at(self, value: float) -> float:
-        """As a percentage of the axis."""
-        return round(4 + 92 * (math.asinh(value) - self._least) / (self._most - self._least), 2)
+        return _position(math.asinh(value), self._least, self._most)
 
 
-def _extent(check: Check) -> list[float]:
+def _position(value: float, least: float, most: float) -> float:
+    """As a percentage of the axis."""
+    return round(4 + 92 * (value - least) / (most - least), 2)
+
+
+def extent(check: Check) -> list[float]:
+    """The low end, the change, the high end and the margin, signed so that more is better."""
     sign = 1 if check.higher_is_better else -1
-    point = phrasing.gain(check)
+    point = -check.drop
     ends = [sign * end for end in check.interval or ()]
     values = [min(ends, default=point), point, max(ends, default=point), -(check.bound or 0.0)]
     return [value if math.isfinite(value) else 0.0 for value in values]
@@ -126,12 +100,8 @@ def trend_points(scores: Sequence[float | None]) -> list[tuple[int, float, float
     """Run, x and y, in a box of 240 by 36. `trend_range` lies between the heights 32 and 4."""
     known = [(at, score) for at, score in enumerate(scores) if score is not None]
     low, high = trend_range([score for _, score in known])
-    middle, span = (low + high) / 2, high - low
+    step, middle = 230 / (len(scores) - 1), (low + high) / 2
     return [
-        (
-            at,
-            round(5 + 230 * at / (len(scores) - 1), 1),
-            round(18 - 28 * (score - middle) / span, 1),
-        )
+        (at, round(5 + at * step, 1), round(18 - 28 * (score - middle) / (high - low), 1))
         for at, score in known
     ]

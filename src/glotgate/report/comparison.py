@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import Literal
 
 from glotgate.data.languages import ENGLISH, language
-from glotgate.report import phrasing
+from glotgate.errors import some
+from glotgate.grouping import grouped
+from glotgate.report import formats, queries
 from glotgate.report.tables import Table
 
 Grouping = Literal["benchmark", "region", "script"]
@@ -30,7 +32,7 @@ class CellChange:
 
     @property
     def gain(self) -> float:
-        return self.change if phrasing.higher_is_better(self.metric) else -self.change
+        return self.change if queries.higher_is_better(self.metric) else -self.change
 
     @property
     def section(self) -> str:
@@ -101,10 +103,8 @@ class Comparison:
         return Table(["benchmark", by, "metric", "cells", "old", "new", "change"], rows)
 
     def not_comparable_table(self) -> Table:
-        cells_by_reason = defaultdict(list)
-        for cell, reason in self.not_comparable.items():
-            cells_by_reason[reason].append(cell)
-        rows = [[phrasing.some(cells), reason] for reason, cells in cells_by_reason.items()]
+        by_reason = grouped(self.not_comparable, self.not_comparable.__getitem__)
+        rows = [[some(cells), reason] for reason, cells in by_reason.items()]
         return Table(["cells", "reason"], rows)
 
 
@@ -116,7 +116,7 @@ def changes_table(changes: Iterable[CellChange]) -> Table:
             _metric(change.metric),
             f"{change.n:,}",
             *_scores(change),
-            " to ".join(phrasing.signed(end, change.metric) for end in change.interval or ()),
+            " to ".join(formats.signed(end, change.metric) for end in change.interval or ()),
         ]
         for change in changes
     ]
@@ -125,9 +125,9 @@ def changes_table(changes: Iterable[CellChange]) -> Table:
 
 
 def _metric(name: str) -> str:
-    return name if phrasing.higher_is_better(name) else f"{name} (lower is better)"
+    return name if queries.higher_is_better(name) else f"{name} (lower is better)"
 
 
 def _scores(scores: CellChange | Average) -> list[str]:
-    old, new = (phrasing.figure(scores.metric, each) for each in (scores.old, scores.new))
-    return [old, new, phrasing.signed(scores.change, scores.metric)]
+    old, new = (formats.figure(scores.metric, each) for each in (scores.old, scores.new))
+    return [old, new, formats.signed(scores.change, scores.metric)]

@@ -1,15 +1,15 @@
 """The first screen: what each language lost and how sure that is, in plain words."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from glotgate.data.languages import ENGLISH
 from glotgate.errors import some
+from glotgate.grouping import grouped
 from glotgate.metrics.divergence import KL
-from glotgate.report import phrasing
+from glotgate.report import formats, queries
 from glotgate.report.tables import Table
 from glotgate.verdict.coverage import sharpest, speaking_for
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
@@ -67,7 +67,7 @@ class LanguageLoss:
 
     @property
     def name(self) -> str:
-        return phrasing.language_name(self.language)
+        return formats.language_name(self.language)
 
     @property
     def percent(self) -> float:
@@ -87,11 +87,11 @@ class LanguageLoss:
 
     @property
     def figure(self) -> str:
-        return phrasing.percent(self.percent)
+        return formats.percent(self.percent)
 
     @property
     def range(self) -> str:
-        return f"{phrasing.percent(self.low)} to {phrasing.percent(self.high)}"
+        return f"{formats.percent(self.low)} to {formats.percent(self.high)}"
 
     @property
     def allowed(self) -> str:
@@ -125,11 +125,11 @@ class LanguageLoss:
         return {unit: whole / 100 for unit, whole in units.items()}
 
     def absolute(self, unit: str) -> str:
-        return phrasing.small(self.percent * self.in_units[unit]) if unit in self.in_units else ""
+        return formats.small(self.percent * self.in_units[unit]) if unit in self.in_units else ""
 
     @property
     def evidence(self) -> str:
-        texts = phrasing.count(self.cell.compared, "text")
+        texts = formats.count(self.cell.compared, "text")
         return f"{self.cell.tokens:,} tokens in {texts}" if self.cell.tokens else texts
 
     @property
@@ -152,7 +152,7 @@ def by_language(outcome: RunOutcome) -> dict[str, LanguageLoss]:
     checks = {
         cell.id: check
         for cell in outcome.cells
-        if (check := phrasing.likelihood_check(cell)) and check.interval
+        if (check := queries.likelihood_check(cell)) and check.interval
     }
     checked = [cell for cell in outcome.cells if cell.id in checks]
     for code, own in _cells_by_language(outcome).items():
@@ -161,9 +161,7 @@ def by_language(outcome: RunOutcome) -> dict[str, LanguageLoss]:
         found = [pair for pair in found if pair[0].bound is not None] or found
         if found:
             best = sharpest([check for check, _ in found])
-            losses += [
-                LanguageLoss(code, check, cell, own) for check, cell in found if check is best
-            ]
+            losses += [LanguageLoss(code, *pair, own) for pair in found if pair[0] is best]
     losses.sort(key=lambda loss: (not loss.check.blocks, -loss.percent))
     return {loss.language: loss for loss in losses}
 
@@ -176,13 +174,11 @@ def unmeasured(outcome: RunOutcome) -> dict[str, str]:
 
 
 def _cells_by_language(outcome: RunOutcome) -> dict[str, list[CellOutcome]]:
-    cells = defaultdict(list)
-    for cell in outcome.cells if not outcome.recording else ():
-        cells[cell.language].append(cell)
+    cells = grouped(() if outcome.recording else outcome.cells, lambda cell: cell.language)
     return {code: own for code, own in cells.items() if any(cell.compared for cell in own)}
 
 
-def table(losses: Sequence[LanguageLoss]) -> Table:
+def table(outcome: RunOutcome) -> Table:
     header = ["language", "loss", "95% range", "allowed", "KL, nats a token", "bits per byte lost"]
     rows = [
         [
@@ -190,7 +186,7 @@ def table(losses: Sequence[LanguageLoss]) -> Table:
             *(each.absolute("nats a token"), each.absolute("bits per byte")),
             *(each.evidence, each.changed, each.standing),
         ]
-        for each in losses
+        for each in by_language(outcome).values()
     ]
     return Table([*header, "evidence", "answers changed", "finding"], rows)
 
@@ -206,8 +202,8 @@ def notes(outcome: RunOutcome) -> list[str]:
 
 def loss_to_accept(outcome: RunOutcome) -> float | None:
     """The least `--max-loss` that covers every interval, where nothing else has failed."""
-    checks = phrasing.all_checks(outcome)
-    of_bits = [check for check in checks if phrasing.share_base(check) and check.interval]
+    checks = queries.all_checks(outcome)
+    of_bits = [check for check in checks if queries.share_base(check) and check.interval]
     if outcome.change != "conversion" or outcome.causes or outcome.verdict == "pass":
         return None
     if any(check.status == "fail" and check not in of_bits for check in checks):
@@ -218,7 +214,7 @@ def loss_to_accept(outcome: RunOutcome) -> float | None:
     ):
         return None
     # Any other check passes unless its own estimate is beyond the margin.
-    rises = (100 * check.drop / (phrasing.share_base(check) or math.inf) for check in of_bits)
+    rises = (100 * check.drop / (queries.share_base(check) or math.inf) for check in of_bits)
     needed = math.ceil(2 * max([*rises, *(each.high for each in losses)])) / 2
     return needed if needed <= _MOST_WORTH_ACCEPTING else None
 
@@ -257,7 +253,7 @@ def _beside_published(outcome: RunOutcome, losses: dict[str, LanguageLoss]) -> I
     found = f"loses {own.figure}"
     if published.kl and own.check.metric == KL:
         figure, times = f"a KL of {published.kl:g} and {figure}", own.check.new / published.kl
-        found = f"has a KL of {phrasing.small(own.check.new)}"
+        found = f"has a KL of {formats.small(own.check.new)}"
     standing = "which is about the same" if times > 0.67 else "which is less"
     if times >= 1.5:
         standing = f"{times:,.1f} times as much. Smaller models commonly lose more"

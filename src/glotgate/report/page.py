@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from glotgate.report import advice, causes, charts, loss, phrasing, signals, tables, text_diff
+from glotgate.report import (
+    advice,
+    causes,
+    charts,
+    formats,
+    loss,
+    phrasing,
+    queries,
+    signals,
+    tables,
+    text_diff,
+)
 from glotgate.report.advice import Commands
 from glotgate.report.comparison import changes_table
 from glotgate.report.folder import MARK
@@ -21,46 +32,31 @@ MOST_REPLIES = 500
 
 
 def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
-    cells = sorted(outcome.cells, key=phrasing.worst_first)
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            mark=Markup(MARK),
-            run=outcome,
-            drift=drift,
-            steps=advice.next_steps(outcome, commands),
-            cells=cells,
-            explained=_to_explain(outcome),
-            replies=sorted(
-                ((cell, pair) for cell in cells for pair in cell.replies),
-                key=lambda shown: -shown[1].harm,
-            )[:MOST_REPLIES],
-            cell_checks=[
-                check for check in map(phrasing.main_check, cells) if check and check.interval
-            ],
-            pooled=sorted(outcome.checks, key=phrasing.worst_first),
-            unwell=sorted(filter(_has_symptoms, cells), key=_health_change, reverse=True),
-            symptoms=list(dict.fromkeys(name for cell in cells for name in cell.health)),
-        )
+    cells = sorted(outcome.cells, key=queries.worst_first)
+    replies = [(cell, pair) for cell in cells for pair in cell.replies]
+    return render_template(
+        "report.html",
+        run=outcome,
+        drift=drift,
+        steps=advice.next_steps(outcome, commands),
+        cells=cells,
+        explained=_to_explain(outcome),
+        replies=sorted(replies, key=lambda shown: -shown[1].harm)[:MOST_REPLIES],
+        cell_checks=[check for check in map(queries.main_check, cells) if check and check.interval],
+        pooled=sorted(outcome.checks, key=queries.worst_first),
+        unwell=sorted(filter(_has_symptoms, cells), key=_health_change, reverse=True),
+        symptoms=list(dict.fromkeys(name for cell in cells for name in cell.health)),
     )
 
 
 def render_for_notebook(outcome: RunOutcome) -> str:
     """The verdict and its tables, with no styles that could leak into the notebook's own."""
-    return (
-        _environment()
-        .get_template("notebook.html")
-        .render(
-            run=outcome,
-            cells=sorted(outcome.cells, key=phrasing.worst_first),
-            steps=advice.next_steps(outcome, None),
-        )
-    )
+    cells, steps = sorted(outcome.cells, key=queries.worst_first), advice.next_steps(outcome, None)
+    return render_template("notebook.html", run=outcome, cells=cells, steps=steps)
 
 
 def render_sweep(sweep: Sweep) -> str:
-    return _environment().get_template("sweep.html").render(mark=Markup(MARK), sweep=sweep)
+    return render_template("sweep.html", sweep=sweep)
 
 
 def render_template(name: str, **values: object) -> str:
@@ -90,24 +86,25 @@ def _environment() -> "Environment":
     )
     environment.globals |= {
         "phrasing": phrasing,
+        "formats": formats,
+        "queries": queries,
         "causes": causes,
         "charts": charts,
         "loss": loss,
         "signals": signals,
         "tables": tables,
-        "language_name": phrasing.language_name,
         "changes_table": changes_table,
         "passages": _passages,
         "most_pairs": MOST_PAIRS,
         "worst_pieces": text_diff.worst_pieces,
     }
-    environment.filters["prose"] = _prose
+    environment.filters |= {"prose": _prose, "language_name": formats.language_name}
     return environment
 
 
 def _prose(text: str) -> Markup:
     """A message of ours, with its commands and keys set as code."""
-    parts = phrasing.CODE.split(str(_harmless(text)))
+    parts = formats.CODE.split(formats.printable_lines(text))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
     )
@@ -115,7 +112,7 @@ def _prose(text: str) -> Markup:
 
 def _harmless(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(phrasing.printable, value.split("\n")))
+        return formats.printable_lines(value)
     return value
 
 
@@ -124,10 +121,10 @@ def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:
     pools = {check.subject for check in outcome.checks if check.verdict != "pass"}
     return [
         cell
-        for cell in sorted(outcome.cells, key=phrasing.worst_first)
+        for cell in sorted(outcome.cells, key=queries.worst_first)
         if cell.verdict != "pass"
         or any(check.verdict != "pass" for check in cell.checks)
-        or (pools & {cell.benchmark, cell.language} and phrasing.gain(cell) < 0)
+        or (pools & {cell.benchmark, cell.language} and queries.drop(cell) > 0)
     ]
 
 

@@ -1,76 +1,20 @@
-"""The words and figures that every form of a report shares."""
+"""The phrases about checks, cells and runs that every form of a report shares."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from glotgate.data.languages import is_code, language
-from glotgate.errors import some as some
-from glotgate.metrics import symptom_names
+from glotgate.errors import some
+from glotgate.grouping import grouped
+from glotgate.report import queries
+from glotgate.report.formats import count, figure, language_name, percent, score, signed, small
 from glotgate.tasks.fitted import NOT_ASKED
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome, worst
 
-# Control characters, line separators, bidirectional overrides and lone surrogates. The joiners
-# and direction marks that Persian, Arabic and Indic spelling need are not among them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 WIDE_INTERVAL = (
     "The verdict follows the exact p-value. The interval is an approximation that is widened for "
     "safety, so it can include zero when a few items changed by a great deal."
 )
-# How messages mark a command or a key.
-CODE = re.compile(r"`([^`\n]+)`")
-LIKELIHOODS = ("kl", "bits_per_byte", "log_rank")
-
-
-def printable(text: str) -> str:
-    """One line, in which a character that would act on the display is spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def score(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
-
-
-def small(value: float) -> str:
-    """To three figures, for a divergence, which may be a thousandth."""
-    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{round(value, 5) + 0.0:.{min(max(decimals, 0), 5)}f}"
-
-
-def percent(value: float) -> str:
-    return f"{value:z.{2 if abs(value) < 1 else 1}f}%"
-
-
-def figure(metric: str | None, value: float | None) -> str:
-    return small(value) if metric == "kl" and value is not None else score(value)
-
-
-def signed(value: float | None, metric: str | None = None) -> str:
-    if metric == "kl" and value:
-        return f"{'+' * (value > 0)}{small(value)}"
-    return "" if value is None else f"{value:+.2f}" if round(value, 2) else "0.00"
-
-
-def interval(check: Check) -> str:
-    return " to ".join(map(signed, check.interval or ()))
-
-
-def p_value(check: Check) -> str:
-    return "" if check.p is None else f"{check.p:.2g}"
-
-
-def share_base(check: Check) -> float | None:
-    """The golden's own bits, in percent of which a check of likelihood is given."""
-    return check.base or (check.old if check.metric == "bits_per_byte" else None)
 
 
 def percent_change(check: Check | None) -> str:
@@ -84,14 +28,10 @@ def detectable(check: Check | None) -> str:
     return "" if check is None else figure(check.metric, check.detectable) or "none"
 
 
-def language_name(code: str) -> str:
-    return language(code).name if is_code(code) else code
-
-
 def status(subject: Check | CellOutcome) -> str:
     """The verdict, with what qualifies it."""
     checks = [subject] if isinstance(subject, Check) else subject.checks
-    if blocks(subject):
+    if queries.blocks(subject):
         return subject.verdict
     if (subject.metric if isinstance(subject, Check) else subject.primary) == NOT_ASKED:
         return "not asked"
@@ -106,84 +46,19 @@ def status(subject: Check | CellOutcome) -> str:
     return "pass (underpowered)" if checks and checks[0].underpowered else "pass"
 
 
-def has_wide_interval(check: Check) -> bool:
-    """Whether a failed check's interval seems to say that it should have passed."""
-    low, high = check.interval or (1, 1)
-    return check.verdict == "fail" and check.p is not None and low <= 0 <= high
-
-
-def all_checks(outcome: RunOutcome) -> list[Check]:
-    return [*(check for cell in outcome.cells for check in cell.checks), *outcome.checks]
-
-
-def blocks(subject: Check | CellOutcome) -> bool:
-    return subject.blocks if isinstance(subject, Check) else subject.verdict != "pass"
-
-
-def is_symptom(check: Check) -> bool:
-    """The policy's `max_symptoms` makes a check of the kind `floor`."""
-    return symptom_names.is_symptom(check.metric)
-
-
-def main_check(cell: CellOutcome) -> Check | None:
-    return next((c for c in cell.checks if c.kind == "cell" and c.metric != NOT_ASKED), None)
-
-
-def likelihood_check(cell: CellOutcome) -> Check | None:
-    paired = (check for check in cell.checks if check.kind in ("cell", "likelihood"))
-    return next((check for check in paired if check.metric in ("kl", "bits_per_byte")), None)
-
-
-def scored_metric(cell: CellOutcome) -> str:
-    """Empty for a cell that has no score to show."""
-    return "" if cell.primary in (None, NOT_ASKED) else str(cell.primary)
-
-
-def new_score(cell: CellOutcome) -> float | None:
-    return cell.metrics.get(scored_metric(cell))
-
-
-def old_score(cell: CellOutcome) -> float | None:
-    return cell.old_metrics.get(scored_metric(cell))
-
-
-def change(cell: CellOutcome) -> float | None:
-    old, new = old_score(cell), new_score(cell)
-    return None if old is None or new is None else new - old
-
-
-def gain(subject: Check | CellOutcome) -> float:
-    """The change, signed so that more is better; 0 where there is none to show."""
-    check = subject if isinstance(subject, Check) else main_check(subject)
-    return -check.drop if check else 0.0
-
-
-def worst_first(subject: Check | CellOutcome) -> tuple[bool, bool, float]:
-    return not blocks(subject), subject.verdict != "fail", gain(subject)
-
-
-def blocking(checks: list[Check]) -> list[Check]:
-    """Those that keep the run from passing, worst first."""
-    return sorted((check for check in checks if check.blocks), key=worst_first)
-
-
-def troubled(outcome: RunOutcome) -> list[CellOutcome]:
-    return sorted((cell for cell in outcome.cells if cell.verdict != "pass"), key=worst_first)
-
-
 def describe(check: Check) -> str:
     """What a check found, in a phrase."""
-    name = f"{check.metric} outputs (%)" if is_symptom(check) else check.metric
+    name = f"{check.metric} outputs (%)" if queries.is_symptom(check) else check.metric
     if check.kind == "floor":
         limit = "a floor" if check.higher_is_better else "a ceiling"
-        limit = "a max_symptoms" if is_symptom(check) else limit
+        limit = "a max_symptoms" if queries.is_symptom(check) else limit
         return f"{name} {figure(name, check.new)}, against {limit} of {figure(name, check.bound)}"
     said = f"{name} {score(check.old)} -> {score(check.new)} ({signed(check.change)})"
     if check.metric == "bits_per_byte":
         said = f"{name} {check.old:.3f} -> {check.new:.3f} ({percent_change(check)})"
     if check.metric == "kl":
         said = f"{name} {small(check.new)} nats a token ({percent_change(check)} in bits)"
-    if not check.higher_is_better and not is_symptom(check):
+    if not check.higher_is_better and not queries.is_symptom(check):
         said += ", lower is better"
     if check.p is None and check.bound is not None:
         said += f", against a hard limit of {figure(name, check.bound)} on the {_worsening(check)}"
@@ -205,16 +80,10 @@ def _worsening(check: Check) -> str:
     return "drop" if check.higher_is_better else "rise"
 
 
-def drifted_into(cell: CellOutcome, check: Check) -> str | None:
-    """For a check of `wrong_language`, the commonest language that has a name."""
-    named = (code for code in cell.drifted_to if code != "other")
-    return next(named, None) if check.metric == "wrong_language" else None
-
-
 def finding(cell: CellOutcome, check: Check) -> str:
     """`describe`, with the language of a drift and with any doubt."""
     said = describe(check)
-    if into := drifted_into(cell, check):
+    if into := queries.drifted_into(cell, check):
         said += f", {cell.drifted_to[into]:,} of them in {language_name(into)} ({into})"
     return said + doubt(check)
 
@@ -223,16 +92,16 @@ def findings(outcome: RunOutcome) -> list[str]:
     """A line of figures for each cell with a check that blocks, and for each such pool."""
     lines = [
         f"{cell.id}: {'; '.join(finding(cell, check) for check in checks)}"
-        for cell in troubled(outcome)
+        for cell in queries.troubled(outcome)
         if (checks := [check for check in cell.checks if check.blocks])
     ]
-    pooled = blocking(outcome.checks)
+    pooled = queries.blocking(outcome.checks)
     return lines + [f"{each.subject}, pooled: {describe(each)}{doubt(each)}" for each in pooled]
 
 
 def evidence(check: Check) -> list[str]:
     """How sure a paired check is."""
-    whole = share_base(check)
+    whole = queries.share_base(check)
     facts = []
     if check.interval:
         ends = [f"{100 * end / whole:+.1f}%" if whole else signed(end) for end in check.interval]
@@ -241,7 +110,7 @@ def evidence(check: Check) -> list[str]:
         facts.append(f"95% interval {' to '.join(ends)}")
     if check.p is not None:
         threshold = "" if check.alpha is None else f" (threshold {check.alpha:.2g})"
-        facts.append(f"p = {p_value(check)}{threshold}")
+        facts.append(f"p = {check.p:.2g}{threshold}")
         if check.bound is not None:
             margin = f"{100 * check.bound / whole:.3g}%" if whole else score(check.bound)
             facts.append(f"margin {margin}")
@@ -260,8 +129,9 @@ def cause(cell: CellOutcome) -> str:
 
 
 def headline(outcome: RunOutcome) -> str:
-    """What the verdict means, and what it does not cover."""
-    return ". ".join(filter(None, [meaning(outcome), not_tested(outcome)]))
+    """The verdict, what it means, and what it does not cover."""
+    said = ". ".join(filter(None, [meaning(outcome), not_tested(outcome)]))
+    return f"{outcome.verdict.upper()}: {said}"
 
 
 def not_tested(outcome: RunOutcome) -> str:
@@ -279,7 +149,7 @@ def meaning(outcome: RunOutcome) -> str:
         if "fail" in declared:
             return "the model is not set up as the approved one was"
         return f"the model is worse than the golden or the policy allows{partial}"
-    checks = all_checks(outcome)
+    checks = queries.all_checks(outcome)
     if outcome.recording:
         worse = [check.subject for check in checks if check.accepted and check.verdict == "fail"]
         accepting = f", and it accepts a regression in {some([*dict.fromkeys(worse)], 2)}"
@@ -316,21 +186,15 @@ def tally(outcome: RunOutcome) -> str:
         if verdict in verdicts
     ]
     cells = count(len(verdicts), "cell") + (f": {', '.join(parts)}" if parts else "")
-    pooled = len(blocking(outcome.checks))
+    pooled = len(queries.blocking(outcome.checks))
     return f"{cells}; {count(pooled, 'pooled check')} did not pass" if pooled else cells
 
 
 def waivers(outcome: RunOutcome) -> list[str]:
     """Each waiver in force, with the cells that it covers."""
-    covered = defaultdict(list)
-    for cell in outcome.cells:
-        if cell.waiver:
-            covered[cell.waiver].append(cell.id)
+    waived = {cell.id: cell.waiver for cell in outcome.cells if cell.waiver}
+    covered = grouped(waived, waived.get)
     return [f"Waived in {some(cells)}: {reason}" for reason, cells in covered.items()]
-
-
-def differences(outcome: RunOutcome) -> list[str]:
-    return list(dict.fromkeys(line for cell in outcome.cells for line in cell.differences))
 
 
 def warnings(outcome: RunOutcome) -> list[str]:
@@ -351,15 +215,3 @@ def said_once(texts_by_cell: Iterable[tuple[str, str]]) -> list[str]:
         first, *others = sorted(texts)
         said.append(f"{texts[first]} ({first}{'; likewise ' if others else ''}{some(others, 2)})")
     return said
-
-
-def higher_is_better(metric: str) -> bool:
-    from glotgate.metrics.registry import METRICS
-
-    return metric not in METRICS or METRICS[metric].higher_is_better
-
-
-def is_percent(metric: str) -> bool:
-    from glotgate.metrics.registry import METRICS
-
-    return metric in METRICS and METRICS[metric].percent

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from glotgate.models.engine import EngineProcess
 from glotgate.models.engine.messages import Progress
-from glotgate.report.phrasing import printable
+from glotgate.report.formats import duration, printable
 from glotgate.tasks.base import Cell
 
 SECONDS_BETWEEN_LINES = 15.0
@@ -44,7 +44,7 @@ class TimeLeft:
         cells = f"{len(ended)}/{len(shares)} cells"
         if not 0 < left < left_then:
             return cells
-        return f"{cells}, roughly {_duration(left * (now - then) / (left_then - left))} left"
+        return f"{cells}, roughly {duration(left * (now - then) / (left_then - left))} left"
 
 
 def generates(cell: Cell) -> bool:
@@ -53,11 +53,6 @@ def generates(cell: Cell) -> bool:
 
 def _cost(cell: Cell) -> int:
     return GENERATION_COST * (1 + cell.benchmark.needs_judge) if generates(cell) else 1
-
-
-def _duration(seconds: float) -> str:
-    minutes = max(1, round(seconds / 60))
-    return f"{minutes} min" if minutes < 120 else f"{round(minutes / 60)} h"
 
 
 class ProgressPrinter(threading.Thread):

@@ -36,7 +36,7 @@ def begin(folder: Path, outcome: RunOutcome, cell_ids: Collection[str] = ()) -> 
     unfinished = replace(
         outcome, verdict="incomplete", cells=[], checks=[], reasons=[ours.UNFINISHED]
     )
-    _write(folder, ours.RESULTS, _json(as_json(unfinished), indent=1))
+    manifest.write(ours.RESULTS, _json(as_json(unfinished), indent=1))
     manifest.remove(set(manifest.files()) - {*ours.VERDICT_FILES, *ours.SWEEP_FILES})
 
 
@@ -45,8 +45,8 @@ def write_cell(folder: Path, record: CellRecord, run: CellRun | None) -> None:
     if run and record.header.store_outputs:
         answered = zip(run.questions, run.responses.each, strict=True)
         lines = [_item(question.item, response) for question, response in answered]
-        _write(folder, _items_name(run.cell.id), "".join(map(_json, lines)))
-    _write(folder, _record_name(record.header.id), dumps(record))
+        Manifest(folder).write(_items_name(run.cell.id), "".join(map(_json, lines)))
+    Manifest(folder).write(_record_name(record.header.id), dumps(record))
 
 
 def write_declaration(folder: Path, records: RecordSet) -> None:
@@ -62,9 +62,9 @@ def finish(folder: Path, outcome: RunOutcome, drift: Drift, commands: Commands |
     from glotgate.report import page, summary
 
     try:
-        _write(folder, ours.PAGE, page.render(outcome, drift, commands))
-        _write(folder, ours.SUMMARY, summary.render(outcome, drift, commands))
-        _write(folder, ours.RESULTS, _json(as_json(outcome), indent=1))
+        Manifest(folder).write(ours.PAGE, page.render(outcome, drift, commands))
+        Manifest(folder).write(ours.SUMMARY, summary.render(outcome, drift, commands))
+        Manifest(folder).write(ours.RESULTS, _json(as_json(outcome), indent=1))
     except BaseException:
         with suppress(GlotgateError):
             ours.void(folder, outcome.suite)
@@ -107,7 +107,3 @@ def _items_name(cell_id: str) -> str:
 
 def _record_name(cell_id: str) -> str:
     return str(record_path(Path(ours.RECORDS), cell_id))
-
-
-def _write(folder: Path, name: str, text: str) -> None:
-    Manifest(folder).write(name, text)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from glotgate.report import phrasing
+from glotgate.report import formats, phrasing, queries
 from glotgate.verdict.outcomes import CellOutcome, Check, RunOutcome
 
 SIGNALS = ("score", "likelihood", "symptoms")
@@ -28,7 +28,7 @@ class Signal:
         if self.check.bound is None:
             return 0.0
         unit = self.check.bound or (self.check.old or 0.0) / 100 or 1.0
-        return max(0.0, -phrasing.gain(self.check) / unit)
+        return max(0.0, self.check.drop / unit)
 
     @property
     def severity(self) -> tuple[bool, bool, bool, float]:
@@ -36,15 +36,11 @@ class Signal:
         return check.status == "fail", check.blocks, check.verdict == "fail", self.margins
 
     @property
-    def width(self) -> float:
-        return bar_width(self.margins)
-
-    @property
     def figure(self) -> str:
         check = self.check
-        if phrasing.share_base(check):
+        if queries.share_base(check):
             return phrasing.percent_change(check)
-        return phrasing.score(check.new) if check.kind == "floor" else phrasing.signed(check.change)
+        return formats.score(check.new) if check.kind == "floor" else formats.signed(check.change)
 
     @property
     def caption(self) -> str:
@@ -54,8 +50,8 @@ class Signal:
             return "no symptom changed"
         if self.check.status == "underpowered":
             return f"could not have failed, {self.cell.benchmark}"
-        into = phrasing.drifted_into(self.cell, self.check)
-        name = f"into {phrasing.language_name(into)}" if into else self.check.metric
+        into = queries.drifted_into(self.cell, self.check)
+        name = f"into {formats.language_name(into)}" if into else self.check.metric
         return f"{name.replace('_', ' ')}, {self.cell.benchmark}"
 
 
@@ -66,25 +62,18 @@ def bar_width(margins: float) -> float:
 
 def by_language(outcome: RunOutcome) -> dict[str, dict[str, Signal]]:
     """Worst language first. Languages with no comparison are left out."""
-    found: dict[str, dict[str, list[Signal]]] = defaultdict(lambda: defaultdict(list))
-    for cell in outcome.cells:
-        for check in cell.checks if phrasing.scored_metric(cell) else ():
+    rows: dict[str, dict[str, Signal]] = defaultdict(dict)
+
+    def offer(language: str, kind: str, signal: Signal) -> None:
+        if kind not in rows[language] or signal.severity > rows[language][kind].severity:
+            rows[language][kind] = signal
+
+    for cell in filter(queries.scored_metric, outcome.cells):
+        for check in cell.checks:
             if check.kind not in ("floor", "max_drop") or check.verdict == "fail":
-                found[cell.language][_kind_of(check)].append(Signal(check, cell))
-    for check in phrasing.blocking(outcome.checks):
+                offer(cell.language, queries.kind_of(check), Signal(check, cell))
+    for check in queries.blocking(outcome.checks):
         if check.kind == "language":
-            found[check.subject]["score"].append(Signal(check, None))
-    rows = {
-        language: {kind: max(each, key=lambda s: s.severity) for kind, each in signals.items()}
-        for language, signals in found.items()
-    }
-    order = sorted(
-        rows, key=lambda code: max(s.severity for s in rows[code].values()), reverse=True
-    )
-    return {code: rows[code] for code in order}
-
-
-def _kind_of(check: Check) -> str:
-    if phrasing.is_symptom(check):
-        return "symptoms"
-    return "likelihood" if check.metric in phrasing.LIKELIHOODS else "score"
+            offer(check.subject, "score", Signal(check, None))
+    worst = {code: max(each.severity for each in row.values()) for code, row in rows.items()}
+    return {code: rows[code] for code in sorted(rows, key=worst.__getitem__, reverse=True)}

@@ -2,7 +2,7 @@
 
 import os
 
-from glotgate.report import advice, causes, loss, page, phrasing, tables
+from glotgate.report import advice, causes, formats, loss, page, phrasing, queries, tables
 from glotgate.report.advice import Commands
 from glotgate.report.alerts import ci_link
 from glotgate.report.folder import MARK
@@ -23,7 +23,7 @@ def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
         "Checks that did not pass": _bullets(phrasing.findings(outcome)),
         "What to do next": _steps(advice.next_steps(outcome, commands)),
         "Scores": _scores(outcome),
-        "Differs from the golden's run": _bullets(phrasing.differences(outcome)),
+        "Differs from the golden's run": _bullets(queries.differences(outcome)),
         "Distance from the pinned golden": _pinned(drift),
         "Warnings": _bullets([*phrasing.warnings(outcome), *drift.warnings]),
     }
@@ -39,7 +39,7 @@ def render(outcome: RunOutcome, drift: Drift, commands: Commands | None) -> str:
 
 
 def _opening(outcome: RunOutcome) -> list[str]:
-    lines = [MARK, f"## glotgate {outcome.verdict.upper()}: {markdown(phrasing.headline(outcome))}"]
+    lines = [MARK, f"## glotgate {markdown(phrasing.headline(outcome))}"]
     said = [line.removeprefix("- ") for text in causes.of(outcome) for line in text.splitlines()]
     model = f"Model {outcome.model.name}, suite" if outcome.model else "Suite"
     against = outcome.golden_model and not outcome.recording and outcome.golden_model.name
@@ -55,9 +55,9 @@ def _opening(outcome: RunOutcome) -> list[str]:
 
 
 def _losses(outcome: RunOutcome) -> list[str]:
-    losses = [*loss.by_language(outcome).values()]
+    table = _table(loss.table(outcome), MOST_ROWS)
     notes = [line for text in loss.notes(outcome) for line in ("", markdown(text))]
-    return [*_table(loss.table(losses), MOST_ROWS), *notes] if losses else []
+    return table + notes if table else []
 
 
 def _steps(steps: list[advice.Step]) -> list[str]:
@@ -65,7 +65,7 @@ def _steps(steps: list[advice.Step]) -> list[str]:
     for number, step in enumerate(steps, start=1):
         lines.append(f"{number}. {markdown(step.text)}")
         # One indented line is code whatever it holds, where a fence could be closed from within.
-        lines += ["", f"       {phrasing.printable(step.command)}", ""] if step.command else []
+        lines += ["", f"       {formats.printable(step.command)}", ""] if step.command else []
     return lines
 
 
@@ -85,8 +85,7 @@ def _bullets(texts: list[str]) -> list[str]:
 
 
 def _table(table: tables.Table, most: int) -> list[str]:
-    shown = tables.Table(table.header, table.rows[:most])
-    return shown.as_markdown() + _rest(len(table.rows) - most)
+    return table.first(most).as_markdown() + _rest(len(table.rows) - most)
 
 
 def _rest(hidden: int) -> list[str]:

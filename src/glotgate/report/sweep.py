@@ -6,7 +6,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from glotgate.report import causes, loss, phrasing
+from glotgate.errors import some
+from glotgate.report import causes, formats, loss, phrasing, queries
 from glotgate.report.charts import LossAxis, round_ticks
 from glotgate.report.signals import Signal, by_language
 from glotgate.report.tables import Table
@@ -40,8 +41,8 @@ class Candidate:
 
     @property
     def score_drops(self) -> list[float]:
-        checks = filter(None, map(phrasing.main_check, self.outcome.cells))
-        return [check.drop for check in checks if phrasing.is_percent(check.metric)]
+        checks = filter(None, map(queries.main_check, self.outcome.cells))
+        return [check.drop for check in checks if queries.is_percent(check.metric)]
 
     def entry(self, language: str) -> str:
         """The language's verdict and its worst figures, in a few words."""
@@ -59,9 +60,8 @@ class Candidate:
     def state(self, language: str) -> str:
         cells = [cell for cell in self.outcome.cells if cell.language == language]
         pools = [check for check in self.outcome.checks if check.subject == language]
-        verdict = worst(
-            [*(each.verdict for each in cells), verdict_of(pools, [] if cells else ["-"])]
-        )
+        verdicts = [each.verdict for each in cells] or ["incomplete"]
+        verdict = worst([*verdicts, verdict_of(pools, [])])
         return "waived" if verdict == "pass" and any(cell.waiver for cell in cells) else verdict
 
 
@@ -119,7 +119,7 @@ class Sweep:
         if self.waiting:
             return (
                 "The sweep has not finished: it is still going, or it was stopped. "
-                f"Not gated: {phrasing.some(self.waiting)}."
+                f"Not gated: {some(self.waiting)}."
             )
         outcomes = [each.outcome for each in self.candidates if each.outcome.cells]
         partial = " this partial run" if outcomes and all(each.partial for each in outcomes) else ""
@@ -155,7 +155,7 @@ class Sweep:
             said = [*causes.of(each.outcome)[:1], *phrasing.waivers(each.outcome)]
             if accepted := loss.loss_to_accept(each.outcome):
                 said.append(f"`--max-loss {accepted:g}` would accept its loss.")
-            notes += [f"{each.name}: {phrasing.shorten(text, 300)}" for text in said]
+            notes += [f"{each.name}: {formats.shorten(text, 300)}" for text in said]
         return list(dict.fromkeys(notes))
 
     @property
@@ -175,10 +175,10 @@ class Sweep:
         rows = [
             ["verdict", *(one.outcome.verdict for one in each)],
             ["size on disk", *(one.size for one in each)],
-            [self.damage_name, *(phrasing.signed(self.damage(one)) for one in each)],
+            [self.damage_name, *(formats.signed(self.damage(one)) for one in each)],
         ]
         rows += [
-            [f"{phrasing.language_name(code)} ({code})", *(one.entry(code) for one in each)]
+            [f"{formats.language_name(code)} ({code})", *(one.entry(code) for one in each)]
             for code in self.languages
         ]
         return Table(["candidate", *(one.name for one in each)], rows)

@@ -3,12 +3,12 @@
 import csv
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from glotgate.report import phrasing
+from glotgate.grouping import grouped
+from glotgate.report import formats, phrasing, queries
 from glotgate.verdict.outcomes import CellOutcome, Check
 
 MARKDOWN_WIDTH = 600
@@ -21,7 +21,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def as_text(self) -> list[str]:
-        return self._lines("simple", phrasing.printable)
+        return self._lines("simple", formats.printable)
 
     def as_markdown(self) -> list[str]:
         return self._lines("pipe", markdown)
@@ -31,6 +31,9 @@ class Table:
         kept = [at for at in range(len(self.header)) if any(row[at] for row in self.rows)]
         rows = [[row[at] for at in kept] for row in self.rows]
         return Table([self.header[at] for at in kept], rows)
+
+    def first(self, most: int) -> "Table":
+        return Table(self.header, self.rows[:most])
 
     def sides(self) -> list[str]:
         """Figures are set to the right."""
@@ -60,7 +63,7 @@ def write_csv(rows: Iterable[Iterable[object]]) -> None:
 def _inert_in_sheet(value: object) -> object:
     """A spreadsheet would run text that opens like a formula."""
     if isinstance(value, str):
-        text = phrasing.printable(value)
+        text = formats.printable(value)
         formula = text.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{text}" if formula and not re.fullmatch(r"[-+]\d+\.\d+", text) else text
     return round(value, 6) if isinstance(value, float) else value
@@ -68,7 +71,7 @@ def _inert_in_sheet(value: object) -> object:
 
 def markdown(text: str) -> str:
     """Text that stays text on GitHub and GitLab: no markup, link, mention or reference."""
-    text = phrasing.shorten(phrasing.printable(" ".join(text.split())), MARKDOWN_WIDTH)
+    text = formats.shorten(formats.printable(" ".join(text.split())), MARKDOWN_WIDTH)
     # A bar ends a table's cell even inside a code span.
     text = re.sub(r"`[^`]+`|\S+", _inert, text.replace("|", "¦"))
     # Neighbours share one span, so that a command or a setting can be copied.
@@ -87,13 +90,13 @@ def of_cells(cells: Iterable[CellOutcome]) -> Table:
     rows = [
         [
             cell.id,
-            f"{cell.n:,}" if phrasing.scored_metric(cell) else "",
-            phrasing.scored_metric(cell),
-            phrasing.figure(cell.primary, phrasing.old_score(cell)),
-            phrasing.figure(cell.primary, phrasing.new_score(cell)),
-            phrasing.signed(phrasing.change(cell), cell.primary),
-            phrasing.detectable(phrasing.main_check(cell)),
-            phrasing.percent_change(phrasing.likelihood_check(cell)),
+            f"{cell.n:,}" if queries.scored_metric(cell) else "",
+            queries.scored_metric(cell),
+            formats.figure(cell.primary, cell.old_metrics.get(queries.scored_metric(cell))),
+            formats.figure(cell.primary, queries.new_score(cell)),
+            formats.signed(queries.change(cell), cell.primary),
+            phrasing.detectable(queries.main_check(cell)),
+            phrasing.percent_change(queries.likelihood_check(cell)),
             phrasing.status(cell),
         ]
         for cell in cells
@@ -108,11 +111,9 @@ def of_metrics(cells: Iterable[CellOutcome]) -> Table:
             cell.id,
             f"{cell.n:,}",
             f"{name} (gated)" if name == cell.primary else name,
-            phrasing.figure(name, cell.old_metrics.get(name)),
-            phrasing.figure(name, score),
-            phrasing.signed(score - cell.old_metrics[name], name)
-            if name in cell.old_metrics
-            else "",
+            formats.figure(name, old := cell.old_metrics.get(name)),
+            formats.figure(name, score),
+            "" if old is None else formats.signed(score - old, name),
         ]
         for cell in cells
         for name, score in cell.metrics.items()
@@ -122,7 +123,7 @@ def of_metrics(cells: Iterable[CellOutcome]) -> Table:
 
 def of_groups(cells: Iterable[CellOutcome]) -> Table:
     rows = [
-        [cell.id, group, cell.primary or "", phrasing.score(score)]
+        [cell.id, group, cell.primary or "", formats.score(score)]
         for cell in cells
         for group, score in cell.groups.items()
     ]
@@ -131,25 +132,23 @@ def of_groups(cells: Iterable[CellOutcome]) -> Table:
 
 def of_benchmarks(cells: Iterable[CellOutcome]) -> Table:
     """Macro averages, which stand in for the cells when those are too many to read."""
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[cell.benchmark, cell.primary or ""].append(cell)
+    groups = grouped(cells, lambda cell: (cell.benchmark, cell.primary or ""))
     header = ["benchmark", "metric", "cells", "not passed"]
     header += ["mean score", "mean change", "median detectable"]
     return Table(header, [[*key, *_averages(group)] for key, group in sorted(groups.items())])
 
 
 def _averages(cells: list[CellOutcome]) -> list[str]:
-    scores = [value for value in map(phrasing.new_score, cells) if value is not None]
-    changes = [value for value in map(phrasing.change, cells) if value is not None]
-    checks = filter(None, map(phrasing.main_check, cells))
+    scores = [value for value in map(queries.new_score, cells) if value is not None]
+    changes = [value for value in map(queries.change, cells) if value is not None]
+    checks = filter(None, map(queries.main_check, cells))
     drops = [check.detectable for check in checks if check.detectable is not None]
     return [
         f"{len(cells):,}",
         f"{sum(cell.verdict != 'pass' for cell in cells):,}",
-        phrasing.score(fmean(scores) if scores else None),
-        phrasing.signed(fmean(changes) if changes else None),
-        phrasing.score(median(drops) if drops else None),
+        formats.score(fmean(scores) if scores else None),
+        formats.signed(fmean(changes) if changes else None),
+        formats.score(median(drops) if drops else None),
     ]
 
 
@@ -158,14 +157,13 @@ def of_checks(checks: Iterable[Check]) -> Table:
         [
             check.subject,
             check.metric,
-            phrasing.signed(check.change),
-            phrasing.interval(check),
-            phrasing.p_value(check),
+            formats.signed(check.change),
+            " to ".join(map(formats.signed, check.interval or ())),
+            "" if check.p is None else f"{check.p:.2g}",
             phrasing.detectable(check),
             phrasing.status(check),
         ]
         for check in checks
     ]
-    return Table(
-        ["pooled over", "metric", "change", "95% interval", "p", "detectable", "verdict"], rows
-    )
+    header = ["pooled over", "metric", "change", "95% interval", "p", "detectable", "verdict"]
+    return Table(header, rows)

@@ -1,8 +1,9 @@
 """What a run prints at its end, and the text of a test that did not pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TextIO
 
-from glotgate.report import advice, causes, loss, phrasing, tables
+from glotgate.report import advice, causes, formats, loss, phrasing, queries, tables
 from glotgate.report.advice import Commands
 from glotgate.report.text_diff import excerpt, worst_pieces
 from glotgate.verdict.outcomes import (
@@ -30,7 +31,7 @@ def explain(cell: CellOutcome) -> list[str]:
     lines = _evidence(cell) + _indented(cell.reasons)
     lines += [f"  {advice.MATCH_OR_RECORD}"] if cell.mismatches else []
     if cell.metrics and not cell.old_metrics:
-        scores = (f"{name} {phrasing.score(value)}" for name, value in cell.metrics.items())
+        scores = (f"{name} {formats.score(value)}" for name, value in cell.metrics.items())
         lines.append(f"  scores: {', '.join(scores)}")
     if cell.differences:
         lines += ["Differs from the golden's run:", *_indented(cell.differences)]
@@ -62,19 +63,18 @@ def _causes(outcome: RunOutcome) -> list[str]:
 
 
 def _losses(outcome: RunOutcome) -> list[str]:
-    losses = [*loss.by_language(outcome).values()]
-    rest = len(losses) - WORST_ROWS
-    more = [f"... and {phrasing.count(rest, 'more language')}"] if rest > 0 else []
-    return [*loss.table(losses[:WORST_ROWS]).as_text(), *more, *loss.notes(outcome)]
+    table = loss.table(outcome)
+    more = _rest(len(table.rows) - WORST_ROWS, "language")
+    return [*table.first(WORST_ROWS).as_text(), *more, *loss.notes(outcome)]
 
 
 def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:
     """The worst few cells that have a blocking check, and one for each other symptom."""
     chosen: list[CellOutcome] = []
     seen: set[str] = set()
-    for cell in phrasing.troubled(outcome):
-        blocking = phrasing.blocking(cell.checks)
-        symptoms = {check.metric for check in blocking if phrasing.is_symptom(check)}
+    for cell in queries.troubled(outcome):
+        blocking = queries.blocking(cell.checks)
+        symptoms = {check.metric for check in blocking if queries.is_symptom(check)}
         if blocking and (len(chosen) < MOST_EXPLAINED or symptoms - seen):
             chosen.append(cell)
             seen |= symptoms
@@ -83,7 +83,7 @@ def _to_explain(outcome: RunOutcome) -> list[CellOutcome]:
 
 def _evidence(cell: CellOutcome) -> list[str]:
     """Each check that did not pass, with the items that show it."""
-    items = f", {phrasing.count(cell.n, 'item')}" if cell.n else ""
+    items = f", {formats.count(cell.n, 'item')}" if cell.n else ""
     same = "" if cell.agreed is None else f", {cell.agreed:,} answered as in the golden"
     lines = [f"{cell.verdict.upper()}: {cell.id}{items}{same}"]
     examples = list(cell.symptom_examples)
@@ -106,7 +106,7 @@ def _finding(cell: CellOutcome, check: Check) -> list[str]:
     facts = phrasing.evidence(check)
     note = "" if check.blocks else f" [{phrasing.status(check)}]"
     rows = [", ".join(facts[at : at + 3]) for at in range(0, len(facts), 3)]
-    rows += [phrasing.WIDE_INTERVAL] if phrasing.has_wide_interval(check) else []
+    rows += [phrasing.WIDE_INTERVAL] if queries.has_wide_interval(check) else []
     return [f"  {phrasing.finding(cell, check)}{note}", *_indented(rows, "    ")]
 
 
@@ -121,11 +121,11 @@ def _items(items: Sequence[ShownItem]) -> list[str]:
             texts["new"] = excerpt(item.new_output or "", item.parts, TEXT_WIDTH)
             texts["found"] = ", ".join(f"“{part}”" for part in item.parts) or None
         elif isinstance(item, Loss):
-            title += f": {phrasing.score(item.old_score)} -> {phrasing.score(item.new_score)}"
+            title += f": {formats.score(item.old_score)} -> {formats.score(item.new_score)}"
             lost = (f"“{p.text.strip()}” {p.new_bits - p.old_bits:+g}" for p in worst_pieces(item))
             texts["lost bits"] = ", ".join(lost) or None
         lines += [title] + [
-            f"      {name:<10} {phrasing.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
+            f"      {name:<10} {formats.shorten(text.strip(), TEXT_WIDTH) or '(empty)'}"
             for name, text in texts.items()
             if text is not None
         ]
@@ -136,18 +136,18 @@ def _scores(cells: list[CellOutcome]) -> list[str]:
     if len(cells) <= MOST_CELLS:
         return tables.of_cells(sorted(cells, key=lambda cell: cell.id)).as_text()
     lines = tables.of_benchmarks(cells).as_text()
-    worse = [cell for cell in cells if cell.verdict != "pass" or phrasing.gain(cell) < 0]
-    if worst := sorted(worse, key=phrasing.worst_first)[:WORST_ROWS]:
+    worse = [cell for cell in cells if cell.verdict != "pass" or queries.drop(cell) > 0]
+    if worst := sorted(worse, key=queries.worst_first)[:WORST_ROWS]:
         lines += ["", f"The worst {len(worst)} of {len(cells):,} cells:"]
         lines += tables.of_cells(worst).as_text()
     return lines
 
 
 def _pooled(checks: list[Check]) -> list[str]:
-    note = [phrasing.WIDE_INTERVAL] if any(map(phrasing.has_wide_interval, checks)) else []
+    note = [phrasing.WIDE_INTERVAL] if any(map(queries.has_wide_interval, checks)) else []
     if len(checks) <= MOST_CHECKS:
         return [*tables.of_checks(checks).as_text(), *note]
-    worst = sorted(checks, key=phrasing.worst_first)[:WORST_ROWS]
+    worst = sorted(checks, key=queries.worst_first)[:WORST_ROWS]
     title = f"The worst {len(worst)} of {len(checks):,} pooled checks:"
     return [title, *tables.of_checks(worst).as_text(), *note]
 
@@ -158,8 +158,11 @@ def _warnings(outcome: RunOutcome) -> list[str]:
 
 
 def _first(texts: list[str], most: int, noun: str) -> list[str]:
-    more = [f"... and {phrasing.count(len(texts) - most, f'more {noun}')}"] if texts[most:] else []
-    return _indented(texts[:most], "") + more
+    return _indented(texts[:most], "") + _rest(len(texts) - most, noun)
+
+
+def _rest(hidden: int, noun: str) -> list[str]:
+    return [f"... and {formats.count(hidden, f'more {noun}')}"] if hidden > 0 else []
 
 
 def _models(outcome: RunOutcome) -> list[str]:
@@ -169,13 +172,13 @@ def _models(outcome: RunOutcome) -> list[str]:
     lines = [f"Model: {outcome.model.name}" + (f" ({runtime})" if runtime else "")]
     if outcome.golden_model and not outcome.recording:
         lines.append(f"Golden: {outcome.golden_model.name}")
-        if changed := "; ".join(phrasing.differences(outcome)[:WORST_ROWS]):
+        if changed := "; ".join(queries.differences(outcome)[:WORST_ROWS]):
             lines.append(f"Differs from the golden's run: {changed}")
     lines += phrasing.how_gated(outcome)
     if items := sum(cell.n for cell in outcome.cells):
         cached = sum(cell.cached for cell in outcome.cells)
         times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in outcome.seconds.items())
-        lines.append(f"Work: {phrasing.count(items, 'item')}, {cached:,} from the cache; {times}")
+        lines.append(f"Work: {formats.count(items, 'item')}, {cached:,} from the cache; {times}")
     return lines
 
 
@@ -189,14 +192,19 @@ def _steps(outcome: RunOutcome, commands: Commands | None) -> list[str]:
 def _verdict(outcome: RunOutcome, notes: Sequence[str]) -> list[str]:
     lines = _indented([*phrasing.waivers(outcome), *notes, outcome.notice or ""], "")
     lines.append(f"Suite {outcome.suite}, {phrasing.tally(outcome)}")
-    return [*lines, f"{outcome.verdict.upper()}: {phrasing.headline(outcome)}"]
+    return [*lines, phrasing.headline(outcome)]
 
 
 def _indented(texts: list[str], indent: str = "  ") -> list[str]:
     return [indent + line for text in texts for line in text.splitlines()]
 
 
-def safe_lines(lines: list[str]) -> list[str]:
+def safe_lines(lines: Iterable[str]) -> list[str]:
     # A CI runner obeys a line that starts with "::", and "##[" anywhere in one.
-    lines = [phrasing.printable(line).replace("##[", "## [") for line in lines]
+    lines = [formats.printable(line).replace("##[", "## [") for line in lines]
     return [f"> {line}" if line.lstrip().startswith("::") else line for line in lines]
+
+
+def say(*lines: str, file: TextIO | None = None) -> None:
+    """Print lines that may hold a model's or a user's text."""
+    print(*safe_lines(lines), sep="\n", file=file, flush=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Indel
 
-from glotgate.report.phrasing import printable
+from glotgate.report.formats import printable_lines
 from glotgate.verdict.outcomes import Loss, PieceChange
 
 MOST_CHARACTERS = 4000
@@ -104,4 +104,4 @@ def _shown(text: str) -> str:
     if len(text) > MOST_CHARACTERS:
         # The last cluster may have been cut in two.
         text = "".join(regex.findall(r"\X", text[:MOST_CHARACTERS])[:-1]) + " […]"
-    return "\n".join(map(printable, text.split("\n")))
+    return printable_lines(text)

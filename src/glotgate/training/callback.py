@@ -19,7 +19,7 @@ from glotgate.errors import GlotgateError
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
-from glotgate.report import causes, phrasing
+from glotgate.report import causes, formats
 from glotgate.report.folder import claimed
 from glotgate.stats.false_alarms import share_of_look
 from glotgate.training.looks import LOG, PREFIX, UNNAMED_START, TrainingGate, figures_of
@@ -127,7 +127,7 @@ class GateCallback(TrainerCallback):
             share = share_of_look(number, self._planned_looks(args, state))
             decision = self.decisions[step] = gate.look(self._model(given), step, share)
             if not decision:
-                why = phrasing.printable(" ".join(causes.of(decision.outcome)[:1]))
+                why = formats.printable(" ".join(causes.of(decision.outcome)[:1]))
                 LOG.warning("glotgate at step %s: %s. %s", step, decision.verdict, why)
             return figures_of(decision.outcome)
 

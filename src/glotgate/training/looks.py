@@ -9,14 +9,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.manifest import Manifest
 from glotgate.pipeline.decision import Decision
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run, gated
-from glotgate.report import causes, phrasing
+from glotgate.report import causes, formats, queries
 from glotgate.report.folder import clear_parts, parts_of
 from glotgate.verdict.outcomes import RunOutcome
 
@@ -44,7 +44,7 @@ class TrainingGate:
         lacking = [cell.id for cell in plan.cells if cell.id not in plan.golden.cells]
         if lacking and not records_start:
             raise GlotgateError(
-                f"{golden} has no record of {phrasing.some(lacking)} to compare the training with. "
+                f"{golden} has no record of {some(lacking)} to compare the training with. "
                 "Give `golden=` a folder in which the starting model is recorded on these cells."
             )
         self._clear_all_after(step)
@@ -58,7 +58,7 @@ class TrainingGate:
                 " ".join(["The training cannot be gated.", *causes.of(decision.outcome)[:1]])
             )
         for warning in dict.fromkeys([*warnings, *decision.warnings]):
-            LOG.warning("%s", phrasing.printable(warning))
+            LOG.warning("%s", formats.printable(warning))
 
     def look(self, model: InMemory, step: int, share: float) -> Decision:
         """A look that cannot be made is `incomplete`, so that the training goes on."""
@@ -98,8 +98,8 @@ def figures_of(outcome: RunOutcome) -> Mapping[str, Any]:
     """Each language's mean change from the start, by the names under which they are logged."""
     found = defaultdict(list)
     for cell in outcome.cells:
-        score, likelihood = phrasing.main_check(cell), phrasing.likelihood_check(cell)
-        if score and phrasing.is_percent(score.metric):
+        score, likelihood = queries.main_check(cell), queries.likelihood_check(cell)
+        if score and queries.is_percent(score.metric):
             found[f"{cell.language}/score_change"].append(0.0 - score.drop)
         if likelihood and likelihood.old:
             rise = 100 * likelihood.drop / likelihood.old
