@@ -1,7 +1,7 @@
-"""Holding a value to a JSON Schema. Nothing is fetched, and a `pattern` cannot hang."""
+"""Holding a value to a JSON Schema. Nothing is fetched, and its patterns have a time limit."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -37,10 +37,6 @@ def _validator(text: str) -> Any:
     import jsonschema
     from referencing import Registry
 
-    def pattern(_: Any, wanted: str, value: object, __: Any) -> Iterator[Exception]:
-        if isinstance(value, str) and not is_found(wanted, value, "a schema"):
-            yield jsonschema.ValidationError("It does not match.")
-
     if not isinstance(schema := json.loads(text), dict):
         raise ValueError("is no JSON Schema, which is an object")
     draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
@@ -52,6 +48,35 @@ def _validator(text: str) -> Any:
         raise ValueError(f"is no JSON Schema: {quoted(error.message, 200)}") from None
     if schema and schema.keys().isdisjoint(draft.VALIDATORS):
         raise ValueError("has no keyword of JSON Schema, such as `type`, so anything would fit it")
-    # With `$schema`, a reference to the root would bring back the stock `pattern`.
+    # With `$schema`, a reference to the root would bring back the stock keywords.
     schema.pop("$schema", None)
-    return jsonschema.validators.extend(draft, {"pattern": pattern})(schema, registry=Registry())
+    timed = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    }
+    return jsonschema.validators.extend(draft, timed)(schema, registry=Registry())
+
+
+def _pattern(validator: Any, pattern: str, value: object, _: Any) -> Iterator[Exception]:
+    if isinstance(value, str) and not is_found(pattern, value, "a schema"):
+        yield from validator.descend(value, False)
+
+
+def _pattern_properties(validator: Any, parts: Any, value: object, _: Any) -> Iterator[Exception]:
+    for key, each in value.items() if isinstance(value, dict) else ():
+        for pattern in _matching(parts, key):
+            yield from validator.descend(each, parts[pattern])
+
+
+def _additional_properties(
+    validator: Any, part: Any, value: object, schema: Any
+) -> Iterator[Exception]:
+    named, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
+    for key, each in value.items() if isinstance(value, dict) else ():
+        if key not in named and not _matching(patterns, key):
+            yield from validator.descend(each, part)
+
+
+def _matching(patterns: Iterable[str], key: str) -> list[str]:
+    return [pattern for pattern in patterns if is_found(pattern, key, "a schema")]
