@@ -72,7 +72,7 @@ def test_a_newly_listed_language_changes_no_prompt_and_no_short_code():
     [
         ("afrimmlu", "']", "', 'x']", "options, not 4"),
         ("afrixnli", "\t2\n", "\t3\n", "is not one of “0, entailment"),
-        ("global_piqa", "\t1\n", "\t-1\n", "-1 is not 0 or 1"),
+        ("global_piqa", "\t1\n", "\t-1\n", "-1 is none of its 2 choices, counted from 0"),
     ],
 )
 def test_a_file_with_wrong_answers_is_refused(tmp_path, name, old, new, said):

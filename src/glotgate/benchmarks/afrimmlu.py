@@ -15,7 +15,7 @@ from glotgate.benchmarks.afrimgsm import FOLDERS, LANGUAGES
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.base import Cell, Item, SplitBenchmark
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 
 OPTIONS = LETTERS[:4]
@@ -34,18 +34,13 @@ def prompt(subject: str, question: str, options: list[str]) -> str:
     )
 
 
-class AfriMmlu(ChoiceBenchmark):
+class AfriMmlu(SplitBenchmark, ChoiceBenchmark):
     id = "afrimmlu"
     dataset = Dataset("afrimmlu", "masakhane/afrimmlu", "Apache-2.0", "Adelani et al., 2024")
     languages = LANGUAGES
+    shots_split = "val"
 
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "test")
-
-    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "val")
-
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         code = cell.variant.language
         path = files.path(self.dataset, f"data/{FOLDERS.get(code, code[:3])}/{split}.tsv")
         # The subjects' order differs between languages, so a row is numbered within its own.

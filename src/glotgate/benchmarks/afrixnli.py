@@ -13,7 +13,7 @@ from glotgate.benchmarks.afrimgsm import FOLDERS, LANGUAGES
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.base import Cell, Item, SplitBenchmark
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.selection import across_labels
 
@@ -31,19 +31,16 @@ def prompt(premise: str, hypothesis: str) -> str:
     )
 
 
-class AfriXnli(ChoiceBenchmark):
+class AfriXnli(SplitBenchmark, ChoiceBenchmark):
     id = "afrixnli"
     dataset = Dataset("afrixnli", "masakhane/afrixnli", "Apache-2.0", "Adelani et al., 2024")
     metrics = ("accuracy", "weighted_f1")
     languages = LANGUAGES
 
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "test")
-
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return across_labels(self._read(files, cell, "dev"))
+        return across_labels(self.read(files, cell, "dev"))
 
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         code = cell.variant.language
         stem = f"data/{FOLDERS.get(code, code[:3])}/{split}"
         path = files.path(self.dataset, f"{stem}.tsv", f"{stem}.csv")

@@ -13,8 +13,8 @@ rise when a model starts to give one answer to everything. Blank lines in a reco
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from glotgate.data.languages import is_code
 from glotgate.data.soundness import MOST_SCORED, MOST_SHOWN, require_sound
@@ -46,8 +46,7 @@ CORRECTION_IN_CHAT = {
 }
 
 
-@dataclass(frozen=True)
-class Wording:
+class Wording(NamedTuple):
     question: str
     a: str
     b: str
@@ -106,21 +105,15 @@ class Appraisal(Archival, ChoiceBenchmark):
         return across_labels(self.items(files, cell))
 
     def _item(self, cell: Cell, key: str, row: DataRow) -> Item:
-        wording = self._wording(cell)
         description = [one_line(row.optional_text(field)) for field in DESCRIPTION]
         text = within_stops(row.text("ocr_text"), BLANK_LINE)
-        template = RECORD[_prompt_language(cell)]
-        prompt = template.format(*description, text, wording.question, wording.a, wording.b)
+        prompt = RECORD[_prompt_language(cell)].format(*description, text, *self._wording(cell))
         answer = label_of(row, self.task, self._spellings(cell))
         return Item(key, key, prompt, (answer,), text, choices=("A", "B"))
 
     def _wording(self, cell: Cell) -> Wording:
         usual, options = self.wordings[_prompt_language(cell)], cell.settings.options
-        return Wording(
-            str(options["question"] or usual.question),
-            str(options["a"] or usual.a),
-            str(options["b"] or usual.b),
-        )
+        return usual._replace(**{key: str(options[key]) for key in usual._fields if options[key]})
 
     def _spellings(self, cell: Cell) -> Mapping[str, str]:
         """The usual labels count only while the options keep their usual meaning."""
@@ -141,10 +134,8 @@ class Correction(Archival, TextBenchmark):
     skip_leading_space = True
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        template = (CORRECTION_IN_CHAT if cell.settings.chat else CORRECTION)[
-            _prompt_language(cell)
-        ]
-        items = []
+        templates = CORRECTION_IN_CHAT if cell.settings.chat else CORRECTION
+        template, items = templates[_prompt_language(cell)], []
         for key, row in self.records(files, cell, "ocr_text", "corrected_text").items():
             text = within_stops(row.text("ocr_text"), cell.settings.stop)
             corrected = within_stops(row.text("corrected_text"), cell.settings.stop)

@@ -13,7 +13,7 @@ from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.hashing import fingerprint
 from glotgate.tasks.base import Cell, Item, Settings
-from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
+from glotgate.tasks.choice import LETTERS, ChoiceBenchmark, position_in
 
 OPTIONS = ("mc_answer1", "mc_answer2", "mc_answer3", "mc_answer4")
 FIELDS = ("link", "question_number", "flores_passage", "question", *OPTIONS, "correct_answer_num")
@@ -30,9 +30,7 @@ class Belebele(ChoiceBenchmark):
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
         typed = str(cell.settings.options["shots_language"])
-        code = (
-            cell.variant.language if typed == "same" else resolve(typed, published_in("belebele"))
-        )
+        code = cell.variant.language if typed == "same" else resolve(typed, self.languages)
         return self._read(files, code)
 
     def _read(self, files: DataFiles, code: str) -> list[Item]:
@@ -41,9 +39,7 @@ class Belebele(ChoiceBenchmark):
 
 
 def _item(row: DataRow) -> Item:
-    right = row.integer("correct_answer_num")
-    if not 1 <= right <= len(OPTIONS):
-        raise row.error("correct_answer_num", f"{right} is not from 1 to 4")
+    right = position_in(row, "correct_answer_num", len(OPTIONS), first=1)
     passage = row.text("flores_passage")
     options = "".join(f"{LETTERS[at]}: {row.text(field)}\n" for at, field in enumerate(OPTIONS))
     # Row order differs between languages, and a link may hold words of the passage.
@@ -52,7 +48,7 @@ def _item(row: DataRow) -> Item:
         id=f"{cluster}-{row.integer('question_number')}",
         cluster=cluster,
         prompt=f"P: {passage}\nQ: {row.text('question').strip()}\n{options}Answer:",
-        references=(LETTERS[right - 1],),
+        references=(LETTERS[right],),
         source=passage,
         choices=LETTERS[: len(OPTIONS)],
     )

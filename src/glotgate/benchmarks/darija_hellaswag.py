@@ -13,7 +13,7 @@ from glotgate.benchmarks.darija import CREDIT, DARIJA, read_split
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
 from glotgate.tasks.base import Cell, Item
-from glotgate.tasks.choice import ChoiceBenchmark
+from glotgate.tasks.choice import ChoiceBenchmark, position_in
 from glotgate.tasks.item_ids import text_id
 
 FIELDS = ("activity_label", "ctx", "endings", "label")
@@ -39,9 +39,7 @@ class DarijaHellaSwag(ChoiceBenchmark):
 
 
 def _item(row: DataRow, name: str) -> Item:
-    endings, label = row.texts("endings"), row.integer("label")
-    if not 0 <= label < len(endings):
-        raise row.error("label", f"{label} is none of its {len(endings)} endings, counted from 0")
+    endings = row.texts("endings")
     # Several scenes may come from one video or article.
     origin = row.optional_text("source_id")
     scene = row.optional_text("ctx")
@@ -49,7 +47,7 @@ def _item(row: DataRow, name: str) -> Item:
         id=name,
         cluster=text_id(origin) if origin else name,
         prompt=f"{row.optional_text('activity_label')}: {scene}",
-        references=(endings[label],),
+        references=(endings[position_in(row, "label", len(endings))],),
         source=scene,
         choices=tuple(endings),
     )

@@ -16,8 +16,8 @@ from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
 from glotgate.errors import unknown
-from glotgate.tasks.base import Cell, Item, Settings
-from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
+from glotgate.tasks.base import Cell, Item, Settings, SplitBenchmark
+from glotgate.tasks.choice import LETTERS, ChoiceBenchmark, position_in
 from glotgate.tasks.item_ids import text_id
 
 # fmt: off
@@ -40,20 +40,14 @@ PROMPT = "هادا سؤال متعدد الخيارات (مع الجواب دي�
 FIELDS = ("question", "choices", "answer", "subject_darija")
 
 
-class DarijaMmlu(ChoiceBenchmark):
+class DarijaMmlu(SplitBenchmark, ChoiceBenchmark):
     id = "darija_mmlu"
     dataset = Dataset("darija_mmlu", "MBZUAI-Paris/DarijaMMLU", "MIT", CREDIT)
     # `subjects` may instead name some, with commas.
     defaults = Settings(options={"subjects": "all"})
     languages = (DARIJA,)
 
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "test")
-
-    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "dev")
-
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         def read(subject: str) -> list[Item]:
             rows = read_split(files, self.dataset, f"{subject}/{split}", *FIELDS)
             return files.odd_rows.skipping(rows, partial(_item, subject, split))
@@ -72,9 +66,7 @@ def _subjects(option: str) -> list[str]:
 
 def _item(subject: str, split: str, row: DataRow) -> Item:
     name = f"{subject}-{split}-{row.line}"
-    choices, answer = row.texts("choices"), row.integer("answer")
-    if not 0 <= answer < len(choices):
-        raise row.error("answer", f"{answer} is none of its {len(choices)} choices, counted from 0")
+    choices = row.texts("choices")
     context, question = row.optional_text("context"), row.optional_text("question")
     if context:
         question = f"{context}\n\n{question}"
@@ -83,7 +75,7 @@ def _item(subject: str, split: str, row: DataRow) -> Item:
         id=name,
         cluster=text_id(context) if context.strip() else name,
         prompt=PROMPT.format(row.text("subject_darija"), question, options),
-        references=(LETTERS[answer],),
+        references=(LETTERS[position_in(row, "answer", len(choices))],),
         # With its options, since stems such as "Which is true?" recur in different questions.
         source=f"{question}\n{options}",
         choices=LETTERS[: len(choices)],

@@ -10,31 +10,30 @@ ROUGE figures are not comparable with these.
 
 from glotgate.benchmarks.darija import DARIJA, DARIJA_BENCH, END_OF_TURN, corpus_items, rewritten
 from glotgate.data.sources import DataFiles
-from glotgate.tasks.base import Cell, Item, Settings
+from glotgate.tasks.base import Benchmark, Cell, Item, Settings
 from glotgate.tasks.text import TextBenchmark
 
 SUMMARIZE = "لخص هاد المقطع"
 IN_30_WORDS = "في ٣٠ كلمة"
 
 
-def articles(files: DataFiles) -> list[Item]:
-    shorter = f"{SUMMARIZE} {IN_30_WORDS}"
-    return corpus_items(
-        files, "marsum", lambda row: rewritten(row, SUMMARIZE, shorter).item(row.source)
-    )
-
-
-class DarijaSummarization(TextBenchmark):
-    id = "darija_summarization"
+class Marsum(Benchmark):
     dataset = DARIJA_BENCH
     corpus = "marsum"
-    metrics = ("chrf", "rouge1", "rougeL")
-    encoder = "SI2M-Lab/DarijaBERT"
-    defaults = Settings(stop=END_OF_TURN, max_new_tokens=128)
     languages = (DARIJA,)
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return articles(files)
+        shorter = f"{SUMMARIZE} {IN_30_WORDS}"
+        return corpus_items(
+            files, "marsum", lambda row: rewritten(row, SUMMARIZE, shorter).item(row.source)
+        )
+
+
+class DarijaSummarization(Marsum, TextBenchmark):
+    id = "darija_summarization"
+    metrics = ("chrf", "rouge1", "rougeL")
+    encoder = "SI2M-Lab/DarijaBERT"
+    defaults = Settings(stop=END_OF_TURN, max_new_tokens=128)
 
 
 BENCHMARKS = (DarijaSummarization(),)

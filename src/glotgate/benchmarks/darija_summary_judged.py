@@ -8,10 +8,9 @@ Departures: the judge's prompt is this project's, on the paper's criteria. The p
 Claude 3.5 Sonnet, and its figure is `win_rate_consistent`. It gives no temperature; 1 is used.
 """
 
-from glotgate.benchmarks.darija import DARIJA, DARIJA_BENCH, END_OF_TURN
-from glotgate.benchmarks.darija_summarization import articles
-from glotgate.data.sources import DataFiles
-from glotgate.tasks.base import Cell, Item, Settings
+from glotgate.benchmarks.darija import END_OF_TURN
+from glotgate.benchmarks.darija_summarization import Marsum
+from glotgate.tasks.base import Settings
 from glotgate.tasks.judged import JUDGE_OPTIONS, JudgedBenchmark
 
 JUDGE_PROMPT = """\
@@ -35,18 +34,12 @@ Below are a passage in Moroccan Darija and two summaries of it. Decide which sum
 """
 
 
-class DarijaSummaryJudged(JudgedBenchmark):
+class DarijaSummaryJudged(Marsum, JudgedBenchmark):
     id = "darija_summary_judged"
-    dataset = DARIJA_BENCH
-    corpus = "marsum"
     judge_prompt = JUDGE_PROMPT
     defaults = Settings(
         stop=END_OF_TURN, max_new_tokens=128, temperature=1.0, options=JUDGE_OPTIONS
     )
-    languages = (DARIJA,)
-
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return articles(files)
 
 
 BENCHMARKS = (DarijaSummaryJudged(),)

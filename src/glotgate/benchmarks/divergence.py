@@ -16,16 +16,8 @@ from typing import NamedTuple, Self
 
 import regex
 
-from glotgate.benchmarks.preflight_sources import (
-    AUTO,
-    BUILT_IN,
-    PreflightBenchmark,
-    built_in_texts,
-    opening_of,
-)
+from glotgate.benchmarks.preflight_sources import AUTO, BUILT_IN, PreflightBenchmark, opening_of
 from glotgate.data.sources import DataFiles
-from glotgate.errors import GlotgateError
-from glotgate.hashing import fingerprint
 from glotgate.metrics.divergence import BITS_DECIMALS, KL, nats_lost
 from glotgate.metrics.drift.examples import spread_over
 from glotgate.models.interface import (
@@ -40,11 +32,12 @@ from glotgate.models.interface import (
     TokenCountRequest,
 )
 from glotgate.tasks.base import Benchmark, Cell, Item, Question, Response, Responses, Settings
-from glotgate.tasks.fitted import SOURCE, UnaskableError, require_likelihood
+from glotgate.tasks.fitted import SOURCE, UnaskableError
+from glotgate.tasks.item_ids import seed_of
 from glotgate.tasks.likelihood import require_finite
 
 TEXTS, TOKENS = "texts", "tokens"
-_RANGES = {TEXTS: (12, 10_000), TOKENS: (8, 1024)}
+_TEXTS_RANGE, _TOKENS_RANGE = (12, 10_000), (8, 1024)
 # Broken bytes would be read back as other tokens, and a server may refuse a control character.
 _UNREADABLE = regex.compile(r"[\ufffd\p{Cs}[\p{Cc}--[\n\t]]]", regex.VERSION1)
 # Back ends split a word in different ways where it spans the end of the prompt.
@@ -65,6 +58,7 @@ class Sample(NamedTuple):
 class Divergence(PreflightBenchmark):
     id = "divergence"
     defaults = Settings(options={SOURCE: AUTO, TEXTS: 96, TOKENS: 32})
+    prefers_built_in = True
     # By item id. None for the model that is being approved, which writes its own.
     _samples: Mapping[str, Sample] | None = None
 
@@ -73,28 +67,17 @@ class Divergence(PreflightBenchmark):
         scoring._samples = samples
         return scoring
 
-    def sources(self, files: DataFiles, code: str) -> list[str]:
-        return [BUILT_IN] if code in built_in_texts() else super().sources(files, code)
-
-    def require(self, model: ModelInfo, *, approved: bool) -> None:
-        require_likelihood(model)
-
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         sentences = cycle(self.read(files, cell)[1].values())
-        numbered = zip(map(str, range(1, _option(cell, TEXTS) + 1)), sentences, strict=False)
+        numbered = zip(_ids(cell), sentences, strict=False)
         return [Item(key, key, opening_of(sentence), (), sentence) for key, sentence in numbered]
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         items, model = [question.item for question in questions], models.candidate
-        prompts = [each.prompt for each in questions]
         samples = self._samples or _sampled(cell, questions, model)
         known = [samples.get(item.id, Sample("", 0)) for item in items]
-        answers = model.ask(
-            [
-                LikelihoodRequest(sample.text, replace(prompt, continued=not prompt.chat))
-                for prompt, sample in zip(prompts, known, strict=True)
-            ]
-        )
+        prompts = (replace(each.prompt, continued=not each.prompt.chat) for each in questions)
+        answers = model.ask(list(map(LikelihoodRequest, (each.text for each in known), prompts)))
         require_finite(cell, (bits for answer in answers for bits in answer.bits))
         responses = list(map(response_of, (item.prompt for item in items), known, answers))
         return Responses(responses, {KL: f"{KL}|estimator:k3|temperature:1|v:1"})
@@ -123,31 +106,23 @@ class ReplyDivergence(Divergence):
         return cell
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        texts, own = _option(cell, TEXTS), replace(cell, benchmark=self._origin)
-        prompts = cycle(spread_over(self._origin.items(files, own), texts))
+        ids, own = _ids(cell), replace(cell, benchmark=self._origin)
+        prompts = cycle(spread_over(self._origin.items(files, own), len(ids)))
         return [
             Item(key, key, item.prompt, (), item.source, history=item.history)
-            for key, item in zip(map(str, range(1, texts + 1)), prompts, strict=False)
+            for key, item in zip(ids, prompts, strict=False)
         ]
 
 
-def _option(cell: Cell, name: str) -> int:
-    value, (least, most) = int(cell.settings.options[name]), _RANGES[name]
-    if not least <= value <= most:
-        raise GlotgateError(f"The option `{name}` must be from {least} to {most:,}.")
-    return value
+def _ids(cell: Cell) -> list[str]:
+    return [str(at + 1) for at in range(cell.option_within(TEXTS, *_TEXTS_RANGE))]
 
 
 def _sampled(cell: Cell, questions: Sequence[Question], model: Model) -> dict[str, Sample]:
     items = [question.item for question in questions]
-    usual = Decoding(_option(cell, TOKENS), temperature=1.0)
-    seeds = (int(fingerprint(cell.variant.name, item.id, length=7), 16) for item in items)
-    answers = model.ask(
-        [
-            TextRequest(question.prompt, replace(usual, seed=seed))
-            for question, seed in zip(questions, seeds, strict=True)
-        ]
-    )
+    usual = Decoding(cell.option_within(TOKENS, *_TOKENS_RANGE), temperature=1.0)
+    seeded = (replace(usual, seed=seed_of(cell.variant.name, item.id)) for item in items)
+    answers = model.ask(list(map(TextRequest, (each.prompt for each in questions), seeded)))
     texts = [readable(answer.output, model.info, chat=cell.settings.chat) for answer in answers]
     if cell.settings.options.get(SOURCE, BUILT_IN) != BUILT_IN:
         texts = list(map(_before_quotation, texts, items))

@@ -10,7 +10,7 @@ Departures: the prompt does not end in a space, white space around a sentence is
 outside a chat a line break stops generation. lm-eval reports plain chrF. There is no spBLEU.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from glotgate.data.languages import ENGLISH, language, pair_of, published_in, resolve
@@ -18,7 +18,7 @@ from glotgate.data.missing import read_each
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_lines, read_rows
 from glotgate.errors import GlotgateError
-from glotgate.tasks.base import Cell, Item, Settings, Variant
+from glotgate.tasks.base import Cell, Item, Settings, SplitBenchmark, Variant
 from glotgate.tasks.text import TextBenchmark, translation_prompt
 
 FLORES = Dataset(
@@ -35,16 +35,16 @@ FLORES = Dataset(
 )
 
 
-class Flores200(TextBenchmark):
+class Flores200(SplitBenchmark, TextBenchmark):
     id = "flores200"
     dataset = FLORES
     defaults = Settings(stop=("\n",), max_new_tokens=256)
     metrics = ("chrf++", "chrf", "bleu")
     languages: Collection[str] = published_in("flores200")
+    scored_split = "devtest"
 
     def variants(self) -> list[Variant]:
-        others = [code for code in self.languages if code != ENGLISH]
-        return [direction(*pair) for one in others for pair in ((ENGLISH, one), (one, ENGLISH))]
+        return to_and_from_english(code for code in self.languages if code != ENGLISH)
 
     def variant(self, name: str) -> Variant:
         return direction(*two_languages(name, self._variety))
@@ -53,12 +53,6 @@ class Flores200(TextBenchmark):
         """One with a suffix is taken only by its full name."""
         codes = [each for each in self.languages if each == each[:8]]
         return typed if typed in self.languages else resolve(typed, codes)
-
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self.read(files, cell, "devtest")
-
-    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self.read(files, cell, "dev")
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         source, target = cell.variant.name.split("-")
@@ -83,6 +77,10 @@ def direction(source: str, target: str, tested: str | None = None) -> Variant:
     """The target is under test, unless it is English. A code may have a variety's suffix."""
     tested = tested or (source if target == ENGLISH else target)
     return Variant(f"{source}-{target}", tested[:8], target[:8], source[:8])
+
+
+def to_and_from_english(codes: Iterable[str]) -> list[Variant]:
+    return [direction(*pair) for code in codes for pair in ((ENGLISH, code), (code, ENGLISH))]
 
 
 def two_languages(name: str, code_for: Callable[[str], str]) -> tuple[str, str]:

@@ -6,6 +6,7 @@ Prompt: the paper's.
 Metrics: chrF; chrF++.
 """
 
+from glotgate.benchmarks.flores200 import to_and_from_english
 from glotgate.benchmarks.indicgenbench import FILE_CODES, LANGUAGES, IndicGenBenchmark, dataset
 from glotgate.data.languages import ENGLISH, language
 from glotgate.data.sources import DataFiles
@@ -25,11 +26,7 @@ class FloresIn(IndicGenBenchmark):
     shots_split = "dev"
 
     def variants(self) -> list[Variant]:
-        return [
-            Variant(f"{source}-{target}", code, target, source)
-            for code in LANGUAGES
-            for source, target in ((ENGLISH, code), (code, ENGLISH))
-        ]
+        return to_and_from_english(LANGUAGES)
 
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         source, target = cell.variant.name.split("-")

@@ -16,7 +16,7 @@ from dataclasses import replace
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.data.typed_rows import label_of
-from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.base import Cell, Item, SplitBenchmark
 from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
 from glotgate.tasks.selection import in_turn
 
@@ -48,22 +48,19 @@ FIELDS = ("sample_id", "question", *OPTIONS.values(), "answer", "cultural_sensit
 GROUPS = {"CS": "culturally sensitive", "CA": "culturally agnostic"}
 
 
-class GlobalMmlu(ChoiceBenchmark):
+class GlobalMmlu(SplitBenchmark, ChoiceBenchmark):
     id = "global_mmlu"
     dataset = Dataset("global_mmlu", "CohereLabs/Global-MMLU", "Apache-2.0", CREDIT)
     corpus = "global_mmlu"
     languages = folders = FOLDERS
 
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "test")
-
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
         split = "test" if cell.variant.language == WITHOUT_DEV else "dev"
         # Without a group, so that both parts get the same shots and can be compared.
-        examples = [replace(each, group=None) for each in self._read(files, cell, split)]
+        examples = [replace(each, group=None) for each in self.read(files, cell, split)]
         return in_turn(examples, lambda each: each.id.partition("/")[0])
 
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         folder = self.folders[cell.variant.language]
         path = files.path(self.dataset, f"{folder}/{split}-00000-of-00001.parquet")
         return files.odd_rows.skipping(read_rows(path, FIELDS), _item, key=lambda item: item.id)

@@ -13,7 +13,7 @@ greedy, where lm-eval samples, and the letter is read as for every other benchma
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
 from glotgate.tasks.base import Cell, Item, Settings, Variant
-from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
+from glotgate.tasks.choice import LETTERS, ChoiceBenchmark, position_in
 from glotgate.tasks.item_ids import numbering_repeats, text_id
 
 # fmt: off
@@ -82,9 +82,7 @@ class GlobalPiqa(ChoiceBenchmark):
 
 
 def _item(row: DataRow, cell: Cell) -> Item:
-    label, situation = row.integer("label"), row.text("prompt")
-    if label not in (0, 1):
-        raise row.error("label", f"{label} is not 0 or 1")
+    label, situation = position_in(row, "label", 2), row.text("prompt")
     solutions = (row.text("solution0"), row.text("solution1"))
     generated = cell.settings.answers == "generated"
     choices = LETTERS[:2] if generated else solutions

@@ -11,8 +11,8 @@ sentences for that case, gives one once, and takes its shots from the test rows.
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item
-from glotgate.tasks.choice import LETTERS, ChoiceBenchmark
+from glotgate.tasks.base import Cell, Item, SplitBenchmark
+from glotgate.tasks.choice import LETTERS, ChoiceBenchmark, position_in
 from glotgate.tasks.item_ids import numbering_repeats, text_id
 
 # fmt: off
@@ -38,18 +38,16 @@ PROMPT = (
 )
 
 
-class Include(ChoiceBenchmark):
+class Include(SplitBenchmark, ChoiceBenchmark):
     id = "include"
     dataset = Dataset("include", "CohereLabs/include-base-44", "Apache-2.0", "Romanou et al., 2024")
     languages = FOLDERS
+    shots_split = "validation"
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return numbering_repeats(self._read(files, cell, "test"))
+        return numbering_repeats(self.read(files, cell, "test"))
 
-    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "validation")
-
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         folder = FOLDERS[cell.variant.language]
         path = files.path(self.dataset, f"{folder}/{split}-00000-of-00001.parquet")
         rows = read_rows(path, ("domain", "question", *OPTIONS, "answer"))
@@ -57,9 +55,7 @@ class Include(ChoiceBenchmark):
 
 
 def _item(row: DataRow) -> Item:
-    answer, question = row.integer("answer"), row.text("question").strip()
-    if not 0 <= answer < len(OPTIONS):
-        raise row.error("answer", f"{answer} is not from 0 to 3")
+    answer, question = position_in(row, "answer", len(OPTIONS)), row.text("question").strip()
     options = [row.optional_text(field) for field in OPTIONS]
     # Named by their text: no two languages share an item, but a language's two splits may.
     name = text_id(question, *options)

@@ -1,11 +1,10 @@
 """What IndicGenBench's tasks share (Singh et al., 2024; arXiv 2404.16816)."""
 
-from abc import abstractmethod
 from dataclasses import replace
 
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow
-from glotgate.tasks.base import Cell, Item, Settings
+from glotgate.tasks.base import Cell, Item, Settings, SplitBenchmark
 from glotgate.tasks.item_ids import numbering_repeats
 from glotgate.tasks.text import TextBenchmark
 
@@ -47,18 +46,12 @@ def asking_briefly(cell: Cell, item: Item) -> Item:
     )
 
 
-class IndicGenBenchmark(TextBenchmark):
+class IndicGenBenchmark(SplitBenchmark, TextBenchmark):
     """One shot in the same language, greedy. Outside a chat, the first line of text is scored."""
 
     defaults = Settings(shots=1, stop=("\n",), max_new_tokens=256)
     skip_leading_space = True
     shots_split = "train"
 
-    @abstractmethod
-    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]: ...
-
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return numbering_repeats(self.read(files, cell, "test"))
-
-    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self.read(files, cell, self.shots_split)

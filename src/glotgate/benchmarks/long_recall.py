@@ -25,12 +25,11 @@ from glotgate.models.interface import (
     Likelihood,
     LikelihoodRequest,
     Model,
-    ModelInfo,
     Models,
     TokenCountRequest,
 )
-from glotgate.tasks.base import Cell, Item, Question, Response, Responses, Settings
-from glotgate.tasks.fitted import SOURCE, Options, UnaskableError, require_likelihood
+from glotgate.tasks.base import Cell, Item, Options, Question, Response, Responses, Settings
+from glotgate.tasks.fitted import SOURCE, UnaskableError
 from glotgate.tasks.likelihood import require_finite
 
 CODE_RECALL = "code_recall"
@@ -40,7 +39,7 @@ _DIGITS = 5
 _CODES = range(10 ** (_DIGITS - 1), 10**_DIGITS)
 # The rest is for a tokenizer that needs a few more tokens.
 _SHARE_OF_WINDOW = 0.9
-_MOST_TOKENS = 2**20
+_LENGTHS = 1024, 2**20
 _MOST_DIFFERENT_SENTENCES = 200
 # Short whole words first. A script without spaces has few of them.
 _KEYS = (regex.compile(r"\b(?:\p{L}\p{M}*){3,7}\b"), regex.compile(r"(?:\p{L}\p{M}*){4}"))
@@ -50,16 +49,13 @@ class LongRecall(PreflightBenchmark):
     id = "long_recall"
     defaults = Settings(options={SOURCE: AUTO, TOKENS: 2048})
 
-    def require(self, model: ModelInfo, *, approved: bool) -> None:
-        require_likelihood(model)
-
     def measure(self, files: DataFiles, cell: Cell, model: Model) -> Options:
         sentences = self._sentences(files, cell)
         facts = [_fact(word, code) for word, code in _facts(sentences)]
         pieces = [*facts, *(f" {sentence}" for sentence in sentences)]
         answers = model.ask([TokenCountRequest(piece) for piece in pieces])
         sizes = {piece: max(1, each.tokens) for piece, each in zip(pieces, answers, strict=True)}
-        window, wanted = model.info.runtime.get("window", ""), _tokens(cell)
+        window, wanted = model.info.runtime.get("window", ""), cell.option_within(TOKENS, *_LENGTHS)
         room = _SHARE_OF_WINDOW * int(window) if window.isdigit() else math.inf
         total, length = 2 * sum(sizes[fact] for fact in facts), 0
         for size in (sizes[f" {sentence}"] for sentence in _endlessly(sentences)):
@@ -73,7 +69,8 @@ class LongRecall(PreflightBenchmark):
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         sentences = self._sentences(files, cell)
         # Until a model has been measured, a sentence is taken to have 32 tokens.
-        length = int(cell.settings.options.get(SENTENCES, _tokens(cell) // 32))
+        guess = cell.option_within(TOKENS, *_LENGTHS) // 32
+        length = int(cell.settings.options.get(SENTENCES, guess))
         facts = _facts(sentences)
         text = _hiding(facts, list(islice(_endlessly(sentences), length)))
         items = []
@@ -101,13 +98,6 @@ class LongRecall(PreflightBenchmark):
 
     def _sentences(self, files: DataFiles, cell: Cell) -> list[str]:
         return list(self.read(files, cell)[1].values())[:_MOST_DIFFERENT_SENTENCES]
-
-
-def _tokens(cell: Cell) -> int:
-    tokens = int(cell.settings.options[TOKENS])
-    if not 1024 <= tokens <= _MOST_TOKENS:
-        raise GlotgateError(f"The option `{TOKENS}` must be from 1,024 to {_MOST_TOKENS:,}.")
-    return tokens
 
 
 def _recall(likelihood: Likelihood, start: int) -> Counts:

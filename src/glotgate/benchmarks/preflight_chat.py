@@ -14,7 +14,6 @@ import regex
 
 from glotgate.benchmarks.preflight_sources import (
     AUTO,
-    BUILT_IN,
     PreflightBenchmark,
     Texts,
     built_in_texts,
@@ -22,7 +21,6 @@ from glotgate.benchmarks.preflight_sources import (
 )
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
-from glotgate.hashing import fingerprint
 from glotgate.models.interface import (
     Decoding,
     Model,
@@ -34,8 +32,9 @@ from glotgate.models.interface import (
     TokenCountRequest,
     Turn,
 )
-from glotgate.tasks.base import Cell, Item, Question, Responses, Settings
-from glotgate.tasks.fitted import SOURCE, Options, UnaskableError
+from glotgate.tasks.base import Cell, Item, Options, Question, Responses, Settings
+from glotgate.tasks.fitted import SOURCE, UnaskableError
+from glotgate.tasks.item_ids import seed_of
 from glotgate.tasks.text import text_response
 
 ENDS_TURN = "ends_turn"
@@ -48,15 +47,13 @@ _SPARE_TOKENS, _THINKING_TOKENS = 56, 2048
 class PreflightChat(PreflightBenchmark):
     id = "preflight_chat"
     defaults = Settings(chat=True, options={SOURCE: AUTO})
+    prefers_built_in = True
     writes_text = True
     output_resembles_source = True
 
     def takes(self, setting: str, settings: Settings) -> bool:
         """It takes `chat` so that a suite's `system` and `template_kwargs` reach it."""
         return setting in ("limit", "chat", "max_new_tokens")
-
-    def sources(self, files: DataFiles, code: str) -> list[str]:
-        return [BUILT_IN] if code in built_in_texts() else super().sources(files, code)
 
     def require(self, model: ModelInfo, *, approved: bool) -> None:
         """A candidate is asked whatever it declares, since a lost end token is to be found."""
@@ -91,7 +88,7 @@ class PreflightChat(PreflightBenchmark):
         budget = max(budget, cell.settings.max_new_tokens or 0)
         requests = []
         for question in questions:
-            seed = int(fingerprint(cell.variant.name, question.item.id, length=7), 16)
+            seed = seed_of(cell.variant.name, question.item.id)
             decoding = Decoding(budget, skip_leading_space=True, seed=seed, as_shipped=True)
             requests.append(TextRequest(question.prompt, decoding, draft=question.draft))
         responses = [

@@ -67,6 +67,8 @@ def opening_of(sentence: str) -> str:
 class PreflightBenchmark(FittedBenchmark):
     dataset = Sib200.dataset
     any_language = True
+    # Whether the package's own text serves it as well as people's does.
+    prefers_built_in = False
     languages = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
 
     def takes(self, setting: str, settings: Settings) -> bool:
@@ -89,6 +91,8 @@ class PreflightBenchmark(FittedBenchmark):
 
     def sources(self, files: DataFiles, code: str) -> list[str]:
         """Those worth trying, the best first."""
+        if self.prefers_built_in and code in built_in_texts():
+            return [BUILT_IN]
         possible = {
             OWN: bool(files.local),
             "sib200": code in published_in("sib200"),

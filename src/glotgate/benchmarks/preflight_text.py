@@ -7,7 +7,8 @@ Each sentence is scored after a dash, so that a server need not score a text wit
 The benchmark is this project's, so there is no published figure to compare with.
 """
 
-from collections.abc import Sequence
+import copy
+from dataclasses import replace
 
 from glotgate.benchmarks.preflight_sources import (
     AUTO,
@@ -19,33 +20,30 @@ from glotgate.benchmarks.preflight_sources import (
     has_own_text,
 )
 from glotgate.data.sources import DataFiles
-from glotgate.models.interface import LikelihoodRequest, ModelInfo, Models, Prompt
-from glotgate.tasks.base import Cell, Item, Question, Responses, Settings
-from glotgate.tasks.fitted import SOURCE, require_likelihood, with_warning
-from glotgate.tasks.likelihood import likelihoods_alone, scored_text
+from glotgate.models.interface import LikelihoodRequest, Prompt
+from glotgate.tasks.base import Cell, Item, Question, Settings
+from glotgate.tasks.fitted import SOURCE
+from glotgate.tasks.likelihood import LikelihoodBenchmark, scored_text
 
 OPENING = "-"
 
 
-class PreflightText(PreflightBenchmark):
+class PreflightText(PreflightBenchmark, LikelihoodBenchmark):
     id = "preflight_text"
     defaults = Settings(limit=USUAL_SENTENCES, options={SOURCE: AUTO})
-
-    def require(self, model: ModelInfo, *, approved: bool) -> None:
-        require_likelihood(model)
 
     def prepared(self, files: DataFiles, cell: Cell) -> Cell:
         cell = super().prepared(files, cell)
         source, code = cell.settings.options[SOURCE], cell.variant.language
         if source != OWN and has_own_text(files, code):
-            return with_warning(
+            return _with_warning(
                 cell,
                 f"Your text/{code}.txt is not read, since this cell keeps to the source {source}. "
                 "Record a new golden to gate on it.",
             )
         if source != BUILT_IN:
             return cell
-        return with_warning(
+        return _with_warning(
             cell,
             "These sentences are glotgate's own, and model-written. It has them in "
             f"{built_in_languages()}. A new golden takes people's text where it can: SIB-200 "
@@ -59,8 +57,11 @@ class PreflightText(PreflightBenchmark):
     def likelihood_request(self, cell: Cell, question: Question) -> LikelihoodRequest:
         return LikelihoodRequest(scored_text(question.item), Prompt(OPENING))
 
-    def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
-        return likelihoods_alone(cell, questions, models)
+
+def _with_warning(cell: Cell, warning: str) -> Cell:
+    benchmark = copy.copy(cell.benchmark)
+    benchmark.warning = warning
+    return replace(cell, benchmark=benchmark)
 
 
 BENCHMARKS = (PreflightText(),)

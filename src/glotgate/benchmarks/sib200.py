@@ -11,7 +11,7 @@ Here they are the same for every item, and take one label after another.
 from glotgate.data.languages import published_in
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
-from glotgate.tasks.base import Cell, Item
+from glotgate.tasks.base import Cell, Item, SplitBenchmark
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.selection import across_labels
 
@@ -33,19 +33,16 @@ def prompt(text: str) -> str:
     )
 
 
-class Sib200(ChoiceBenchmark):
+class Sib200(SplitBenchmark, ChoiceBenchmark):
     id = "sib200"
     dataset = Dataset("sib200", "Davlan/sib200", "CC BY-SA 4.0", "Adelani et al., 2023")
     metrics = ("accuracy", "weighted_f1", "macro_f1")
     languages = published_in("sib200")
 
-    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return self._read(files, cell, "test")
-
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        return across_labels(self._read(files, cell, "dev"))
+        return across_labels(self.read(files, cell, "dev"))
 
-    def _read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         path = files.path(self.dataset, f"data/{cell.variant.language}/{split}.tsv")
         rows = read_rows(path, ("index_id", "category", "text"))
         return files.odd_rows.skipping(rows, _item, key=lambda item: item.id)

@@ -72,14 +72,14 @@ class SmolBenchmark(TextBenchmark):
         )
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
-        percent = _percent(cell)
+        percent = cell.option_within("held_out", 1, 100)
         items = [item for item in self._read(files, cell) if is_held_out(item.cluster, percent)]
         if not items:
             raise GlotgateError(f"{cell.id} has no held-out rows. Raise the option held_out.")
         return items
 
     def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
-        percent, items = _percent(cell), self._read(files, cell)
+        percent, items = cell.option_within("held_out", 1, 100), self._read(files, cell)
         return [item for item in items if percent == 100 or not is_held_out(item.cluster, percent)]
 
     def _read(self, files: DataFiles, cell: Cell) -> list[Item]:
@@ -142,13 +142,6 @@ def _joined(sources: list[Sentence], targets: list[Sentence]) -> list[Sentence]:
         for each in targets
         if (each.id, each.source) in translations
     ]
-
-
-def _percent(cell: Cell) -> int:
-    percent = int(cell.settings.options["held_out"])
-    if not 0 < percent <= 100:
-        raise GlotgateError(f"{cell.id}: held_out is {percent}. Use a percentage from 1 to 100.")
-    return percent
 
 
 def _smol_code(code: str) -> str:

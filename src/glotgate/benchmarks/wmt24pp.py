@@ -12,6 +12,7 @@ has no shots and there is no split for them, so here they are test rows of other
 from functools import cache
 from pathlib import Path
 
+from glotgate.benchmarks.flores200 import direction
 from glotgate.data.languages import ENGLISH
 from glotgate.data.sources import DataFiles, Dataset
 from glotgate.data.tables import DataRow, read_rows
@@ -39,11 +40,7 @@ def prompt(text: str, locale: str, language: str, region: str) -> str:
 def locales() -> dict[Variant, DataRow]:
     """A language that has two regions has the region in its name: `eng_Latn-swh_Latn_KE`."""
     rows = read_rows(Path(__file__).with_name("wmt24pp_locales.tsv"))
-    return {_into(row.text("target")): row for row in rows}
-
-
-def _into(target: str) -> Variant:
-    return Variant(f"{ENGLISH}-{target}", target[:8], target[:8], ENGLISH)
+    return {direction(ENGLISH, row.text("target")): row for row in rows}
 
 
 class Wmt24pp(TextBenchmark):

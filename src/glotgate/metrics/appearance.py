@@ -5,6 +5,8 @@ import unicodedata
 
 import regex
 
+from glotgate.metrics.base import Normalization
+
 _VIRAMA = r"\p{Indic_Syllabic_Category=Virama}"
 _JOINS_ON = r"\p{Joining_Type=D}\p{M}{0,3}"
 # A joiner stays where it changes the shapes beside it, much as in RFC 5892's appendix A.
@@ -40,6 +42,10 @@ def without_invisibles(text: str) -> str:
 
 def as_seen(text: str) -> str:
     return unicodedata.normalize("NFC", without_invisibles(text))
+
+
+def normalized(text: str, normalize: Normalization) -> str:
+    return text if normalize == "none" else as_seen(text)
 
 
 def as_read(text: str) -> str:

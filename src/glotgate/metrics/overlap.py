@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
+from typing import Literal
 
 from rapidfuzz.distance import LCSseq
 
@@ -14,30 +15,20 @@ from glotgate.metrics.words import answer_words, words
 Units = Sequence[Hashable]
 
 
-def rouge1_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:unicode|stem:no", lambda text: words(text, language), _bag_f1)
+def rouge_counter(order: Literal[1, 2, "L"], language: str | None, _: Normalization) -> Counter:
+    def split(text: str) -> Units:
+        return list(pairwise(words(text, language))) if order == 2 else words(text, language)
+
+    return _counter("tok:unicode|stem:no", split, _subsequence_f1 if order == "L" else _bag_f1)
 
 
-def rouge2_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter(
-        "tok:unicode|stem:no", lambda text: list(pairwise(words(text, language))), _bag_f1
-    )
+def answer_counter(language: str | None, normalize: Normalization, *, exact: bool) -> Counter:
+    """Exact match, or else token F1."""
 
+    def split(text: str) -> Units:
+        return answer_words(text if normalize == "none" else as_read(text), language)
 
-def rouge_l_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:unicode|stem:no", lambda text: words(text, language), _subsequence_f1)
-
-
-def token_f1_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:answer", _answer_splitter(language, normalize), _bag_f1)
-
-
-def exact_match_counter(language: str | None, normalize: Normalization) -> Counter:
-    return _counter("tok:answer", _answer_splitter(language, normalize), _same)
-
-
-def _answer_splitter(language: str | None, normalize: Normalization) -> Callable[[str], Units]:
-    return lambda text: answer_words(text if normalize == "none" else as_read(text), language)
+    return _counter("tok:answer", split, _same if exact else _bag_f1)
 
 
 def _counter(

@@ -1,10 +1,11 @@
 """Every metric by name, and the counters of those that compare text with references."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics import classification, distance, final_number, overlap, translation
-from glotgate.metrics.appearance import as_seen
+from glotgate.metrics.appearance import normalized
 from glotgate.metrics.base import Counter, Counts, Metric, Normalization
 from glotgate.metrics.foreign import foreign_metric
 from glotgate.metrics.ratios import error_rate, percent, ratio
@@ -80,11 +81,11 @@ _COUNTERS: dict[str, _MakeCounter] = {
     "chrf++": translation.chrf_plus_counter,
     "bleu": translation.bleu_counter,
     "ter": translation.ter_counter,
-    "rouge1": overlap.rouge1_counter,
-    "rouge2": overlap.rouge2_counter,
-    "rougeL": overlap.rouge_l_counter,
-    "token_f1": overlap.token_f1_counter,
-    "exact_match": overlap.exact_match_counter,
+    "rouge1": partial(overlap.rouge_counter, 1),
+    "rouge2": partial(overlap.rouge_counter, 2),
+    "rougeL": partial(overlap.rouge_counter, "L"),
+    "token_f1": partial(overlap.answer_counter, exact=False),
+    "exact_match": partial(overlap.answer_counter, exact=True),
     "number_match": final_number.number_match_counter,
     "levenshtein": distance.levenshtein_counter,
     "cer": distance.cer_counter,
@@ -112,9 +113,7 @@ def counter(name: str, language: str | None, normalize: Normalization = "nfc") -
     plain = _COUNTERS[name](language, normalize)
     # Version 2 drops invisible characters, which `none` never did.
     version = _VERSIONS.get(name, 1 if normalize == "none" else 2)
-
-    def prepare(text: str) -> str:
-        return text if normalize == "none" else as_seen(text)
+    prepare = partial(normalized, normalize=normalize)
 
     def count(output: str, references: Sequence[str], **context: object) -> Counts:
         if isinstance(references, str):

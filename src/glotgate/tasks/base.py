@@ -20,6 +20,8 @@ from glotgate.models.interface import (
     Turn,
 )
 
+Options = Mapping[str, str | int | float | bool]
+
 
 @dataclass(frozen=True)
 class Item:
@@ -92,10 +94,10 @@ class Settings:
     # How many items the cell has, if not all.
     limit: int | None = None
     # Settings that only this benchmark has. Its defaults name them all.
-    options: Mapping[str, str | int | float | bool] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
     # For chats: the system prompt, and values for the chat template.
     system: str | None = None
-    template_kwargs: Mapping[str, str | int | float | bool] = field(default_factory=dict)
+    template_kwargs: Options = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,13 @@ class Cell:
     @property
     def id(self) -> str:
         return f"{self.benchmark.id}/{self.name}"
+
+    def option_within(self, name: str, least: int, most: int) -> int:
+        if not least <= (value := int(self.settings.options[name])) <= most:
+            raise GlotgateError(
+                f"{self.id}: the option `{name}` is {value}. It must be from {least:,} to {most:,}."
+            )
+        return value
 
 
 @dataclass(frozen=True)
@@ -254,7 +263,7 @@ class Benchmark(ABC):
         return by_name[name]
 
     @property
-    def default_options(self) -> Mapping[str, str | int | float | bool]:
+    def default_options(self) -> Options:
         """Every option that a suite may set, with its usual value."""
         return self.defaults.options
 
@@ -308,3 +317,18 @@ class Benchmark(ABC):
     @abstractmethod
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         """Ask the model, and count what it got right."""
+
+
+class SplitBenchmark(Benchmark):
+    """Published with one split to score, and another to take shots from."""
+
+    scored_split, shots_split = "test", "dev"
+
+    @abstractmethod
+    def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]: ...
+
+    def items(self, files: DataFiles, cell: Cell) -> list[Item]:
+        return self.read(files, cell, self.scored_split)
+
+    def examples(self, files: DataFiles, cell: Cell) -> list[Item]:
+        return self.read(files, cell, self.shots_split)

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from glotgate.data.tables import DataRow
 from glotgate.errors import GlotgateError, unknown
 from glotgate.metrics.base import Counts
 from glotgate.metrics.classification import binary, confusion, hit
 from glotgate.metrics.registry import METRICS
-from glotgate.models.interface import Capability, ChoiceAnswer, ChoiceRequest, Model, Models
+from glotgate.models.interface import Capability, ChoiceAnswer, ChoiceRequest, Models, TextAnswer
 from glotgate.tasks import extraction
 from glotgate.tasks.base import (
     Benchmark,
@@ -67,24 +68,16 @@ class ChoiceBenchmark(Benchmark):
         return Recounter(self._signature(metric, cell), count)
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
-        generated = cell.settings.answers == "generated"
-        ask = self._read_from_text if generated else self._read_from_logprobs
-        responses = ask(cell, questions, models.candidate)
-        return Responses(
-            responses,
-            {name: self._signature(name, cell) for name in responses[0].counts},
-            self._chance(cell, [question.item for question in questions]),
-        )
-
-    def _read_from_logprobs(
-        self, cell: Cell, questions: Sequence[Question], model: Model
-    ) -> list[Response]:
-        answers = model.ask([ChoiceRequest(each.prompt, each.item.choices) for each in questions])
-        _require_sound(cell, answers)
-        return [
-            self._scored(cell, question.item, answer)
-            for question, answer in zip(questions, answers, strict=True)
-        ]
+        items, model = [question.item for question in questions], models.candidate
+        if cell.settings.answers == "generated":
+            texts = model.ask([text_request(cell, each, True) for each in questions])
+            responses = [self._extracted(cell, *pair) for pair in zip(items, texts, strict=True)]
+        else:
+            rated = model.ask([ChoiceRequest(each.prompt, each.item.choices) for each in questions])
+            _require_sound(cell, rated)
+            responses = [self._scored(cell, *pair) for pair in zip(items, rated, strict=True)]
+        signatures = {name: self._signature(name, cell) for name in responses[0].counts}
+        return Responses(responses, signatures, self._chance(cell, items))
 
     def _scored(self, cell: Cell, item: Item, answer: ChoiceAnswer) -> Response:
         choice = _best(answer.logprobs)
@@ -104,18 +97,11 @@ class ChoiceBenchmark(Benchmark):
             cached=answer.cached,
         )
 
-    def _read_from_text(
-        self, cell: Cell, questions: Sequence[Question], model: Model
-    ) -> list[Response]:
-        answers = model.ask([text_request(cell, each, True) for each in questions])
-        responses = []
-        for question, answer in zip(questions, answers, strict=True):
-            item = question.item
-            choice = extraction.read_choice(answer.output, item.choices, cell.variant.language)
-            names = (*self.metrics, "unparsed")
-            counts = {name: self._count(name, cell, item, choice) for name in names}
-            responses.append(replace(text_response(answer, counts), choice=choice))
-        return responses
+    def _extracted(self, cell: Cell, item: Item, answer: TextAnswer) -> Response:
+        choice = extraction.read_choice(answer.output, item.choices, cell.variant.language)
+        names = (*self.metrics, "unparsed")
+        counts = {name: self._count(name, cell, item, choice) for name in names}
+        return replace(text_response(answer, counts), choice=choice)
 
     def _count(self, metric: str, cell: Cell, item: Item, choice: int | None) -> Counts:
         chosen = None if choice is None else item.choices[choice]
@@ -154,6 +140,13 @@ class ChoiceBenchmark(Benchmark):
         ]
         guessed = np.sum([each.mean(axis=0) for each in counts], axis=0)
         return max(primary.score(totals.tolist()) for totals in (guessed, *constant))
+
+
+def position_in(row: DataRow, field: str, choices: int, first: int = 0) -> int:
+    """That of the right one among so many choices, which the row numbers from `first`."""
+    if not first <= (number := row.integer(field)) < first + choices:
+        raise row.error(field, f"{number} is none of its {choices} choices, counted from {first}")
+    return number - first
 
 
 def with_decoding(settings: Settings) -> Settings:

@@ -4,8 +4,6 @@ What was measured of that model is kept among the cell's options. So the golden 
 candidate is asked exactly as the approved model was.
 """
 
-import copy
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,13 +15,13 @@ from glotgate.tasks.base import (
     Benchmark,
     Cell,
     Item,
+    Options,
     Question,
     Response,
     Responses,
     Settings,
 )
 
-Options = Mapping[str, str | int | float | bool]
 NOT_ASKED = "not_asked"
 # The option that says where a fitted cell's text is from.
 SOURCE = "source"
@@ -38,9 +36,10 @@ class FittedBenchmark(Benchmark):
         """A model that lacks something loses these cells, and not the whole run."""
         return set()
 
-    @abstractmethod
     def require(self, model: ModelInfo, *, approved: bool) -> None:
         """Raise `UnaskableError` if this model cannot be asked."""
+        if Capability.LIKELIHOOD not in model.capabilities:
+            raise UnaskableError("gives no log-probabilities for a text")
 
     def prepared(self, files: DataFiles, cell: Cell) -> Cell:
         """With whatever is settled by the files, and not by the model."""
@@ -75,20 +74,9 @@ def fitted(cell: Cell, files: DataFiles, model: Model, golden: Mapping[str, Any]
         ) from None
 
 
-def require_likelihood(model: ModelInfo) -> None:
-    if Capability.LIKELIHOOD not in model.capabilities:
-        raise UnaskableError("gives no log-probabilities for a text")
-
-
 def with_options(cell: Cell, options: Options) -> Cell:
     merged = {**cell.settings.options, **options}
     return replace(cell, settings=replace(cell.settings, options=merged))
-
-
-def with_warning(cell: Cell, warning: str) -> Cell:
-    benchmark = copy.copy(cell.benchmark)
-    benchmark.warning = warning
-    return replace(cell, benchmark=benchmark)
 
 
 class _NotAsked(Benchmark):

@@ -14,6 +14,11 @@ def text_id(*texts: str) -> str:
     return fingerprint(*(unicodedata.normalize("NFC", text).split() for text in texts), length=12)
 
 
+def seed_of(*names: object) -> int:
+    """An item's own, so that its sample does not depend on which others run."""
+    return int(fingerprint(*names, length=7), 16)
+
+
 def distinct(ids: Iterable[str]) -> Iterator[str]:
     """The ids, with -2, -3 and so on after those that repeat."""
     seen: Counter[str] = Counter()

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from glotgate.data.json_values import canonical, parsed, texts_in
+from glotgate.metrics.base import Counts
 from glotgate.metrics.classification import hit
 from glotgate.metrics.schemas import fits
 from glotgate.metrics.symptom_names import CODE_FENCE, NOT_JSON, OF_JSON, OFF_SCHEMA
@@ -27,9 +28,7 @@ class JsonBenchmark(AssistantBenchmark):
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
         if metric != JSON_MATCH:
             return super().recounter(cell, metric)
-        return Recounter(
-            f"{metric}|v:{_VERSION}", lambda item, output: hit(_is_right(item, output))
-        )
+        return Recounter(f"{metric}|v:{_VERSION}", _count_match)
 
     def symptoms(self, cell: Cell) -> dict[str, Symptom]:
         own = {name: Symptom(f"{name}|v:{_VERSION}", partial(_shows, name)) for name in OF_JSON}
@@ -66,8 +65,8 @@ def _shows(symptom: str, item: Item, output: str) -> bool:
     return symptom == CODE_FENCE and unfenced(output) != output
 
 
-def _is_right(item: Item, output: str) -> bool:
+def _count_match(item: Item, output: str) -> Counts:
     if _shows(NOT_JSON, item, output) or _shows(OFF_SCHEMA, item, output):
-        return False
+        return hit(False)
     answers = [canonical(parsed(each)) for each in item.references]
-    return not answers or canonical(_value_in(output)) in answers
+    return hit(not answers or canonical(_value_in(output)) in answers)

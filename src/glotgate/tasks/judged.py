@@ -13,10 +13,11 @@ from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.metrics.judged import verdict_counts
 from glotgate.models.interface import Decoding, Model, Models, Prompt, TextRequest
-from glotgate.tasks.base import Cell, Item, Question, Responses
+from glotgate.tasks.base import Cell, Item, Options, Question, Responses
+from glotgate.tasks.item_ids import seed_of
 from glotgate.tasks.text import TextBenchmark, text_response
 
-JUDGE_OPTIONS: dict[str, str | int | float | bool] = {
+JUDGE_OPTIONS: Options = {
     # "chat" uses the judge's chat template. Else one of `FORMATS`, or any text with {prompt} in it.
     "judge_format": "chat",
     "judge_temperature": 0.0,
@@ -64,11 +65,7 @@ class Judge:
 
     def verdicts(self, pairs: Sequence[tuple[Item, str]]) -> list[Verdicts]:
         """On each item's answer, against the item's reference."""
-        requests = [
-            self._request(item, answer, swapped)
-            for item, answer in pairs
-            for swapped in (False, True)
-        ]
+        requests = [self._request(*pair, swapped) for pair in pairs for swapped in (False, True)]
         replies = self.model.ask(requests) if requests else []
         chosen = [chose_first(reply.output) for reply in replies]
         return [
@@ -89,7 +86,7 @@ class Judge:
         first, second = (opposing, answer) if swapped else (answer, opposing)
         text = self.template.format(source=item.source, first=first, second=second)
         # Each order has its own seed: a shared one would tend to draw the same letter twice.
-        seed = int(fingerprint(item.id, swapped, length=7), 16) if self.temperature else 0
+        seed = seed_of(item.id, swapped) if self.temperature else 0
         decoding = Decoding(self.max_new_tokens, temperature=self.temperature, seed=seed)
         return TextRequest(Prompt(text, chat=self.chat), decoding)
 
@@ -138,10 +135,7 @@ def judge_of(cell: Cell, models: Models, prompt: str) -> Judge:
             f"Use chat, {', '.join(FORMATS)}, or a text with {{prompt}} in it."
         )
     escaped = wrapping.replace("{", "{{").replace("}", "}}")
-    temperature, tokens = (
-        float(options["judge_temperature"]),
-        int(options["judge_max_new_tokens"]),
-    )
+    temperature, tokens = float(options["judge_temperature"]), int(options["judge_max_new_tokens"])
     if temperature < 0 or tokens < 1:
         raise GlotgateError(
             f"{cell.id}: judge_temperature cannot be below 0, nor judge_max_new_tokens below 1."

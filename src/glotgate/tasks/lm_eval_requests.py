@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from glotgate.errors import GlotgateError, some
-from glotgate.hashing import fingerprint
 from glotgate.models.interface import (
     WHOLE_DISTRIBUTION,
     AnswerT,
@@ -21,6 +20,7 @@ from glotgate.models.interface import (
     TextRequest,
     Turn,
 )
+from glotgate.tasks.item_ids import seed_of
 
 # Opens a context that holds a chat's messages, since only the engine has the model's template.
 _CHAT = "\0chat:"
@@ -99,8 +99,8 @@ def text_requests(instances: Sequence[Any]) -> list[TextRequest]:
         context, settings = instance.args
         decoding = _decoding(settings)
         if decoding.temperature:
-            seed = fingerprint(instance.doc_id, instance.idx, repeats[id(instance)], length=7)
-            decoding = replace(decoding, seed=int(seed, 16))
+            seed = seed_of(instance.doc_id, instance.idx, repeats[id(instance)])
+            decoding = replace(decoding, seed=seed)
             repeats[id(instance)] += 1
         requests.append(TextRequest(prompt_of(context), decoding))
     return requests
@@ -118,9 +118,8 @@ def _decoding(given: dict[str, Any]) -> Decoding:
         settings.pop("max_gen_toks"), stop, temperature=temperature, truncation=truncation
     )
     known = {"temperature", *WHOLE_DISTRIBUTION, *_OF_BEAMS}
-    if others := [
-        k for k, v in settings.items() if k not in known and v not in (_NEUTRAL.get(k), None)
-    ]:
+    changed = [name for name, value in settings.items() if value not in (_NEUTRAL.get(name), None)]
+    if others := [name for name in changed if name not in known]:
         raise GlotgateError(
             f"This task generates with {some(others)}, which glotgate's engine does not have. "
             "Include it in a task of your own that leaves that out of `generation_kwargs`."

@@ -122,13 +122,12 @@ def _questions(
     settings = cell.settings
     pool = ShotPool(material.examples, 0 if cell.benchmark.picks_own_shots else settings.shots)
     try:
-        prompts = [_prompt(item, pool.shots_for(item), settings) for item in items]
+        return [
+            Question(item, _prompt(item, pool.shots_for(item), settings), drafts.get(item.id))
+            for item in items
+        ]
     except GlotgateError as error:
         raise GlotgateError(f"{cell.id}: {error}") from error
-    return [
-        Question(item, prompt, drafts.get(item.id))
-        for item, prompt in zip(items, prompts, strict=True)
-    ]
 
 
 def _prompt(item: Item, shots: tuple[Shot, ...], settings: Settings) -> Prompt:

@@ -1,10 +1,10 @@
 """Benchmarks whose answer is generated text, scored against references."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from glotgate.hashing import fingerprint
-from glotgate.metrics.appearance import as_seen
+from glotgate.metrics.appearance import normalized
 from glotgate.metrics.base import Counts, Normalization
 from glotgate.metrics.registry import TEXT_METRICS, USER_METRICS, counter
 from glotgate.models.interface import (
@@ -25,12 +25,14 @@ from glotgate.tasks.base import (
     Benchmark,
     Cell,
     Item,
+    Options,
     Question,
     Recounter,
     Response,
     Responses,
     Settings,
 )
+from glotgate.tasks.item_ids import seed_of
 from glotgate.tasks.likelihood import scored_text
 
 BERTSCORE = "bertscore"
@@ -51,7 +53,7 @@ class TextBenchmark(Benchmark):
     skip_leading_space: bool = False
 
     @property
-    def default_options(self) -> Mapping[str, str | int | float | bool]:
+    def default_options(self) -> Options:
         return {**({"encoder": self.encoder} if self.encoder else {}), **self.defaults.options}
 
     def encoder_of(self, settings: Settings) -> str | None:
@@ -127,18 +129,17 @@ def translation_prompt(cell: Cell, text: str, source: str, target: str) -> str:
 
 
 def text_request(cell: Cell, question: Question, skip_leading_space: bool) -> TextRequest:
-    settings, variant = cell.settings, cell.variant
+    settings, variant, item = cell.settings, cell.variant, question.item
     decoding = Decoding(
         max_new_tokens=settings.max_new_tokens or Decoding.max_new_tokens,
         stop=settings.stop,
         skip_leading_space=skip_leading_space,
         temperature=settings.temperature,
-        seed=_seed(cell, question.item) if settings.temperature else 0,
+        seed=seed_of(cell.benchmark.id, variant.name, item.id) if settings.temperature else 0,
     )
     translation = None
     if variant.source_language and variant.output_language:
-        source = question.item.source
-        translation = Translation(source, variant.source_language, variant.output_language)
+        translation = Translation(item.source, variant.source_language, variant.output_language)
     draft = None if settings.temperature else question.draft
     return TextRequest(_without_closing_spaces(question.prompt), decoding, translation, draft)
 
@@ -156,11 +157,6 @@ def text_response(answer: TextAnswer, counts: dict[str, Counts]) -> Response:
     )
 
 
-def _seed(cell: Cell, item: Item) -> int:
-    """Each item's own, so that its sample does not depend on which others run."""
-    return int(fingerprint(cell.benchmark.id, cell.variant.name, item.id, length=7), 16)
-
-
 def _without_closing_spaces(prompt: Prompt) -> Prompt:
     """Most tokenizers join a space to the next word, so a prompt that ends in one misleads."""
     shots = tuple(Shot(shot.question.rstrip(" "), shot.answer) for shot in prompt.shots)
@@ -175,12 +171,9 @@ def _bertscore(
     encoder: Model, texts: Sequence[tuple[Item, str]], normalize: Normalization
 ) -> tuple[str, list[Counts]]:
     """The best F1 over an item's references. An empty output scores 0."""
-
-    def prepared(text: str) -> str:
-        return as_seen(text) if normalize == "nfc" else text
-
+    seen = partial(normalized, normalize=normalize)
     asked = [
-        (at, SimilarityRequest(prepared(text), prepared(reference), BERTSCORE_LAYER))
+        (at, SimilarityRequest(seen(text), seen(reference), BERTSCORE_LAYER))
         for at, (item, text) in enumerate(texts)
         for reference in item.references
         if text.strip() and reference.strip()

@@ -10,6 +10,7 @@ from functools import partial
 
 from glotgate.data.json_values import canonical, parsed, texts_in, written
 from glotgate.hashing import fingerprint
+from glotgate.metrics.base import Counts
 from glotgate.metrics.classification import hit
 from glotgate.metrics.schemas import fits
 from glotgate.metrics.symptom_names import (
@@ -33,13 +34,9 @@ UNREAD_CALL = re.compile(r"<\|?tool_call|\[TOOL_CALLS]|<function(=|_?call)|\{\s*
 
 class ToolCallBenchmark(AssistantBenchmark):
     def recounter(self, cell: Cell, metric: str) -> Recounter | None:
-        if metric == REPLY_LENGTH:
-            return Recounter(f"{metric}|v:{_VERSION}", lambda item, output: (_length(output), 1))
-        if metric != CALL_MATCH:
-            return super().recounter(cell, metric)
-        return Recounter(
-            f"{metric}|v:{_VERSION}", lambda item, output: hit(_is_right(item, output))
-        )
+        if count := {CALL_MATCH: _count_match, REPLY_LENGTH: _count_length}.get(metric):
+            return Recounter(f"{metric}|v:{_VERSION}", count)
+        return super().recounter(cell, metric)
 
     def symptoms(self, cell: Cell) -> dict[str, Symptom]:
         names = (*OF_CALLS, NEEDLESS_CALL, MUCH_SHORTER)
@@ -83,15 +80,15 @@ def _fault(item: Item, output: str) -> str | None:
     return departure(answers, key_of_calls(calls)) if answers else None
 
 
-def _length(output: str) -> int:
+def _count_length(item: Item, output: str) -> Counts:
     """A reply that calls has none, since a call may well be shorter than the words it replaces."""
     text, calls = split_calls(output)
-    return 0 if calls else len(text.strip())
+    return (0 if calls else len(text.strip())), 1
 
 
 def _shows(symptom: str, item: Item, output: str) -> bool:
     return _fault(item, output) == symptom
 
 
-def _is_right(item: Item, output: str) -> bool:
-    return not _fault(item, output) and bool(item.references or split_calls(output)[1])
+def _count_match(item: Item, output: str) -> Counts:
+    return hit(not _fault(item, output) and bool(item.references or split_calls(output)[1]))
