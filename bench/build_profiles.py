@@ -16,7 +16,6 @@ from glotgate.metrics.drift.ngrams import (
     LONG_PARTS,
     NOTHING,
     PART_BUCKETS,
-    PARTS,
     WHOLE,
     Floats,
     runs_of,
@@ -45,6 +44,9 @@ WORDS = 20_000
 # others of its sentence. Close languages need such runs, and all have spaces.
 KEPT_FROM, KEPT_FROM_CLOSE = 1.5, 0.2
 ARABIC, MALAYIC = CLOSE
+# The rows of runs that are counted together: short parts of words, long parts, and whole words.
+KINDS = slice(LONG_PARTS.start), LONG_PARTS, WHOLE
+PARTS, LONG, WORD = slice(2), 1, 2
 
 
 def flores(data: Path, language: str, split: str) -> list[str]:
@@ -73,18 +75,18 @@ def _corpora(data: Path) -> Iterator[tuple[str, list[tuple[list[str], float]]]]:
 
 
 def _count(groups: list[tuple[list[str], float]]) -> Floats:
-    """The count in each bucket, apart for each row of runs."""
-    counts = np.zeros((WHOLE + 1, BUCKETS))
+    """The count in each bucket, apart for each of `KINDS`."""
+    counts = np.zeros((len(KINDS), BUCKETS))
     for texts, times in groups:
         buckets = runs_of([word for text in texts for word in words_of(text)]).buckets
-        for row, found in zip(counts, buckets, strict=True):
-            np.add.at(row, found, times)
+        for row, kind in zip(counts, KINDS, strict=True):
+            np.add.at(row, buckets[kind].ravel(), float(times))
     counts[:, NOTHING] = 0
     return counts
 
 
 def _profile(language: str, counts: Floats) -> tuple[float, NDArray[np.uint8]]:
-    total, long = counts.sum(axis=0), counts[LONG_PARTS].sum(axis=0)
+    total, long = counts.sum(axis=0), counts[LONG]
     kept_from = np.full(BUCKETS, KEPT_FROM_CLOSE if language in ARABIC else KEPT_FROM)
     if language in MALAYIC:
         kept_from[PART_BUCKETS:] = KEPT_FROM_CLOSE
@@ -102,12 +104,16 @@ def _share(group: list[Floats], rows: int | slice) -> None:
 
 
 def build(data: Path) -> Profiles:
-    counts = {language: _count(groups) for language, groups in _corpora(data)}
+    corpora = dict(_corpora(data))
+    close = {code: _count(corpora[code]) for code in (*MALAYIC, *ARABIC)}
     # Evidence that is only noise within a group is shared by it: the parts of words where long
     # word lists are at hand, and whole words where most of them occur once.
-    _share([counts[code] for code in MALAYIC], PARTS)
-    _share([counts[code] for code in ARABIC], WHOLE)
-    made = {language: _profile(language, each) for language, each in counts.items()}
+    _share([close[code] for code in MALAYIC], PARTS)
+    _share([close[code] for code in ARABIC], WORD)
+    made = {
+        code: _profile(code, close[code] if code in close else _count(groups))
+        for code, groups in corpora.items()
+    }
     return Profiles(
         {language: coverage for language, (coverage, _) in made.items()},
         np.stack([weights for _, weights in made.values()], axis=1),

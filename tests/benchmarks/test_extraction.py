@@ -197,8 +197,7 @@ def test_real_gpt_answers(shared_data):
     kinds = Counter()
     for path in (shared_data / "sib200" / "llm-results").glob("*/*.tsv"):
         field = "gpt-4" if path.parent.name == "output_gpt4" else "gpt-3"
-        for row in read_rows(path, ("category", field)):
-            answer = row.optional_text(field)
+        for answer in {row.optional_text(field) for row in read_rows(path, ("category", field))}:
             spelt = re.sub("science (and|or|&) technology", LABELS[0], answer.lower())
             named = set(re.findall(rf"\b(?:{label})\b", spelt))
             if not named and re.search("science|technology|sport", spelt):

@@ -1,7 +1,9 @@
 """lm-evaluation-harness builds its requests from our sample files, and ours must be the same."""
 
 import csv
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import datasets
 import lm_eval.tasks
@@ -92,7 +94,9 @@ def test_sentiment(corpus):
         ("darija_summarization/ary_Arab", "summarization", "marsum"),
     ],
 )
-def test_generation(cell_id, config, split):
+def test_generation(cell_id, config, split, monkeypatch):
+    # These tasks import it for BERTScore, which no request needs, and that takes seconds.
+    monkeypatch.setitem(sys.modules, "evaluate", ModuleType("evaluate"))
     cell = cell_of(cell_id)
     task = their_task(f"darija_bench/{cell.benchmark.id}/{config}", "darija_bench/data", split)
     ours = run(cell, ScriptedModel())

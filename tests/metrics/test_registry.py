@@ -179,6 +179,7 @@ def test_whole_counts_are_stored_as_integers():
         assert all(type(value) is int for value in counts if value == int(value)), name
 
 
-def test_scoring_stored_counts_does_not_import_sacrebleu():
-    program = "import sys, glotgate.metrics.registry; sys.exit('sacrebleu' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+def test_importing_the_metrics_and_benchmarks_loads_no_library_that_only_some_runs_need():
+    heavy = {"torch", "scipy", "sacrebleu", "pyarrow", "jsonschema", "ftfy"}
+    code = f"import sys, glotgate.suites.catalog; print({heavy} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

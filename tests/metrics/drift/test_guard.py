@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 import unicodedata
 from itertools import permutations
 
@@ -160,8 +158,3 @@ def test_any_text_gets_the_same_answer_twice_and_never_the_cells_language(texts,
     answer = guard.drifted_to(output, texts[:1], output)
     assert answer != language
     assert guard.drifted_to(output, texts[:1], output) == answer
-
-
-def test_importing_it_loads_neither_torch_nor_scipy():
-    code = "import sys, glotgate.metrics.drift; print({'torch', 'scipy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -29,8 +29,8 @@ def test_neighbours_are_told_apart_nine_times_in_ten(shared_data, language):
 )
 def test_a_sixth_fails_where_one_of_the_pair_has_no_profile(shared_data, language, neighbour):
     for hidden in (language, neighbour):
-        cell = trial.flores_cell(shared_data, language, hidden=(hidden,))
-        golden = judged(cell, cell.references[:ITEMS])
+        cell = trial.flores_cell(shared_data, language, hidden=(hidden,)).part(slice(ITEMS))
+        golden = cell.judge(cell.references)
         wrong = judged(cell, devtest(shared_data, neighbour)[:DRIFTED])
         assert fails(golden, wrong + golden[DRIFTED:])
 
