@@ -1,7 +1,6 @@
 """Generating one batch on the plain path: in a loop of our own, or in that of transformers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -9,34 +8,16 @@ from transformers import GenerationConfig, PreTrainedModel
 
 from glotgate.models.local.architecture import accepts, cache_name, decoder_start
 from glotgate.models.local.batching import padded
-from glotgate.models.local.jobs import GenerateJob
-from glotgate.models.local.logits import next_tokens
+from glotgate.models.local.jobs import GenerateJob, Writer
+from glotgate.models.local.logits import write_next
 
 Finished = Iterator[tuple[int, list[int]]]
-
-
-@dataclass
-class _GrowingRow:
-    position: int
-    job: GenerateJob
-    tokens: list[int] = field(default_factory=list)
-    finished: bool = False
-
-
-def _advance(rows: Sequence[_GrowingRow], logits: torch.Tensor) -> list[int]:
-    """Give each row its next token."""
-    sampled = {at: (row.job, row.tokens) for at, row in enumerate(rows) if not row.job.is_greedy}
-    chosen = next_tokens(logits, sampled)
-    for row, token in zip(rows, chosen, strict=True):
-        row.tokens.append(token)
-        row.finished = row.job.ends_with(row.tokens)
-    return chosen
 
 
 @torch.inference_mode()
 def generate_padded(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> Finished:
     """Pad on the left and drop finished rows. Right only where `can_pad_left` says so."""
-    rows = [_GrowingRow(at, job) for at, job in jobs.items()]
+    rows = [Writer(at, job) for at, job in jobs.items()]
     ids, mask = padded([row.job.prompt for row in rows], model.device, left=True)
     cache = cache_name(model) or ""
     takes_positions = accepts(model, "position_ids")
@@ -46,35 +27,36 @@ def generate_padded(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> 
             inputs["position_ids"] = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         output = model(input_ids=ids, attention_mask=mask, **inputs)
         inputs[cache] = output[cache]
-        chosen = _advance(rows, output.logits[:, -1])
-        yield from ((row.position, row.tokens) for row in rows if row.finished)
-        going = [at for at, row in enumerate(rows) if not row.finished]
+        write_next(rows, output.logits[:, -1])
+        yield from ((row.index, row.output) for row in rows if row.ended)
+        going = [at for at, row in enumerate(rows) if not row.ended]
         if not going:
             return
         if len(going) < len(rows):
             inputs[cache].reorder_cache(torch.tensor(going, device=mask.device))
             rows, mask = [rows[at] for at in going], mask[going]
-        ids = torch.tensor([[chosen[at]] for at in going], device=mask.device)
+        ids = torch.tensor([row.output[-1:] for row in rows], device=mask.device)
         mask = torch.cat([mask, torch.ones_like(ids)], dim=1)
 
 
 @torch.inference_mode()
-def generate_stock(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> Finished:
+def generate_stock(model: Any, jobs: Mapping[int, GenerateJob]) -> Finished:
     """Leave the cache to `model.generate`, which knows it, and only choose the tokens.
 
     A decoder's prompts must be equally long, since it may not know how to ignore padding.
     """
-    rows = [_GrowingRow(at, job) for at, job in jobs.items()]
+    rows = [Writer(at, job) for at, job in jobs.items()]
 
     def choose(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        going = [at for at, row in enumerate(rows) if not row.finished]
-        chosen = _advance([rows[at] for at in going], logits[going]) if going else []
+        going = [at for at, row in enumerate(rows) if not row.ended]
         forced = torch.zeros_like(logits)
-        forced[going, chosen] = 1.0
+        if going:
+            write_next([rows[at] for at in going], logits[going])
+            forced[going, [rows[at].output[-1] for at in going]] = 1.0
         return forced
 
     def are_finished(ids: torch.Tensor, _logits: object, **_: object) -> torch.Tensor:
-        return torch.tensor([row.finished for row in rows], device=ids.device)
+        return torch.tensor([row.ended for row in rows], device=ids.device)
 
     ids, mask = padded([row.job.prompt for row in rows], model.device)
     inputs = {"input_ids": ids, "attention_mask": mask}
@@ -86,16 +68,12 @@ def generate_stock(model: PreTrainedModel, jobs: Mapping[int, GenerateJob]) -> F
         # transformers puts this token before any opening that does not begin with it.
         settings.decoder_start_token_id = [opening[0] for opening in openings]
         inputs["decoder_input_ids"], _ = padded(openings, model.device)
-    _generate_with(
-        model, settings, logits_processor=[choose], stopping_criteria=[are_finished], **inputs
-    )
-    yield from ((row.position, row.tokens) for row in rows)
-
-
-def _generate_with(model: Any, settings: GenerationConfig, **arguments: Any) -> None:
     # Settings that are passed in are filled up from the checkpoint's, so those must be put away.
     inherited, model.generation_config = model.generation_config, settings
     try:
-        model.generate(**arguments, use_cache=True)
+        model.generate(
+            **inputs, logits_processor=[choose], stopping_criteria=[are_finished], use_cache=True
+        )
     finally:
         model.generation_config = inherited
+    yield from ((row.index, row.output) for row in rows)

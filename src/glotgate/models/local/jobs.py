@@ -1,7 +1,7 @@
 """Requests as token ids, and the interface of whatever runs them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -68,6 +68,21 @@ class GenerateJob:
 
     def ends_with(self, output: Sequence[int]) -> bool:
         return len(output) >= self.max_new_tokens or self.is_finished(output)
+
+
+@dataclass
+class Writer:
+    """A job that is under way, with its position among the jobs."""
+
+    index: int
+    job: GenerateJob
+    output: list[int] = field(default_factory=list)
+    ended: bool = False
+    ties_settled: int = 0
+
+    def write(self, token: int) -> None:
+        self.output.append(token)
+        self.ended = self.job.ends_with(self.output)
 
 
 class Generated(NamedTuple):

@@ -1,13 +1,13 @@
 """From logits to tokens and log-probabilities, with one transfer from the device per batch."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
-from glotgate.models.local.jobs import NEAR_TIE, GenerateJob, Rating
+from glotgate.models.local.jobs import NEAR_TIE, GenerateJob, Rating, Tokens, Writer
 
 NOT_FINITE = (
     "The model's logits are NaN or infinite, so no score would mean anything. "
@@ -20,11 +20,14 @@ ROUNDING = 2e-4
 # A broken model can tie at every step, and settling one tie costs a whole prompt.
 TIES_SETTLED_PER_ROW = 4
 
+# The rows of some logits that are not decoded greedily, with their jobs and outputs so far.
+Sampled = Mapping[int, tuple[GenerateJob, Sequence[int]]]
+# Finds the token after a text, in passes whose shapes owe nothing to a batch or a draft.
+Settle = Callable[[Tokens], int]
 
-def next_tokens(
-    logits: torch.Tensor, sampled: Mapping[int, tuple[GenerateJob, Sequence[int]]]
-) -> list[int]:
-    """The likeliest token of each row, but for those in `sampled`, with their jobs and outputs.
+
+def next_tokens(logits: torch.Tensor, sampled: Sampled) -> list[int]:
+    """The likeliest token of each row, but for those in `sampled`.
 
     A draw depends on the job's seed and the step alone, and so not on the batch.
     """
@@ -46,7 +49,30 @@ def next_tokens(
     return chosen
 
 
-def near_ties(logits: torch.Tensor, tokens: list[int]) -> set[int]:
+def chooser(
+    logits: torch.Tensor, sampled: Sampled, settle: Settle | None
+) -> Callable[[int, Writer], int]:
+    """Gives the token that a row of the logits chooses for its writer. May overwrite `logits`."""
+    tokens = next_tokens(logits, sampled)
+    ties = _near_ties(logits, tokens) - sampled.keys() if settle and tokens else ()
+
+    def chosen(row: int, writer: Writer) -> int:
+        if settle and row in ties and writer.ties_settled < TIES_SETTLED_PER_ROW:
+            writer.ties_settled += 1
+            return settle((*writer.job.prompt, *writer.output))
+        return tokens[row]
+
+    return chosen
+
+
+def write_next(rows: Sequence[Writer], logits: torch.Tensor, settle: Settle | None = None) -> None:
+    sampled = {at: (row.job, row.output) for at, row in enumerate(rows) if not row.job.is_greedy}
+    chosen = chooser(logits, sampled, settle)
+    for at, row in enumerate(rows):
+        row.write(chosen(at, row))
+
+
+def _near_ties(logits: torch.Tensor, tokens: list[int]) -> set[int]:
     """The rows in which float32's rounding could have picked another token. Overwrites `logits`."""
     chosen = torch.tensor(tokens, device=logits.device)[:, None]
     best = logits.gather(1, chosen)[:, 0]

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedModel
@@ -11,7 +12,6 @@ from transformers import PreTrainedModel
 from glotgate.models.local import architecture
 from glotgate.models.local.batching import TOKENS_PER_LOGIT, Shape, in_batches, padded, token_budget
 from glotgate.models.local.generating import generate_padded, generate_stock
-from glotgate.models.local.head import logits_in_parts
 from glotgate.models.local.jobs import Generated, GenerateJob, ScoreJob, Tokens, with_ratings
 from glotgate.models.local.runner import LogitsRunner, Measure, Measured, Result
 
@@ -52,15 +52,15 @@ class PlainRunner(LogitsRunner):
         rows = [row for at, job in enumerate(jobs) for row in _rows_of(at, job)]
         results: defaultdict[int, dict[int, list[Result]]] = defaultdict(dict)
 
-        def run(batch: list[int]) -> Iterator[tuple[int, list[Result]]]:
+        def run(batch: list[int]) -> Iterator[tuple[int, dict[int, list[Result]]]]:
             measured = iter(self._measure_rows([rows[at] for at in batch], measure))
-            counts = (len(rows[at].lead) + len(rows[at].last_tokens) for at in batch)
-            return zip(batch, (list(islice(measured, count)) for count in counts), strict=True)
+            for at in batch:
+                lead = list(islice(measured, len(rows[at].lead)))
+                yield at, {choice: [*lead, next(measured)] for choice in rows[at].last_tokens}
 
-        for at, measured in in_batches([self._score_shape(row) for row in rows], self._budget, run):
-            job, lead = rows[at].job, measured[: len(rows[at].lead)]
-            for choice, last in zip(rows[at].last_tokens, measured[len(lead) :], strict=True):
-                results[job][choice] = [*lead, last]
+        for at, choices in in_batches([self._score_shape(row) for row in rows], self._budget, run):
+            job = rows[at].job
+            results[job] |= choices
             if len(results[job]) == len(jobs[job].continuations):
                 yield job, [each for _, each in sorted(results.pop(job).items())]
 
@@ -112,23 +112,39 @@ class PlainRunner(LogitsRunner):
         """[position, vocabulary], in parts if one row has too many for its budget."""
         row, most = rows[0], max(1, self._budget // TOKENS_PER_LOGIT)
         if len(rows) == 1 and self._score_shape(row).logits > most:
-            return logits_in_parts(
-                self._model,
-                run=lambda: self._logits([row])[0],
-                run_one_token=lambda: self._logits([_Row(row.job, row.context[:1], (), {})])[0],
-                last=len(row.lead) + 1,
-                at_once=most,
-            )
+            return self._logits_in_parts(row, most)
         logits, starts = self._logits(rows)
         counts = (len(each.lead) + 1 for each in rows)
         needed = zip(logits, starts, counts, strict=True)
         return [torch.cat([own[start : start + count] for own, start, count in needed])]
 
+    def _logits_in_parts(self, row: _Row, at_once: int) -> Iterator[torch.Tensor]:
+        """The output layer's input is held back, and fed to it in parts.
+
+        Each part goes through a pass of one token, because models scale, cap or shift their
+        logits after that layer.
+        """
+        head, last = self._model.get_output_embeddings(), len(row.lead) + 1
+        parts: list[torch.Tensor] = []
+
+        def feed(_head: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
+            if not parts:
+                parts.extend(reversed(inputs[0][:, -last:].split(at_once, dim=1)))
+            return (parts.pop(),)
+
+        def logits_of(row: _Row) -> torch.Tensor:
+            with nullcontext() if head is None else head.register_forward_pre_hook(feed):
+                return self._logits([row])[0][0]
+
+        # Code that multiplies by the layer's weights without calling it gives all logits here.
+        yield logits_of(row)[-last:]
+        while parts:
+            yield logits_of(_Row(row.job, row.context[:1], (), {}))
+
     def _logits(self, rows: Sequence[_Row]) -> tuple[torch.Tensor, list[int]]:
         """The logits, and the column at which each row's continuation is first predicted."""
-        return self._seq2seq_logits(rows) if self._seq2seq else self._causal_logits(rows)
-
-    def _causal_logits(self, rows: Sequence[_Row]) -> tuple[torch.Tensor, list[int]]:
+        if self._seq2seq:
+            return self._seq2seq_logits(rows)
         # A causal model cannot see padding on the right, so it needs no mask.
         ids, _ = padded([row.context + row.lead for row in rows], self._model.device)
         starts = [len(row.context) - 1 for row in rows]

@@ -5,34 +5,18 @@ write.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 import torch
 from torch import Tensor
 
 from glotgate.models.local.branched.rows import Rows
-from glotgate.models.local.jobs import GenerateJob, Tokens
-from glotgate.models.local.logits import TIES_SETTLED_PER_ROW, near_ties, next_tokens
+from glotgate.models.local.jobs import GenerateJob, Tokens, Writer
+from glotgate.models.local.logits import Settle, next_tokens, write_next
 
 BLOCK = 256
-Settle = Callable[[Tokens], int]
-
-
-@dataclass
-class _Row:
-    index: int
-    job: GenerateJob
-    # How many tokens it has read.
-    length: int
-    output: list[int] = field(default_factory=list)
-    ties_settled: int = 0
-
-    def advance(self) -> Tokens:
-        """The token that it reads next."""
-        self.length += 1
-        return (self.output[-1] if self.output else self.job.prompt[self.length - 1],)
 
 
 def write_in_lockstep(
@@ -43,35 +27,24 @@ def write_in_lockstep(
     settle: Settle | None,
 ) -> Iterator[tuple[int, list[int]]]:
     """The batch's rows have read `lengths` tokens of the jobs' prompts, which gave `logits`."""
-    rows = list(map(_Row, jobs, jobs.values(), lengths))
+    rows = list(map(Writer, jobs, jobs.values()))
+    unread = {row.index: deque(row.job.prompt[at:]) for row, at in zip(rows, lengths, strict=True)}
     while True:
-        writing = [at for at, row in enumerate(rows) if len(row.job.prompt) <= row.length]
-        ended = _write([rows[at] for at in writing], logits[writing], settle) if writing else {}
-        yield from ended.items()
-        going = [at for at, row in enumerate(rows) if row.index not in ended]
+        if writing := [at for at, row in enumerate(rows) if not unread[row.index]]:
+            write_next([rows[at] for at in writing], logits[writing], settle)
+        yield from ((row.index, row.output) for row in rows if row.ended)
+        going = [at for at, row in enumerate(rows) if not row.ended]
         if not going:
             return
-        if ended:
+        if len(going) < len(rows):
             batch.keep(going)
             rows = [rows[at] for at in going]
-        logits = batch.read([row.advance() for row in rows])
-
-
-def _write(rows: Sequence[_Row], logits: Tensor, settle: Settle | None) -> dict[int, list[int]]:
-    """Give each row its next token. Returns the outputs that this ends."""
-    sampled = {at: (row.job, row.output) for at, row in enumerate(rows) if not row.job.is_greedy}
-    tokens = next_tokens(logits, sampled)
-    ties = near_ties(logits, tokens) - sampled.keys() if settle else ()
-    for at, row in enumerate(rows):
-        if settle and at in ties and row.ties_settled < TIES_SETTLED_PER_ROW:
-            row.ties_settled += 1
-            tokens[at] = settle((*row.job.prompt, *row.output))
-        row.output.append(tokens[at])
-    return {row.index: row.output for row in rows if row.job.ends_with(row.output)}
+        tokens = [row.output[-1] if row.output else unread[row.index].popleft() for row in rows]
+        logits = batch.read([(token,) for token in tokens])
 
 
 def tie_settler(empty: Rows, shared: Tokens) -> Settle | None:
-    """Finds the token after a text that goes on from `shared`, in passes that no batch shapes."""
+    """For texts that go on from `shared`."""
     # In half precision, rounding is too coarse for ties to be told from other tokens.
     if empty.model.dtype != torch.float32:
         return None

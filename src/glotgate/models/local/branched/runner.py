@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from glotgate.models.local.batching import pass_overhead, token_budget
-from glotgate.models.local.branched.lockstep import Settle, tie_settler, write_in_lockstep
+from glotgate.models.local.branched.lockstep import tie_settler, write_in_lockstep
 from glotgate.models.local.branched.rows import Rows, is_stepwise, rows_after
 from glotgate.models.local.branched.shared_keys import SharedKeyRows
 from glotgate.models.local.jobs import Generated, GenerateJob, Rating, ScoreJob, Tokens
-from glotgate.models.local.logits import token_ratings
+from glotgate.models.local.logits import Settle, token_ratings
 from glotgate.models.local.packed.budget import CRAMPED, Budget
 from glotgate.models.local.packed.cache import Cache
 from glotgate.models.local.packed.hardware import budget_for, within_memory

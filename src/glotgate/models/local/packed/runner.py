@@ -1,7 +1,6 @@
 """The main loops: choose a pass, run it, record the results."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -11,14 +10,14 @@ import torch
 from torch import Tensor
 
 from glotgate.models.local.jobs import Generated, GenerateJob, Rating, ScoreJob, Tokens
-from glotgate.models.local.logits import TIES_SETTLED_PER_ROW, near_ties, next_tokens, token_ratings
+from glotgate.models.local.logits import Sampled, chooser, next_tokens, token_ratings
 from glotgate.models.local.packed.budget import CRAMPED, Budget
 from glotgate.models.local.packed.cache import Cache
 from glotgate.models.local.packed.forward import forward
 from glotgate.models.local.packed.hardware import budget_for, within_memory
 from glotgate.models.local.packed.replay import Replayer
 from glotgate.models.local.packed.row_attention import Prefix, RowPacking
-from glotgate.models.local.packed.scheduler import Row, Scheduler, Span, groups_of
+from glotgate.models.local.packed.scheduler import Scheduler, Span, groups_of
 from glotgate.models.local.packed.tree import Tree
 from glotgate.models.local.packed.tree_attention import TreePacking
 from glotgate.models.local.runner import LogitsRunner, Measure, Measured, Result
@@ -76,7 +75,8 @@ class PackedRunner(LogitsRunner):
     def _generate(
         self, jobs: Mapping[int, GenerateJob], budget: Budget
     ) -> Iterator[tuple[int, Generated]]:
-        settled: Counter[int] = Counter()
+        exact = self._model.dtype == torch.float32
+        settle = partial(self._next_token_alone, budget) if exact else None
         for group in groups_of(jobs, budget):
             prefix = self._read_prefix(group.prefix, budget)
             cache = Cache(group.slots, group.capacity + 1)
@@ -89,7 +89,7 @@ class PackedRunner(LogitsRunner):
                     logits = forward(self._model, packing, _reads(spans))
                 # Before the chooser, which overwrites the logits.
                 ratings = _ratings(logits, spans)
-                chosen = self._chooser(logits, spans, settled, budget)
+                chosen = chooser(logits, _sampled(spans), settle)
                 for row in scheduler.record(spans, chosen, ratings):
                     yield row.index, Generated(row.output, row.ratings)
 
@@ -100,29 +100,7 @@ class PackedRunner(LogitsRunner):
             pass
         return Prefix(cache, len(tokens))
 
-    def _chooser(
-        self, logits: Tensor, spans: Sequence[Span], settled: Counter[int], budget: Budget
-    ) -> Callable[[int, Row], int]:
-        reads = [(span, read) for span in spans for read in range(span.reads)]
-        sampled = {
-            at: (span.row.job, span.output_before(read))
-            for at, (span, read) in enumerate(reads)
-            if not span.row.job.is_greedy
-        }
-        tokens = next_tokens(logits, sampled)
-        exact = self._model.dtype == torch.float32 and tokens
-        ties = near_ties(logits, tokens) if exact else set()
-
-        def chosen(read: int, row: Row) -> int:
-            if read not in ties or read in sampled or settled[row.index] == TIES_SETTLED_PER_ROW:
-                return tokens[read]
-            settled[row.index] += 1
-            return self._next_token_alone((*row.job.prompt, *row.output), budget)
-
-        return chosen
-
-    def _next_token_alone(self, tokens: Tokens, budget: Budget) -> int:
-        """Settle a near-tie in passes whose shapes owe nothing to the batch or the draft."""
+    def _next_token_alone(self, budget: Budget, tokens: Tokens) -> int:
         alone = replace(budget, tokens=min(SOLO_TOKENS, budget.tokens))
         tree = Tree.of_sequence(tokens)
         tree.reads[len(tokens) - 1] = []
@@ -140,6 +118,15 @@ def _reads(spans: Sequence[Span]) -> list[int]:
     return [
         at for span, stop in zip(spans, stops, strict=True) for at in range(stop - span.reads, stop)
     ]
+
+
+def _sampled(spans: Sequence[Span]) -> Sampled:
+    reads = [(span, read) for span in spans for read in range(span.reads)]
+    return {
+        at: (span.row.job, span.output_before(read))
+        for at, (span, read) in enumerate(reads)
+        if not span.row.job.is_greedy
+    }
 
 
 def _ratings(logits: Tensor, spans: Sequence[Span]) -> list[Rating]:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from glotgate.models.local.jobs import GenerateJob, Rating, Tokens
+from glotgate.models.local.jobs import GenerateJob, Rating, Tokens, Writer
 from glotgate.models.local.packed.budget import Budget
 from glotgate.models.local.packed.drafts import Odds, Source
 from glotgate.models.local.prefixes import PASSES_PER_GROUP, prefix_groups
 
 # Reading a row's keys for one more pass costs about this much, in tokens.
 ROW_OVERHEAD = 0.15
+# The model's token at a pass's nth read, for the row whose read that is.
+Chosen = Callable[[int, Writer], int]
 
 
 @dataclass(frozen=True)
@@ -47,28 +49,24 @@ def _room(job: GenerateJob) -> int:
     return max(job.max_new_tokens, len(job.reference))
 
 
-@dataclass
-class Row:
-    index: int
-    job: GenerateJob
+@dataclass(kw_only=True)
+class Row(Writer):
+    """Once its output has ended, it stays until its reference is rated too."""
+
     # Known tokens whose keys and values are not in the cache yet, and how many are.
     unread: Sequence[int]
-    cached: int
-    output: list[int]
+    cached: int = 0
     sources: list[Source]
     ratings: list[Rating] = field(default_factory=list)
-    # Whether the output has ended. The row stays until its reference is rated too.
-    written: bool = False
 
     @property
     def is_rating(self) -> bool:
         return len(self.ratings) < len(self.job.reference)
 
     def write(self, token: int) -> None:
-        self.output.append(token)
+        super().write(token)
         for source in self.sources:
             source.follow(self.output)
-        self.written = self.job.ends_with(self.output)
 
 
 @dataclass(frozen=True)
@@ -133,13 +131,10 @@ class Scheduler:
             logits_left -= reads
         return spans
 
-    def record(
-        self, spans: Sequence[Span], chosen: Callable[[int, Row], int], ratings: Iterable[Rating]
-    ) -> list[Row]:
+    def record(self, spans: Sequence[Span], chosen: Chosen, ratings: Iterable[Rating]) -> list[Row]:
         """Keep what the model chose, and return the rows that finished.
 
-        `chosen(n, row)` is the model's token at the pass's nth read. `ratings` are those of the
-        spans' `rated` tokens, in order.
+        `ratings` are those of the spans' `rated` tokens, in order.
         """
         finished = []
         ratings = iter(ratings)
@@ -149,13 +144,13 @@ class Scheduler:
                 self._advance_reference(span, first_read, chosen, islice(ratings, span.reads))
             else:
                 self._advance(span, first_read, chosen)
-            if span.row.written and not span.row.is_rating:
+            if span.row.ended and not span.row.is_rating:
                 finished.append(span.row)
                 self._rows[span.slot] = None
             first_read += span.reads
         return finished
 
-    def _advance(self, span: Span, first_read: int, chosen: Callable[[int, Row], int]) -> None:
+    def _advance(self, span: Span, first_read: int, chosen: Chosen) -> None:
         row = span.row
         known = len(span.tokens) - max(0, span.reads - 1)
         row.cached += known
@@ -164,24 +159,20 @@ class Scheduler:
             token = chosen(first_read + read, row)
             row.write(token)
             # Later logits followed the guess, so they count only while the guess was right.
-            if row.written or read == span.reads - 1 or span.tokens[known + read] != token:
+            if row.ended or read == span.reads - 1 or span.tokens[known + read] != token:
                 row.unread = [token]
                 break
             row.cached += 1
 
     def _advance_reference(
-        self,
-        span: Span,
-        first_read: int,
-        chosen: Callable[[int, Row], int],
-        ratings: Iterable[Rating],
+        self, span: Span, first_read: int, chosen: Chosen, ratings: Iterable[Rating]
     ) -> None:
         row, reference = span.row, span.row.job.reference
         for read, rating in enumerate(ratings, first_read):
             at = len(row.ratings)
             # For as long as the output is the reference, these logits are the output's too.
             agrees = len(row.output) == at and (not at or row.output[-1] == reference[at - 1])
-            if agrees and not row.written:
+            if agrees and not row.ended:
                 row.write(chosen(read, row))
             row.ratings.append(rating)
         # Go on with the reference, or else back to where the output parted from it.
@@ -197,7 +188,7 @@ class Scheduler:
                 sources = [Source(own, self._repeat_odds, grows=True)]
                 if job.draft:
                     sources.append(Source(job.draft, self._draft_odds, grows=False))
-                self._rows[slot] = Row(index, job, own, 0, [], sources)
+                self._rows[slot] = Row(index, job, unread=own, sources=sources)
 
 
 def attention_runs(spans: Sequence[Stretch], budget: Budget) -> Iterator[Sequence[Stretch]]:
