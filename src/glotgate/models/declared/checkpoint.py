@@ -24,8 +24,7 @@ from glotgate.models.declared.settings import (
 )
 from glotgate.models.local.checkpoint import find_checkpoint
 from glotgate.models.local.failures import explained
-from glotgate.models.local.processor_template import fit_template
-from glotgate.models.local.tokenizer import config_of, tokenizer_of
+from glotgate.models.local.tokenizer import config_of, fit_template, tokenizer_of
 from glotgate.models.spec import ModelSpec
 
 # Keys for training, saving or speed. Token ids are compared as tokens, and rope on its own.

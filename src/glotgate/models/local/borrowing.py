@@ -20,7 +20,7 @@ from glotgate.models.local.failures import explained
 from glotgate.models.local.identity import memory_identity
 from glotgate.models.local.loading import Loaded
 from glotgate.models.local.multimodal import text_side
-from glotgate.models.local.processor_template import fit_template
+from glotgate.models.local.tokenizer import fit_template
 from glotgate.models.local.twin import SAVE_INSTEAD, require_apart, twin_of
 from glotgate.models.spec import ModelSpec
 

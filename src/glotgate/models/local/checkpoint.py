@@ -37,12 +37,22 @@ class ModelFiles:
 
     @property
     def is_adapter(self) -> bool:
-        return (self.folder / ADAPTER_CONFIG).is_file()
+        return self.has(ADAPTER_CONFIG)
 
     @property
     def has_tokenizer(self) -> bool:
-        names = ("tokenizer.json", "tokenizer_config.json")
-        return any((self.folder / name).is_file() for name in names)
+        return self.has("tokenizer.json") or self.has("tokenizer_config.json")
+
+    @property
+    def is_quantised(self) -> bool:
+        return "quantization_config" in self.read_json("config.json")
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.weights)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def read_json(self, name: str) -> dict[str, Any]:
         try:
@@ -66,8 +76,7 @@ class Checkpoint:
 
     @property
     def size_bytes(self) -> int:
-        files = (*self.base.weights, *(self.adapter.weights if self.adapter else ()))
-        return sum(file.stat().st_size for file in files)
+        return self.base.size_bytes + (self.adapter.size_bytes if self.adapter else 0)
 
 
 def find_checkpoint(spec: ModelSpec, *, weights: bool = True) -> Checkpoint:
@@ -80,7 +89,7 @@ def find_checkpoint(spec: ModelSpec, *, weights: bool = True) -> Checkpoint:
         if adapter:
             raise GlotgateError(f"{spec.name} is itself an adapter. Pass its base as --model.")
         model, adapter = _base_of(model, weights), model
-    if not (model.folder / "config.json").is_file():
+    if not model.has("config.json"):
         raise GlotgateError(
             f"{model.name} is not a transformers checkpoint: it has no config.json."
         )
@@ -127,7 +136,7 @@ def _download(name: str, revision: str | None, weights: bool) -> ModelFiles:
     source = ModelFiles(name, _snapshot(name, revision, preferred))
     kinds = ADAPTER_WEIGHTS if source.is_adapter else WEIGHTS
     needed = _weight_names(source, kinds) or [kinds[1]]
-    is_missing = not all((source.folder / file).is_file() for file in needed)
+    is_missing = not all(map(source.has, needed))
     if is_missing and (weights or source.is_adapter):
         _snapshot(name, source.folder.name, needed)
     return source
@@ -162,9 +171,9 @@ def hub_errors_explained(name: str, revision: str | None) -> Iterator[None]:
 
 def _weight_names(source: ModelFiles, kinds: Sequence[str]) -> list[str]:
     for name in kinds:
-        if (source.folder / name).is_file():
+        if source.has(name):
             return [name]
-        if (source.folder / (index := f"{name}.index.json")).is_file():
+        if source.has(index := f"{name}.index.json"):
             return sorted(set(source.read_json(index).get("weight_map", {}).values()))
     return []
 

@@ -99,11 +99,9 @@ def chosen_dtype(name: str, devices: Sequence[str]) -> torch.dtype | None:
 
 def weight_bytes(source: ModelFiles, dtype: torch.dtype | None) -> int:
     """About how much memory the weights take once loaded."""
-    size = sum(file.stat().st_size for file in source.weights)
-    config = source.read_json("config.json")
-    if dtype is None or "quantization_config" in config:
-        return size
-    return size * dtype.itemsize // _stored_dtype(source).itemsize
+    if dtype is None or source.is_quantised:
+        return source.size_bytes
+    return source.size_bytes * dtype.itemsize // _stored_dtype(source).itemsize
 
 
 def _stored_dtype(source: ModelFiles) -> torch.dtype:
@@ -125,8 +123,7 @@ def too_large(
 ) -> GlotgateError:
     """With only the advice that applies to this model and this kind of device."""
     remedies = ["free the device"]
-    is_quantised = "quantization_config" in source.read_json("config.json")
-    if (dtype or _stored_dtype(source)) == torch.float32 and not is_quantised:
+    if (dtype or _stored_dtype(source)) == torch.float32 and not source.is_quantised:
         remedies.append("halve the weights with --dtype bfloat16")
     if devices[0].startswith("cuda"):
         more = "+".join(map(str, range(2 * len(devices))))

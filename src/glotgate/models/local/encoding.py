@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from typing import NamedTuple
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
@@ -13,21 +13,32 @@ from glotgate.models.interface import (
     LikelihoodRequest,
     Prompt,
     TextRequest,
+    Translation,
 )
 from glotgate.models.local import shipped
 from glotgate.models.local.input_limits import Encoded, InputLimits
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob, Tokens
+from glotgate.models.local.language_tags import LanguageTags
 from glotgate.models.local.loading import Loaded
-from glotgate.models.local.model_input import InputBuilder, ModelInput
 from glotgate.models.local.rating import RatedText, Speller, in_windows
 from glotgate.models.local.reading import Decoder, Reader
-from glotgate.models.local.translators import convention_of
+from glotgate.models.local.response_template import closing_of_thought
+from glotgate.models.local.translators import MARIAN, Part, convention_of
 from glotgate.models.local.vocabulary import Vocabulary
+from glotgate.models.stopping import may_think
 
 # Those for chats stay, so that a model with no template is told what it lacks.
 ANY_MODEL = frozenset(
     {Capability.PLAIN_PROMPTS, Capability.LIKELIHOOD, Capability.CHAT_LIKELIHOOD, Capability.RANKS}
 )
+
+
+class ModelInput(NamedTuple):
+    text: str
+    tokens: Tokens
+    chat: bool = False
+    decoder_opening: Tokens = ()
+    shots_dropped: int = 0
 
 
 class Encoder:
@@ -36,18 +47,19 @@ class Encoder:
         # First, since the tokenizer of a translator that is refused may take no ordinary text.
         convention = convention_of(loaded)
         self.vocabulary = vocabulary = Vocabulary(tokenizer)
-        two_sides = convention is not None and convention.tokenises_targets_apart
-        self._output = output = Vocabulary(tokenizer, targets=True) if two_sides else vocabulary
+        output = Vocabulary(tokenizer, targets=True) if convention is MARIAN else vocabulary
+        self._output = output
         self.speller = Speller(output)
         self._limits = limits = InputLimits(loaded, vocabulary)
-        self._builder = InputBuilder(vocabulary, limits, convention)
+        self._tags = LanguageTags(convention, tokenizer) if convention else None
+        self._takes_prompts = convention is None or not limits.seq2seq
         self._model = loaded.model
         self.stops_on = vocabulary.names(limits.end_tokens)
         self.tuned_for_chat = vocabulary.template.is_tuned_for_chat(
             vocabulary.names(limits.end_tokens & vocabulary.added.keys()), tokenizer.eos_token
         )
         self.control_tokens = tuple(vocabulary.names(output.special & vocabulary.added.keys()))
-        self._decoder = cache(lambda stop: Decoder(output, stop, limits))
+        self._decoder = Decoder(output, limits)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -65,7 +77,7 @@ class Encoder:
     def capabilities(self) -> frozenset[Capability]:
         choices = {Capability.CHOICES, Capability.CHAT_CHOICES}
         bare = set() if self._limits.seq2seq else {Capability.BARE_LIKELIHOOD}
-        return ANY_MODEL | bare | (choices if self._builder.takes_prompts else set())
+        return ANY_MODEL | bare | (choices if self._takes_prompts else set())
 
     def score_jobs(self, requests: Sequence[ChoiceRequest]) -> list[Encoded[ScoreJob]]:
         return self._limits.fitted(requests, self._encode_choices)
@@ -74,7 +86,7 @@ class Encoder:
         return self._limits.fitted(requests, self._encode_texts)
 
     def rated_texts(self, requests: Sequence[LikelihoodRequest]) -> list[RatedText]:
-        bare = [not each.prompt and not self._builder.translates(each) for each in requests]
+        bare = [not each.prompt and not self._translates(each) for each in requests]
         texts = [each for each, is_bare in zip(requests, bare, strict=True) if is_bare]
         answers = [each for each, is_bare in zip(requests, bare, strict=True) if not is_bare]
         alone = iter(self._by_themselves(texts))
@@ -98,14 +110,11 @@ class Encoder:
         return {at: each.job for at, each in rated if self._limits.fits(each.length)}
 
     def reader(self, request: TextRequest, prompt: str) -> Reader:
-        decoding = request.decoding
-        return Reader(
-            self._decoder(decoding.stop), prompt, decoding, chat=self._builder.is_chat(request)
-        )
+        return Reader(self._decoder, prompt, request.decoding, chat=self._is_chat(request))
 
     def _encode_choices(self, requests: Sequence[ChoiceRequest]) -> list[Encoded[ScoreJob]]:
         limits = self._limits
-        prompts = [self._builder.render(each.prompt) for each in requests]
+        prompts = [self._render(each.prompt) for each in requests]
         contexts = [prompt.rstrip() for prompt in prompts]
         endings = [
             [prompt[len(context) :] + ending for ending in layout.continuations(request)]
@@ -128,7 +137,7 @@ class Encoder:
         return encoded
 
     def _encode_texts(self, requests: Sequence[TextRequest]) -> list[Encoded[GenerateJob]]:
-        inputs = self._builder.build(requests)
+        inputs = self._inputs(requests)
         encoded = []
         for request, given, draft in zip(
             requests, inputs, self._drafts(requests, inputs), strict=True
@@ -153,7 +162,7 @@ class Encoder:
 
     def _encode_answers(self, requests: Sequence[LikelihoodRequest]) -> list[Encoded[RatedText]]:
         limits, texts = self._limits, [each.text for each in requests]
-        inputs = self._builder.build(requests)
+        inputs = self._inputs(requests)
         answers = self._output.as_text(
             ["" if limits.seq2seq else given.text for given in inputs],
             [
@@ -203,3 +212,70 @@ class Encoder:
                 tokens += (inputs[at].chat and self.vocabulary.end_of_turn) or self._limits.eos
             drafts[at] = tokens if max(tokens, default=0) < self._limits.embeddings else ()
         return drafts
+
+    def _translates(self, request: TextRequest | LikelihoodRequest) -> bool:
+        """Whether the request is to be sent as a bare job, without its prompt."""
+        return not self._takes_prompts or bool(self._tags and request.translation)
+
+    def _is_chat(self, request: TextRequest | LikelihoodRequest) -> bool:
+        """Whether what is sent comes out of the chat template."""
+        if self._tags and request.translation:
+            return self._tags.convention.message is not None
+        return request.prompt is not None and request.prompt.chat
+
+    def _render(self, prompt: Prompt | None, *, thinking: bool = False) -> str:
+        if prompt is None or not self._takes_prompts:
+            raise GlotgateError(
+                "This model takes a bare sentence in place of a prompt, so it can only translate. "
+                "Use a suite of translation benchmarks."
+            )
+        scoring = not thinking and prompt.chat and not self._limits.seq2seq
+        text = self.vocabulary.template.render(prompt, scoring=scoring)
+        return text + closing_of_thought(self.vocabulary.tokenizer, text) if scoring else text
+
+    def _inputs(self, requests: Sequence[TextRequest | LikelihoodRequest]) -> list[ModelInput]:
+        inputs = {
+            at: self._to_translate(self._tags, each.translation, each.prompt or Prompt(""))
+            for at, each in enumerate(requests)
+            if self._tags and each.translation
+        }
+        texts = {
+            at: self._render(each.prompt, thinking=_may_think(each))
+            for at, each in enumerate(requests)
+            if at not in inputs
+        }
+        for at, tokens in zip(texts, self.vocabulary.encode(list(texts.values())), strict=True):
+            whole = self._limits.with_special_tokens(tokens)
+            inputs[at] = ModelInput(texts[at], whole, self._is_chat(requests[at]))
+        return [inputs[at] for at in range(len(requests))]
+
+    def _to_translate(self, tags: LanguageTags, job: Translation, unused: Prompt) -> ModelInput:
+        convention, limits = tags.convention, self._limits
+        if unused.has_chat_parts:
+            raise GlotgateError(
+                f"{convention.name} is sent the sentence alone, and would never see a system "
+                "prompt, earlier messages or template_kwargs. Leave them out of this suite."
+            )
+        source, target = tags.of(job)
+        if convention.message:
+            message = convention.message(job.text, source, target)
+            text = self.vocabulary.template.apply([message])
+            tokens = limits.with_special_tokens(*self.vocabulary.encode([text]))
+            return ModelInput(text, tokens, chat=True, shots_dropped=len(unused.shots))
+        text = f"{target} {job.text}" if convention.tag_in_text and target else job.text
+        parts = {
+            Part.TEXT: self.vocabulary.encode([text])[0],
+            Part.SOURCE: tags.token(source),
+            Part.TARGET: tags.token(target),
+            Part.EOS: limits.eos,
+            Part.START: limits.decoder_start,
+        }
+        tokens, opening = (
+            limits.known(tuple(token for part in side for token in parts[part]))
+            for side in (convention.encoder, convention.decoder)
+        )
+        return ModelInput(text, tokens, decoder_opening=opening, shots_dropped=len(unused.shots))
+
+
+def _may_think(request: TextRequest | LikelihoodRequest) -> bool:
+    return isinstance(request, TextRequest) and may_think(request.prompt, request.decoding)

@@ -30,9 +30,7 @@ def file_identity(checkpoint: Checkpoint) -> dict[str, str]:
     }
     # transformers clears it with each call, but servers that read the file themselves obey it.
     source = checkpoint.tokenizer_files
-    saved = (
-        source.read_json("tokenizer.json") if (source.folder / "tokenizer.json").exists() else {}
-    )
+    saved = source.read_json("tokenizer.json") if source.has("tokenizer.json") else {}
     if truncation := saved.get("truncation"):
         identity["truncation"] = f"{truncation['max_length']} tokens"
     if adapter:

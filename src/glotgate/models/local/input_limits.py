@@ -41,8 +41,10 @@ class InputLimits:
         self._start = _if_any(tokenizer.bos_token_id) or self.eos
 
     def with_special_tokens(self, tokens: Tokens) -> Tokens:
-        closing = self._vocabulary.closing if self.seq2seq else ()
-        if whole := self._vocabulary.opened(tokens) + closing or self._start:
+        """With the tokenizer's BOS, unless the text brought its own."""
+        opening, closing = self._vocabulary.opening, self._vocabulary.closing
+        opened = tokens if tokens[: len(opening)] == opening else opening + tokens
+        if whole := opened + (closing if self.seq2seq else ()) or self._start:
             return self.known(whole)
         raise GlotgateError(
             "The model has neither a BOS nor an EOS token, so nothing can come before a text's "

@@ -7,7 +7,7 @@ from glotgate.models.local.adapter import adapts_whole_model, apply_adapter, wei
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, Checkpoint, ModelFiles, find_checkpoint
 from glotgate.models.local.devices import placements
 from glotgate.models.local.failures import opening
-from glotgate.models.local.loading import Loaded, load
+from glotgate.models.local.loading import load
 from glotgate.models.local.tokenizer import tokenizer_of
 from glotgate.models.local.twin import twin_of
 from glotgate.models.spec import ModelSpec
@@ -15,8 +15,8 @@ from glotgate.models.spec import ModelSpec
 
 class KeptBase:
     def __init__(self) -> None:
-        self._folder: Path | None = None
-        self._loaded: Loaded | None = None
+        # One at most, by its folder.
+        self._kept: dict[Path, Any] = {}
 
     def adapted(self, spec: ModelSpec) -> tuple[Any, Any] | None:
         """The adapter on a twin of its base, and its tokenizer.
@@ -25,16 +25,15 @@ class KeptBase:
         """
         with opening(spec.name):
             checkpoint = find_checkpoint(spec)
-            adapter = checkpoint.adapter
+            base, adapter = checkpoint.base, checkpoint.adapter
             if adapter is None or not _leaves_base_alone(adapter):
-                self._folder = self._loaded = None
+                self._kept.clear()
                 return None
-            if self._loaded is None or self._folder != checkpoint.base.folder:
-                self._loaded = None
-                self._loaded = load(Checkpoint(checkpoint.base), spec, placements(spec)[0])
-                self._folder = checkpoint.base.folder
-            tokenizer = tokenizer_of(checkpoint, self._loaded.model.config, spec)
-            model: Any = twin_of(self._loaded.model)
+            if base.folder not in self._kept:
+                self._kept.clear()
+                self._kept[base.folder] = load(Checkpoint(base), spec, placements(spec)[0]).model
+            model: Any = twin_of(self._kept[base.folder])
+            tokenizer = tokenizer_of(checkpoint, model.config, spec)
             apply_adapter(model, adapter, len(tokenizer))
             model.name_or_path = checkpoint.name
             return model, tokenizer

@@ -137,9 +137,8 @@ def _placement(
     source: ModelFiles, config: PreTrainedConfig, dtype: torch.dtype | None, devices: Sequence[str]
 ) -> dict[str, Any]:
     if devices[0] == "cpu":
-        quantised = "quantization_config" in source.read_json("config.json")
         # A quantiser picks a GPU unless it is told otherwise.
-        return {"device_map": "cpu"} if quantised else {}
+        return {"device_map": "cpu"} if source.is_quantised else {}
     room = room_for_weights(devices)
     if (needed := weight_bytes(source, dtype)) > sum(room.values()):
         raise too_large(source, dtype, devices, sum(room.values()))
@@ -157,18 +156,14 @@ def require_all_weights(
     # BERTScore never reads the pooler, which masked language models are saved without.
     missing = {key for key in report["missing_keys"] if not key.startswith("pooler.")}
     missing |= {key for key, *_ in report["mismatched_keys"]}
-    if missing:
-        raise GlotgateError(
-            f"The weights of {source.name} do not match its config.json: {some_of(missing)} "
-            "would be left random. Save the whole model again."
-        )
     # Extra heads, such as a value head from training, do no harm.
     parts = tuple(f"{name}." for name, _ in model.named_children())
     unused = {key for key in report["unexpected_keys"] if key.startswith(parts)}
-    if unused and not spec.encoder:
+    if missing or (unused and not spec.encoder):
+        fate = "be left random" if missing else "go unused"
         raise GlotgateError(
-            f"The weights of {source.name} do not match its config.json: {some_of(unused)} "
-            "would go unused. Save the whole model again."
+            f"The weights of {source.name} do not match its config.json: "
+            f"{some_of(missing or unused)} would {fate}. Save the whole model again."
         )
 
 

@@ -6,7 +6,7 @@ from itertools import dropwhile
 
 from glotgate.models.interface import Decoding
 from glotgate.models.local.input_limits import InputLimits
-from glotgate.models.local.response_template import has_response_template, parse_reply
+from glotgate.models.local.response_template import parse_reply
 from glotgate.models.local.vocabulary import BROKEN, Vocabulary
 from glotgate.models.stopping import Reading, read_answer
 
@@ -14,45 +14,21 @@ LONGEST_PARTIAL_CHARACTER = 3
 
 
 class Decoder:
-    """Turns new tokens into text, for all requests that share their stop strings.
+    """Turns new tokens into text.
 
     Special tokens are shown, since one that leaks into an answer is a fault of the model.
     """
 
-    def __init__(self, vocabulary: Vocabulary, stop: Sequence[str], limits: InputLimits) -> None:
-        self.end_tokens = limits.end_tokens
-        self._vocabulary, self._seq2seq = vocabulary, limits.seq2seq
-        self._parses = has_response_template(vocabulary.tokenizer)
+    def __init__(self, vocabulary: Vocabulary, limits: InputLimits) -> None:
+        self.vocabulary, self.end_tokens = vocabulary, limits.end_tokens
+        self._seq2seq = limits.seq2seq
         # SentencePiece drops the space that opens a text, so new tokens are decoded after others.
         self._lead = () if limits.seq2seq else vocabulary.anchor
         self._lead_length = len(vocabulary.decode(self._lead))
-        self._start_of_reply = vocabulary.start_of_reply
-        self._end_of_turn = "".join(vocabulary.names(vocabulary.end_of_turn))
-        self._last_characters = {text[-1:] if text[-1:].isascii() else BROKEN for text in stop}
-        self._last_characters |= {text[-1:] for text in stop}
-        self.may_complete_stop = cache(self._may_complete_stop)
-
-    def read_chat(self, prompt: str, tokens: Sequence[int], decoding: Decoding) -> Reading:
-        text = self.text(tokens)
-        if self._parses and (reply := parse_reply(self._vocabulary.tokenizer, prompt, text)):
-            if reply.thinking:
-                return Reading("", stopped=False, thinking=True)
-            prompt, text = "" if reply.thought else prompt, reply.content
-        if not prompt.endswith(self._start_of_reply):
-            text = text.removeprefix(self._start_of_reply)
-        if tokens and tokens[-1] in self.end_tokens and self._closes_turn(text):
-            text = text.rstrip().removesuffix(self._end_of_turn)
-        return read_answer(prompt, text, decoding)
-
-    def awaits_end(self, tokens: Sequence[int]) -> bool:
-        """Some models close their turn, and write their end token only after that."""
-        return self._closes_turn(self.text(tokens))
-
-    def _closes_turn(self, text: str) -> bool:
-        return bool(self._end_of_turn) and text.rstrip().endswith(self._end_of_turn)
+        self.characters = cache(self._characters)
 
     def text(self, tokens: Sequence[int]) -> str:
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         size, added = vocabulary.size, vocabulary.added
         # Padded embeddings have rows that no token stands for.
         shown = [t for t in tokens if t not in self.end_tokens and (t < size or t in added)]
@@ -70,13 +46,12 @@ class Decoder:
         return text
 
     def _decode(self, tokens: Sequence[int]) -> str:
-        return self._vocabulary.decode([*self._lead, *tokens])[self._lead_length :]
+        return self.vocabulary.decode([*self._lead, *tokens])[self._lead_length :]
 
-    def _may_complete_stop(self, token: int) -> bool:
-        piece = self._vocabulary.added.get(token) or self.text([token])
+    def _characters(self, token: int) -> str:
+        piece = self.vocabulary.added.get(token) or self.text([token])
         # With no tokens to lead it, a piece has lost any space that it opens with.
-        spaced = piece if self._lead else f" {piece}"
-        return any(character in spaced for character in self._last_characters)
+        return piece if self._lead else f" {piece}"
 
 
 class Reader:
@@ -84,23 +59,40 @@ class Reader:
 
     def __init__(self, decoder: Decoder, prompt: str, decoding: Decoding, *, chat: bool) -> None:
         self._decoder, self._prompt, self._decoding = decoder, prompt, decoding
-        self._chat = chat
+        self._chat, self._vocabulary = chat, decoder.vocabulary
+        self._end_of_turn = "".join(self._vocabulary.names(self._vocabulary.end_of_turn))
+        # Only a token that holds one of these can complete a stop string.
+        self._last_characters = {text[-1:] for text in decoding.stop}
+        if not "".join(self._last_characters).isascii():
+            self._last_characters.add(BROKEN)
         self._known_unstopped: list[int] = []
+        self.text = decoder.text
 
     def is_finished(self, tokens: Sequence[int]) -> bool:
         if tokens and tokens[-1] in self._decoder.end_tokens:
             return True
         tokens, known = list(tokens), self._known_unstopped
         news = tokens[len(known) :] if tokens[: len(known)] == known else tokens
-        if any(map(self._decoder.may_complete_stop, news)) and self.read(tokens).stopped:
-            return not (self._chat and self._decoder.awaits_end(tokens))
+        characters = "".join(map(self._decoder.characters, news))
+        if any(last in characters for last in self._last_characters) and self.read(tokens).stopped:
+            # Some models close their turn, and write their end token only after that.
+            return not (self._chat and self._closes_turn(self.text(tokens)))
         self._known_unstopped = tokens
         return False
 
-    def text(self, tokens: Sequence[int]) -> str:
-        return self._decoder.text(tokens)
-
     def read(self, tokens: Sequence[int]) -> Reading:
-        if self._chat:
-            return self._decoder.read_chat(self._prompt, tokens, self._decoding)
-        return read_answer(self._prompt, self._decoder.text(tokens), self._decoding)
+        prompt, text = self._prompt, self.text(tokens)
+        if not self._chat:
+            return read_answer(prompt, text, self._decoding)
+        if reply := parse_reply(self._vocabulary.tokenizer, prompt, text):
+            if reply.thinking:
+                return Reading("", stopped=False, thinking=True)
+            prompt, text = "" if reply.thought else prompt, reply.content
+        if not prompt.endswith(self._vocabulary.start_of_reply):
+            text = text.removeprefix(self._vocabulary.start_of_reply)
+        if tokens and tokens[-1] in self._decoder.end_tokens and self._closes_turn(text):
+            text = text.rstrip().removesuffix(self._end_of_turn)
+        return read_answer(prompt, text, self._decoding)
+
+    def _closes_turn(self, text: str) -> bool:
+        return bool(self._end_of_turn) and text.rstrip().endswith(self._end_of_turn)

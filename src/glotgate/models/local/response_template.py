@@ -17,13 +17,10 @@ class ParsedReply(NamedTuple):
     thinking: bool
 
 
-def has_response_template(tokenizer: Any) -> bool:
-    return ANSWER in (getattr(tokenizer, "response_template", None) or {}).get("fields", {})
-
-
 def parse_reply(tokenizer: Any, prompt: str, generated: str) -> ParsedReply | None:
-    """None for a reply that the template cannot read, such as one with a broken tool call."""
-    parser = _parser(tokenizer, prompt)
+    """None with no template, or for a reply that it cannot read, such as a broken tool call."""
+    if (parser := _parser(tokenizer, prompt)) is None:
+        return None
     try:
         events = parser.feed(generated)
     except ValueError:
@@ -40,9 +37,8 @@ def parse_reply(tokenizer: Any, prompt: str, generated: str) -> ParsedReply | No
 
 def closing_of_thought(tokenizer: Any, prompt: str) -> str:
     """What ends a thought that the prompt leaves open, in markers that only the tokenizer knows."""
-    if not has_response_template(tokenizer):
-        return ""
-    field = _open_thought(_parser(tokenizer, prompt).initial_events)
+    parser = _parser(tokenizer, prompt)
+    field = None if parser is None else _open_thought(parser.initial_events)
     if field is None:
         return ""
     if closing := tokenizer.response_template["fields"][field].get("close"):
@@ -54,6 +50,8 @@ def closing_of_thought(tokenizer: Any, prompt: str) -> str:
 
 
 def _parser(tokenizer: Any, prompt: str) -> Any:
+    if ANSWER not in (getattr(tokenizer, "response_template", None) or {}).get("fields", {}):
+        return None
     try:
         return tokenizer.get_response_parser(prefix=prompt)
     except (TypeError, ValueError) as error:

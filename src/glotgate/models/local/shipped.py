@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
 from glotgate.errors import GlotgateError
@@ -58,8 +59,6 @@ def as_shipped(job: GenerateJob, model: Any, decoder_start: Sequence[int]) -> Ge
 
 def truncated(job: GenerateJob, truncation: Mapping[str, float]) -> GenerateJob:
     """As a model that shipped with these settings, and no others, would sample."""
-    import transformers
-
     makers: dict[str, Any] = {
         "top_k": transformers.TopKLogitsWarper,
         "top_p": transformers.TopPLogitsWarper,

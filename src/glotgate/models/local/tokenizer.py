@@ -3,12 +3,23 @@
 from typing import Any
 
 import transformers
+from jinja2 import TemplateError
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from glotgate.errors import GlotgateError
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
-from glotgate.models.local.processor_template import fit_template, saved_template
 from glotgate.models.spec import ModelSpec
+
+# Older processors saved their template here, where a tokenizer does not look.
+PROCESSOR_TEMPLATE = "chat_template.json"
+_QUESTION = "Glotgate"
+# Put before a template, this turns each message's text into a list of one part.
+_AS_PARTS = (
+    "{% set parted = namespace(messages=[]) %}{% for message in messages %}"
+    "{% set parts = [{'type': 'text', 'text': message['content']}] %}"
+    "{% set parted.messages = parted.messages + [{'role': message['role'], 'content': parts}] %}"
+    "{% endfor %}{% set messages = parted.messages %}{{ '' }}"
+)
 
 
 def config_of(base: ModelFiles, spec: ModelSpec) -> Any:
@@ -37,7 +48,30 @@ def tokenizer_of(
         raise
     # Given no files, transformers builds an empty tokenizer of the architecture's class.
     names = tokenizer.vocab_files_names.values()
-    if names and not any((source.folder / name).is_file() for name in ["tokenizer.json", *names]):
+    if names and not any(map(source.has, ["tokenizer.json", *names])):
         raise missing
-    fit_template(tokenizer, saved_template(source.folder))
+    saved = source.read_json(PROCESSOR_TEMPLATE) if source.has(PROCESSOR_TEMPLATE) else {}
+    fit_template(tokenizer, saved.get("chat_template"))
     return tokenizer
+
+
+def fit_template(tokenizer: Any, processors_own: str | None) -> None:
+    """Give the tokenizer a template that takes messages of plain text, where one can be had.
+
+    LLaVA's and SmolVLM's look for parts in a message, and print an empty turn for a string.
+    """
+    template = tokenizer.chat_template = tokenizer.chat_template or processors_own
+    if not isinstance(template, str) or _prints_question(tokenizer, template):
+        return
+    if _prints_question(tokenizer, _AS_PARTS + template):
+        tokenizer.chat_template = _AS_PARTS + template
+
+
+def _prints_question(tokenizer: Any, template: str) -> bool:
+    messages = [{"role": "user", "content": _QUESTION}]
+    try:
+        text = tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False)
+    except (TemplateError, TypeError, ValueError):
+        # A broken template matters only to chat prompts, and is reported there.
+        return False
+    return _QUESTION in text

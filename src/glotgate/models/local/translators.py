@@ -5,7 +5,7 @@ The forms are those of transformers' tokenizers and model pages, and of Translat
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,6 @@ class Convention:
     decoder: tuple[Part, ...] = (Part.START, Part.TARGET)
     # Whether the target's tag is written before the text, and the source has none.
     tag_in_text: bool = False
-    tokenises_targets_apart: bool = False
     # For a decoder with a template: the user's turn, from the text and the two tags.
     message: Callable[[str, str, str], dict[str, Any]] | None = None
 
@@ -60,14 +59,7 @@ MADLAD = Convention(
     decoder=(Part.START,),
     tag_in_text=True,
 )
-MARIAN = Convention(
-    "Marian",
-    r">>(\w+)<<",
-    encoder=(Part.TEXT, Part.EOS),
-    decoder=(Part.START,),
-    tag_in_text=True,
-    tokenises_targets_apart=True,
-)
+MARIAN = replace(MADLAD, name="Marian", tag=r">>(\w+)<<")
 TRANSLATE_GEMMA = Convention(
     "TranslateGemma",
     r"(.+)",

@@ -70,10 +70,6 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
-    def opened(self, tokens: Tokens) -> Tokens:
-        """With the tokenizer's BOS, unless the text brought its own."""
-        return tokens if tokens[: len(self.opening)] == self.opening else self.opening + tokens
-
     def following(
         self, contexts: Sequence[str], texts: Sequence[str], *, literally: bool = False
     ) -> list[Tokens]:
