@@ -48,6 +48,8 @@ class GlotgateLM(LM):  # type: ignore[misc]
         for name in options.keys() - _OPTIONS:
             raise unknown("option", name, _OPTIONS)
         in_memory = not isinstance(pretrained, str | os.PathLike | None)
+        if tokenizer is not None and not in_memory:
+            raise GlotgateError("tokenizer goes with a model in memory. A checkpoint has its own.")
         given = {"model": type(pretrained).__name__ if in_memory else pretrained}
         if device and not (in_memory or options.get("endpoint")) and _is_present(device):
             given["devices"] = device

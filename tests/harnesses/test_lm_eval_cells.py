@@ -151,6 +151,13 @@ def test_the_entry_point_and_the_registry_name_the_model():
     assert get_model("dummy")
 
 
+def test_a_tokenizer_that_would_be_ignored_is_refused(tmp_path):
+    from glotgate.lm_eval import GlotgateLM
+
+    with pytest.raises(GlotgateError, match="goes with a model in memory"):
+        GlotgateLM.create_from_arg_string(f"pretrained={tmp_path},tokenizer={tmp_path / 'other'}")
+
+
 def test_a_worse_model_fails_and_a_changed_task_is_not_comparable(tiny, folder, tmp_path):
     from tests.support.tiny import tiny_model
 
@@ -174,7 +181,7 @@ def test_a_training_that_ruins_a_task_fails_and_keeps_its_losses(task_folder, tm
     from tests.training.trainers import likelihood_in, losses, trainer_of
 
     options = {"settings": settings(tmp_path, task_folder, "pages_swahili"), "limit": 12}
-    callback = package.GateCallback(**options)
+    callback = package.GateCallback(**options, plain=True)
     watched = losses(trainer_of(tmp_path, callback, max_steps=3))
 
     start = package.evaluate(tiny_model(), tokenizer=tiny_tokenizer(), **options)
