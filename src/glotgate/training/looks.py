@@ -30,7 +30,7 @@ class TrainingGate:
     def __init__(self, options: RunOptions, folder: Path, start: str) -> None:
         """The starting model is kept in the subfolder `start`, whose name no other training has."""
         plan = Plan.of(options, Path.cwd())
-        self._has_golden, self._folder, self._start = options.golden is not None, folder, start
+        self._folder, self._start = folder, start
         self._plan = replace(
             plan,
             golden_folder=options.golden or folder / start,
@@ -40,7 +40,7 @@ class TrainingGate:
     def begin(self, model: InMemory, share: float, step: int) -> None:
         """Refuse now what would make every look worthless. `step` is above 0 where it resumes."""
         plan = self._sharing(share)
-        golden, records_start = plan.golden_folder, not self._has_golden and not step
+        golden, records_start = plan.golden_folder, not plan.options.golden and not step
         lacking = [cell.id for cell in plan.cells if cell.id not in plan.golden.cells]
         if lacking and not records_start:
             raise GlotgateError(
