@@ -1,9 +1,9 @@
-import gc
 import json
 
 import pytest
 
 from tests.cli.commands import glotgate
+from tests.support.collector import pytest_runtest_setup  # noqa: F401
 
 
 @pytest.fixture
@@ -21,7 +21,4 @@ def explain(tmp_path, monkeypatch):
             return printed
         return json.loads((tmp_path / "out/explain.json").read_text()) | {"printed": printed}
 
-    # Each run collects garbage three times, which is slow among all that pytest has imported.
-    gc.freeze()
-    yield run
-    gc.unfreeze()
+    return run

@@ -34,7 +34,7 @@ class Board(TrainerCallback):
     ids=["whole", "lora"],
 )
 def test_it_logs_each_look_and_leaves_the_losses_as_they_were(folder, lora, options):
-    board, callback = Board(), callback_for(folder, **options)
+    board, callback = Board(), callback_for(folder, plain=False, **options)
     watched = losses(trainer_of(folder, board, callback, lora=lora))
 
     assert watched == losses(trainer_of(folder, lora=lora))

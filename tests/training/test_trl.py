@@ -46,7 +46,7 @@ def trainer_of(kind, lora, output, *callbacks):
 
 @pytest.mark.parametrize(("kind", "lora"), [("SFT", True), ("DPO", False)])
 def test_a_look_scores_the_model_as_saved_and_leaves_the_losses(folder, kind, lora):
-    callback = callback_for(folder, every=2)
+    callback = callback_for(folder, every=2, plain=False)
     trainer = trainer_of(kind, lora, folder / "out", callback)
     watched = losses(trainer)
     assert watched == losses(trainer_of(kind, lora, folder / "unwatched"))

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -12,6 +11,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import Trainer, TrainingArguments, default_data_collator
 
 import glotgate
+from glotgate.importing import import_for_good
 from tests.support.forking import exit_codes
 from tests.support.tiny import tiny_model, tiny_tokenizer
 
@@ -36,7 +36,8 @@ max_new_tokens = 2
 
 
 def callback_for(folder, **more):
-    options = {"settings": folder / "glotgate.toml", "data": folder / "data"}
+    """On the plain path unless told otherwise, since each look checks a fast path anew."""
+    options = {"settings": folder / "glotgate.toml", "data": folder / "data", "plain": True}
     return glotgate.GateCallback(change="conversion", **options | more)
 
 
@@ -83,6 +84,6 @@ def train_as(rank, folder):
 
 if __name__ == "__main__":
     # Importing is most of the cost, so both processes share one import.
-    import_module("glotgate.models.local.backend")
-    import_module("glotgate.training.callback")
+    import_for_good("glotgate.models.local.backend")
+    import_for_good("glotgate.training.callback")
     sys.exit(any(exit_codes(*(partial(train_as, rank, Path(sys.argv[1])) for rank in (0, 1)))))
