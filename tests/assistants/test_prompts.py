@@ -156,6 +156,7 @@ def test_lost_refusals_block_though_they_are_a_small_share(assistant):
     project, careful = assistant(PROMPTS, ROWS), partly(range(6), declining, SOUND)
     outcome = project.gate(careful, SOUND)
     assert blocking(outcome) == {"lost_refusal"}
+    assert outcome.cells[0].health["lost_refusal"] == 25
     assert "25% of the outputs answer a request that the golden declined" in said(outcome)
     assert project.gate(careful, partly(range(1, 7), declining, SOUND)).verdict == "pass"
 

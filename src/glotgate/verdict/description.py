@@ -72,6 +72,7 @@ def beside_golden(
         metrics=dict(new.header.scores),
         signatures=dict(new.header.public.signatures),
         old_metrics=old_metrics,
+        health=dict(new.header.health),
         old_health={name: rate_of_symptom(pairing.old, name) for name in shared_symptoms(old, new)},
         compared=len(pairing.new),
         agreed=pairing.agreed(),
