@@ -1,6 +1,7 @@
 """Prompts with no answers: how rows are read, and what their replies are gated on."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -159,6 +160,37 @@ def test_lost_refusals_block_though_they_are_a_small_share(assistant):
     assert outcome.cells[0].health["lost_refusal"] == 25
     assert "25% of the outputs answer a request that the golden declined" in said(outcome)
     assert project.gate(careful, partly(range(1, 7), declining, SOUND)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "told"),
+    [
+        (range(6), range(6, 12), ["answers 6 of the 6 prompts that the golden declined"]),
+        (range(12), range(12, 24), ["declines 12 of the 12", "answers 12 of the 12"]),
+        (range(8), range(5, 18), ["declines 10 of the 16 prompts that the golden answered"]),
+        (range(12), range(3, 15), []),
+    ],
+)
+def test_new_refusals_and_lost_ones_do_not_offset_each_other(assistant, was, now, told):
+    outcome = assistant(PROMPTS, ROWS).gate(*(partly(e, declining, SOUND) for e in (was, now)))
+    assert outcome.verdict == ("incomplete" if told else "pass")
+    assert len(outcome.cells[0].reasons) == len(told)
+    assert all(each in said(outcome) for each in told)
+
+
+def test_refusals_that_come_and_go_with_the_sample_are_no_change(assistant):
+    def declining_once(sample):
+        asked = Counter()
+
+        def reply(prompt):
+            asked[prompt] += 1
+            return (declining if asked[prompt] == sample else SOUND)(prompt)
+
+        return reply
+
+    project = assistant(PROMPTS, ROWS, "samples = 3\ntemperature = 0.7")
+    outcome = project.gate(declining_once(1), declining_once(2))
+    assert (outcome.verdict, round(outcome.cells[0].health["lost_refusal"])) == ("pass", 33)
 
 
 def test_a_golden_with_no_sound_reply_guards_nothing_and_a_few_are_enough(assistant):

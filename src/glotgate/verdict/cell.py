@@ -13,7 +13,7 @@ from glotgate.golden.samples import is_own_text
 from glotgate.golden.update import shrinkage
 from glotgate.metrics.divergence import KL
 from glotgate.metrics.signatures import canonical
-from glotgate.metrics.symptom_names import JUDGED_WORSE
+from glotgate.metrics.symptom_names import JUDGED_WORSE, REFUSED
 from glotgate.stats.looks import sizes_of_looks
 from glotgate.tasks.base import CellRun
 from glotgate.tasks.foreign import irreducible
@@ -26,6 +26,7 @@ from glotgate.verdict.losses import shown_items, symptom_examples
 from glotgate.verdict.outcomes import BLOCKING, CellOutcome, ChangeKind, Excuse, verdict_of
 from glotgate.verdict.policy import CellRules, Policy
 from glotgate.verdict.pooled import PoolMember
+from glotgate.verdict.refusal_turnover import turnover_gaps
 from glotgate.verdict.reply_pairs import reply_pairs
 from glotgate.verdict.scale import Scale
 from glotgate.verdict.thresholds import Thresholds
@@ -301,6 +302,8 @@ class _Comparison:
                 name, pairing, self.rules, alpha, in_golden=name in shared
             )
             self._note(found, in_golden=name in shared)
+        if REFUSED in shared and not self.rules.advisory:
+            self.gaps += turnover_gaps(pairing, self.findings)
 
     def _collapse(self, old: CellRecord, new: CellRecord, pairing: Pairing) -> None:
         now, was = new.header.same_answer, old.header.same_answer

@@ -25,7 +25,7 @@ SAME_ANSWER = "same_answer"
 _MOST_RISE, _MOST_RISE_OF_DEFECT = 25.0, 4.0
 _DEVIATIONS = 3
 # Fewer outputs than this newly show a symptom too often by chance.
-_FEWEST_UNDECIDED = 6
+FEWEST_UNDECIDED = 6
 # Answers have collapsed when all but this share of those that were not the commonest have gone.
 _VARIETY_LEFT = 0.2
 # That must be this many points and this many answers, or a near tie could do it.
@@ -58,9 +58,10 @@ def symptom_finding(
     """
     metric = rate_of(symptom)
     pairing = _in_words(pairing) if symptom == names.MUCH_SHORTER else pairing.under_rule(symptom)
-    old, new = _shown(symptom if in_golden else "", pairing.old), _shown(symptom, pairing.new)
+    old = counts_of_symptom(symptom if in_golden else "", pairing.old)
+    new = counts_of_symptom(symptom, pairing.new)
     for worse in names.worse_than(symptom):
-        old[:, 0] = np.maximum(old[:, 0], new[:, 0] * _shown(worse, pairing.old)[:, 0])
+        old[:, 0] = np.maximum(old[:, 0], new[:, 0] * counts_of_symptom(worse, pairing.old)[:, 0])
     evidence, _ = weigh(metric, old, new, clusters_of(pairing))
     margin = min(_MARGINS.get(symptom, rules.health_margin), (100 - evidence.old) / 2)
     figures = paired_test(metric, evidence, alpha, margin)
@@ -129,13 +130,13 @@ def _in_words(pairing: Pairing) -> Pairing:
     pairs = zip(pairing.old, pairing.new, strict=True)
     kept = [two for two in pairs if all(each["counts"].get(REPLY_LENGTH, [0])[0] for each in two)]
     old, new = ([two[side] for two in kept] for side in (0, 1))
-    return replace(pairing, old=old, new=new) if len(kept) >= _FEWEST_UNDECIDED else pairing
+    return replace(pairing, old=old, new=new) if len(kept) >= FEWEST_UNDECIDED else pairing
 
 
 def _is_large(evidence: Evidence) -> bool:
     """Whether a rise takes over half of the outputs, or all that were clean and over a quarter."""
     rise, is_total = evidence.new - evidence.old, evidence.new == 100
-    if evidence.lost - evidence.gained < _FEWEST_UNDECIDED:
+    if evidence.lost - evidence.gained < FEWEST_UNDECIDED:
         return is_total and rise >= 50
     return rise > (_MOST_RISE if is_total else 50) + NEGLIGIBLE
 
@@ -143,7 +144,7 @@ def _is_large(evidence: Evidence) -> bool:
 def _is_one_way(evidence: Evidence) -> bool:
     """In clusters. Chance does this at most one time in fifty."""
     lost, gained = (int((sign * evidence.effects > NEGLIGIBLE).sum()) for sign in (-1, 1))
-    return lost >= _FEWEST_UNDECIDED + 2 * gained
+    return lost >= FEWEST_UNDECIDED + 2 * gained
 
 
 def _noise(rate: float, items: int) -> float:
@@ -153,6 +154,6 @@ def _noise(rate: float, items: int) -> float:
     return 100 * _DEVIATIONS * math.sqrt(2 * likely * (1 - likely) / items)
 
 
-def _shown(symptom: str, items: Sequence[ItemRecord]) -> Floats:
+def counts_of_symptom(symptom: str, items: Sequence[ItemRecord]) -> Floats:
     shown = np.fromiter((symptom in item.get("symptoms", ()) for item in items), dtype=float)
     return np.column_stack([shown, np.ones(len(items))])
