@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bench.synthetic import store
 from glotgate.errors import GlotgateError
-from glotgate.golden.pieces import read_pieces, spell_pieces
+from glotgate.golden.pieces import aligned, read_pieces, spell_pieces
 from glotgate.golden.record_file import dumps, loads, record_path
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
@@ -77,6 +77,15 @@ def test_pieces_are_read_in_either_spelling():
     assert spell_pieces(pieces) == "a3t12Z1:26 1:1e-07 2e1:1.25"
     assert read_pieces(spell_pieces(pieces)) == pieces
     assert read_pieces("1:0 3:9.5 12:25.5 1:26 1:1e-07 2:2 1:1.25") == pieces
+
+
+def test_a_text_is_cut_only_where_every_tokenizer_cuts_it():
+    cuts = [
+        [(2, 1.0), (1, 2.0), (3, 4.0)],
+        [(3, 5.0), (1, 0.5), (0, 1.0), (2, 0.5)],
+        [(3, 6.0)] * 2,
+    ]
+    assert list(aligned(cuts)) == [(slice(0, 3), [3, 5, 6]), (slice(3, 6), [4, 2, 6])]
 
 
 def test_half_a_surrogate_pair_can_be_written():

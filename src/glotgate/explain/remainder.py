@@ -3,11 +3,11 @@
 Servers give no logits, so this goes by the likelihood of each piece of the text.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Self
 
+from glotgate.golden.pieces import aligned
 from glotgate.models.interface import Likelihood
 
 # Two ways of running the same float32 weights differ by less, in bits a piece.
@@ -43,17 +43,9 @@ def remainder(*runs: Sequence[Likelihood]) -> Remainder:
         (
             Remainder((new - old) ** 2, (new - old - (after - before)) ** 2, 1, old, new)
             for same_text in zip(*runs, strict=True)
-            for old, new, before, after in _aligned(same_text)
+            for _, (old, new, before, after) in aligned(
+                zip(each.lengths, each.bits, strict=True) for each in same_text
+            )
         ),
         Remainder(),
     )
-
-
-def _aligned(likelihoods: Sequence[Likelihood]) -> Iterator[list[float]]:
-    """Each one's bits between the places where all of them split the text."""
-    so_far = [
-        {0: 0.0} | dict(zip(accumulate(each.lengths), accumulate(each.bits), strict=True))
-        for each in likelihoods
-    ]
-    for start, stop in pairwise(sorted(set.intersection(*map(set, so_far)))):
-        yield [bits[stop] - bits[start] for bits in so_far]

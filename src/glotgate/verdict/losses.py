@@ -1,15 +1,14 @@
 """The items to show for a cell: those that cost it most, and those that have a symptom."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from glotgate.golden.pairing import Pairing
-from glotgate.golden.pieces import read_pieces
+from glotgate.golden.pieces import aligned, read_pieces
 from glotgate.golden.record import CellRecord, ItemRecord, name_of
 from glotgate.golden.symptoms import SymptomFinder
 from glotgate.metrics.base import Metric
@@ -55,7 +54,7 @@ def worst_losses(metric: Metric, pairing: Pairing, items: Mapping[str, Item] | N
             if metric.name in LIKELIHOOD_METRICS:
                 loss = _with_pieces(loss, old, new, item)
             else:
-                loss = _with_outputs(loss, old, new, item)
+                loss = with_outputs(loss, old, new, item)
         losses.append(loss)
         if len(losses) == _MOST_LOSSES:
             break
@@ -80,7 +79,7 @@ def symptom_examples(
                 found = finder.defects(item, str(record["output"]), record.get("symptoms", ()))
                 parts = found.get(symptom, [])
             example = SymptomExample(id=id_, symptom=symptom, parts=parts)
-            examples.append(_with_outputs(example, earlier.get(id_), record, item))
+            examples.append(with_outputs(example, earlier.get(id_), record, item))
     return examples
 
 
@@ -98,9 +97,7 @@ def _showing(
     return sorted(filter(shows, records), key=lambda record: shows(earlier.get(record["id"])))
 
 
-def _with_outputs(
-    shown: Shown, old: ItemRecord | None, new: ItemRecord, item: Item | None
-) -> Shown:
+def with_outputs(shown: Shown, old: ItemRecord | None, new: ItemRecord, item: Item | None) -> Shown:
     return replace(
         shown,
         source=item.source if item else None,
@@ -121,21 +118,7 @@ def _with_pieces(loss: Loss, old: ItemRecord, new: ItemRecord, item: Item | None
     if item is None:
         return loss
     text = scored_text(item)
-    pieces = list(_aligned(text, old.get("pieces", ""), new.get("pieces", "")))
+    cuts = (read_pieces(side.get("pieces", "")) for side in (old, new))
+    pieces = [PieceChange(text[stretch], *bits) for stretch, bits in aligned(cuts)]
     source = None if item.source.strip() == text else item.source
     return replace(loss, source=source, reference=text, pieces=pieces)
-
-
-def _aligned(text: str, old: str, new: str) -> Iterator[PieceChange]:
-    """Two tokenizers cut a text in different places, so it is cut only where both do."""
-    was, now = _bits_so_far(old), _bits_so_far(new)
-    for start, end in pairwise(sorted(was.keys() & now.keys())):
-        yield PieceChange(text[start:end], was[end] - was[start], now[end] - now[start])
-
-
-def _bits_so_far(pieces: str) -> dict[int, float]:
-    """By the character at which each piece ends."""
-    pairs = read_pieces(pieces)
-    ends = accumulate((length for length, _ in pairs), initial=0)
-    bits = accumulate((bits for _, bits in pairs), initial=0.0)
-    return dict(zip(ends, bits, strict=True))

@@ -10,7 +10,7 @@ from glotgate.metrics.registry import METRICS
 from glotgate.metrics.symptom_names import LOST_REFUSAL, RELATIVE
 from glotgate.stats.paired import drop_of
 from glotgate.tasks.base import CellRun, Item
-from glotgate.verdict.losses import shown_items
+from glotgate.verdict.losses import shown_items, with_outputs
 from glotgate.verdict.outcomes import Check, ReplyPair
 
 MOST_PAIRS = 50
@@ -41,13 +41,5 @@ def _pair(
     scores = (metric.score(side["counts"].get(primary, (0, 0))) for side in (old, new))
     weights = (10 if name in failed else 0.5 if name == CUT_OFF else 2 for name in gained)
     harm = sum(weights) + drop_of(metric, *scores) / 50 + Indel.normalized_distance(was, now)
-    return ReplyPair(
-        id=new["id"],
-        source=item.source if item else None,
-        reference=next(iter(item.references), None) if item else None,
-        old_output=was,
-        new_output=now,
-        symptoms=gained,
-        old_symptoms=had,
-        harm=round(harm, 3),
-    )
+    pair = ReplyPair(id=new["id"], symptoms=gained, old_symptoms=had, harm=round(harm, 3))
+    return with_outputs(pair, old, new, item)
