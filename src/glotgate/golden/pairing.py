@@ -1,13 +1,13 @@
 """Lining a run up with its golden, item by item, and finding what makes the two incomparable."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from glotgate.golden.model import ModelSummary
 from glotgate.golden.record import WITHHELD, CellRecord, Header, ItemRecord, hash_output, name_of
-from glotgate.metrics.signatures import canonical, unversioned
+from glotgate.metrics.signatures import unversioned
 
 _SETTING_NAMES = {
     "chat": "chat mode",
@@ -39,20 +39,19 @@ class Pairing:
     # Whether the only mismatch is that an older version of a metric made the golden's counts.
     is_outdated: bool = False
 
+    def where(self, holds: Callable[[ItemRecord], object]) -> "Pairing":
+        """The items of which it holds in both runs."""
+        kept = [pair for pair in zip(self.old, self.new, strict=True) if all(map(holds, pair))]
+        return replace(self, old=[old for old, _ in kept], new=[new for _, new in kept])
+
     def where_scored(self, metric: str) -> "Pairing":
         """Without the references that either run could not score, which have no bytes."""
-        kept = [
-            (old, new)
-            for old, new in zip(self.old, self.new, strict=True)
-            if old["counts"][metric][1] and new["counts"][metric][1]
-        ]
-        return Pairing([old for old, _ in kept], [new for _, new in kept], self.mismatches)
+        return self.where(lambda item: item["counts"][metric][1])
 
     def under_rule(self, name: str) -> "Pairing":
         """For a rule of some items alone, those items."""
-        kept = [at for at, item in enumerate(self.new) if name in item.get("rules", ())]
-        old, new = ([side[at] for at in kept] for side in (self.old, self.new))
-        return replace(self, old=old, new=new) if kept else self
+        ruled = {item["id"] for item in self.new if name in item.get("rules", ())}
+        return self.where(lambda item: item["id"] in ruled) if ruled else self
 
     def updated(self) -> "Pairing":
         """Where an output is the golden's, the run's counts are the golden's in today's terms."""
@@ -100,7 +99,7 @@ def model_differences(old: ModelSummary, new: ModelSummary) -> list[str]:
     if old.identity == new.identity:
         return []
     before, after = {"model": old.name, **old.identity}, {"model": new.name, **new.identity}
-    keys = _differing(before, after)
+    keys = differing(before, after)
     if "backend" in keys:
         # What one back end does not report has not gone missing.
         keys = [key for key in keys if key in before.keys() & after.keys() or key in _MAY_BE_ADDED]
@@ -109,7 +108,7 @@ def model_differences(old: ModelSummary, new: ModelSummary) -> list[str]:
 
 def _setting_changes(old: Header, new: Header) -> Iterator[str]:
     shown = [_flat(side.public.settings) for side in (old, new)]
-    for key in _differing(_flat(old.settings), _flat(new.settings)):
+    for key in differing(_flat(old.settings), _flat(new.settings)):
         was, now = (json.dumps(side.get(key), ensure_ascii=False) for side in shown)
         yield f"other {_SETTING_NAMES.get(key, 'settings')}: {_change(key, was, now)}"
 
@@ -126,7 +125,7 @@ def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _metric_changes(old: Header, new: Header, metrics: Sequence[str]) -> Iterator[str]:
     for name in dict.fromkeys(metrics):
-        if canonical(old.signatures.get(name, "")) != canonical(new.signatures[name]):
+        if not old.counts_like(new, name):
             was, now = (side.public.signatures.get(name, "not recorded") for side in (old, new))
             yield f"another metric: {_change(name, was, now)}"
 
@@ -148,7 +147,7 @@ def _some(ids: Sequence[str]) -> str:
     return f"1 item ({ids[0]})" if len(ids) == 1 else f"{len(ids)} items (such as {ids[0]})"
 
 
-def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     return [key for key in {**before, **after} if before.get(key) != after.get(key)]
 
 

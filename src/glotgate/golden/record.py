@@ -15,6 +15,7 @@ from glotgate.errors import GlotgateError
 from glotgate.golden.model import ModelSummary
 from glotgate.hashing import fingerprint
 from glotgate.metrics.registry import METRICS
+from glotgate.metrics.signatures import canonical
 from glotgate.metrics.symptom_names import RULE
 from glotgate.tasks.fitted import NOT_ASKED, SOURCE
 
@@ -64,6 +65,11 @@ class Header:
     unreduced: list[str] = field(default_factory=list)
     # Those that are only assumed to be better when higher.
     undirected: list[str] = field(default_factory=list)
+
+    def counts_like(self, other: "Header", metric: str) -> bool:
+        """Whether the two have the metric in the same version and settings, or both lack it."""
+        was, now = (canonical(side.signatures.get(metric, "")) for side in (self, other))
+        return was == now
 
     @property
     def public(self) -> "Header":

@@ -57,8 +57,7 @@ def _file(header: Header, body: str, **more: object) -> str:
 def loads(text: str, origin: str | Path) -> CellRecord:
     """Read a record. `origin` names it in errors."""
     first, _, body = text.replace("\r\n", "\n").partition("\n")
-    fields = _header_fields(first, origin)
-    header = _header_of(fields, origin)
+    header, fields = load_header(first, origin)
     body = body.rstrip()
     is_sealed = fields["format"] == FORMAT and "columns" not in fields
     if fields.pop("checksum", None) != _checksum(fields, body + "\n"):
@@ -81,11 +80,6 @@ def _items_of(body: str, columns: Columns | None) -> list[ItemRecord]:
         return list(items_of(lines, columns) if columns else lines)
 
 
-def load_header(line: str, origin: str | Path) -> Header:
-    """Read a record's first line alone, which leaves its checksum unverified."""
-    return _header_of(_header_fields(line, origin), origin)
-
-
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
@@ -97,7 +91,8 @@ def _checksum(fields: Mapping[str, Any], body: str) -> str:
     return hashlib.sha256((_line(fields) + body).encode()).hexdigest()[:32]
 
 
-def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
+def load_header(line: str, origin: str | Path) -> tuple[Header, dict[str, Any]]:
+    """A record's first line, and its fields as they are stored. The checksum is not verified."""
     if line.startswith("<<<<<<<"):
         raise GlotgateError(f"{origin} has an unresolved merge conflict. {_REMEDY}")
     if line.startswith("version https://git-lfs"):
@@ -117,19 +112,15 @@ def _header_fields(line: str, origin: str | Path) -> dict[str, Any]:
             f"{origin} is in format {fields['format']}, and this glotgate reads up to format "
             f"{FORMAT}. Upgrade glotgate."
         )
-    return fields
+    try:
+        return _migrated(_header_type().validate_python(fields)), fields
+    except ValidationError:
+        raise GlotgateError(f"{origin} was edited after it was recorded. {_REMEDY}") from None
 
 
 @cache
 def _header_type() -> TypeAdapter[Header]:
     return TypeAdapter(Header)
-
-
-def _header_of(fields: Mapping[str, Any], origin: str | Path) -> Header:
-    try:
-        return _migrated(_header_type().validate_python(fields))
-    except ValidationError:
-        raise GlotgateError(f"{origin} was edited after it was recorded. {_REMEDY}") from None
 
 
 def _migrated(header: Header) -> Header:

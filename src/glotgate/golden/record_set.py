@@ -107,7 +107,7 @@ class RecordSet:
 
 
 def _header_at(path: Path, folder: Path) -> Header:
-    header = load_header(_text_of(path, first_line=True), path)
+    header, _ = load_header(_text_of(path, first_line=True), path)
     if (home := record_path(folder, header.id)) != path:
         raise GlotgateError(f"{path} holds the cell {header.id}, so it belongs at {home}.")
     return header

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from glotgate.golden.record import CellRecord, ItemRecord, counts_of, rate_of_symptom
 from glotgate.golden.recorder import rounded
@@ -30,20 +29,15 @@ _OWN_GOLDEN = "Run the model against that golden, or with the approved model as 
 _CONFIDENTIAL = "A confidential golden holds no replies."
 
 
-class Related(NamedTuple):
-    old: CellRecord
-    new: CellRecord
-    # What was asked for, and could not be compared.
-    gaps: Sequence[str] = ()
-
-
-def related(old: CellRecord, new: CellRecord, run: CellRun | None) -> Related:
-    """Both records, with the symptoms and the counts that take the two."""
+def related(
+    old: CellRecord, new: CellRecord, run: CellRun | None
+) -> tuple[CellRecord, CellRecord, list[str]]:
+    """Both records, with the symptoms and counts that take the two; and what could not be had."""
     if old.sealed or new.sealed:
-        return Related(old, new)
+        return old, new, []
     new, gaps = _seeing_golden(old, new, run)
     if LOST_REFUSAL not in new.header.health:
-        return Related(old, new, gaps)
+        return old, new, gaps
     doubt = _doubt_of_judge(old, new) if AGREEMENT in new.header.signatures else None
     is_judged = AGREEMENT in new.header.signatures and not doubt
     was, now = ({item["id"]: item for item in side.items} for side in (old, new))
@@ -58,7 +52,7 @@ def related(old: CellRecord, new: CellRecord, run: CellRun | None) -> Related:
             added[id_].append(symptom)
     judged = [JUDGED_WORSE] * is_judged
     gaps += [f"The judge decides nothing here. {doubt}"] if doubt else []
-    return Related(_with(old, of_old, judged), _with(new, of_new, judged), gaps)
+    return _with(old, of_old, judged), _with(new, of_new, judged), gaps
 
 
 def _beside(own: ItemRecord, other: ItemRecord) -> Iterator[str]:

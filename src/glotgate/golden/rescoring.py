@@ -8,7 +8,6 @@ from glotgate.golden.record_file import opened
 from glotgate.golden.recorder import rounded
 from glotgate.golden.sealing import key_of
 from glotgate.golden.symptoms import CUT_OFF, Reply, SymptomFinder
-from glotgate.metrics.signatures import canonical
 from glotgate.models.interface import Decoding
 from glotgate.models.stopping import read_answer
 from glotgate.tasks.base import CellRun
@@ -27,9 +26,7 @@ def rescored(old: CellRecord, new: CellRecord, run: CellRun | None) -> CellRecor
         name: recounter
         for name, signature in new.header.signatures.items()
         # A user's own function may have been edited, with no change to its version.
-        if not unchanged
-        or "|python:" in signature
-        or canonical(old.header.signatures.get(name, "")) != canonical(signature)
+        if not unchanged or "|python:" in signature or not old.header.counts_like(new.header, name)
         if (recounter := run.cell.benchmark.recounter(run.cell, name))
     }
     symptoms = [name for name in new.header.health if name != CUT_OFF or name in old.header.health]

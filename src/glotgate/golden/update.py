@@ -9,6 +9,7 @@ from pathlib import Path
 from glotgate.errors import GlotgateError, some
 from glotgate.files import locked
 from glotgate.golden.declared_file import read_declaration
+from glotgate.golden.pairing import differing
 from glotgate.golden.record import Header
 from glotgate.golden.record_file import dumps, record_path
 from glotgate.golden.record_set import UNFINISHED_UPDATE, RecordSet
@@ -89,11 +90,7 @@ def mixture(golden: RecordSet, identity: Mapping[str, str], chosen: Collection[s
     if not left:
         return _left_unfinished(golden, chosen)
     theirs = left[0].model
-    keys = [
-        key
-        for key in {**theirs.identity, **identity}
-        if theirs.identity.get(key) != identity.get(key)
-    ]
+    keys = differing(theirs.identity, identity)
     return (
         f"A golden holds one model, and this update would leave {some([cell.id for cell in left])} "
         f"in {golden.folder} as recorded from {theirs.name}, which differs from this model in "

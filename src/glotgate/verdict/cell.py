@@ -80,9 +80,9 @@ class Gate:
             change = change_between(old.header.model, cell.model, self.policy).kind
             if new.key and self.golden.folder and not (old.sealed or old.key):
                 compared.warnings.append(LEAKS)
-            was, new, gaps = related(rescored(old, new, run), new, run)
+            was, new, compared.gaps = related(rescored(old, new, run), new, run)
             # A new golden is held to no limit on how it differs from the last.
-            cell, compared.gaps = cell if self.recording else new.header, list(gaps)
+            cell = cell if self.recording else new.header
             compared.make(was, new, run, change)
 
         reasons, warnings = [*rules.mistakes], [*(run.warnings if run else ()), *rules.warnings]
@@ -210,42 +210,24 @@ class _Comparison:
     def _divergence(
         self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind
     ) -> None:
-        pairs = zip(pairing.old, pairing.new, strict=True)
-        if not is_own_text(old) or any(was["sampled"] != now["sampled"] for was, now in pairs):
-            self._without_divergence(
-                "The new run did not score the old model's own text. Run it with that model as "
-                "its --baseline, or against that model's golden."
-            )
-            return
-        measured = divergence.measure(pairing, self.rules, change, self.thresholds.score)
-        if measured is None:
-            self._without_divergence("The approved model wrote too little text.")
-            return
-        loss = measured.findings[0]
+        measured = divergence.UNSCORED
+        if is_own_text(old):
+            measured = divergence.measure(pairing, self.rules, change, self.thresholds.score)
         self.findings += measured.findings
         self.warnings += measured.warnings
-        self.guards = change == "conversion"
-        outcome = beside_golden(self.outcome, old, new, pairing)
-        scores = {name: score for name, score in outcome.metrics.items() if name != KL}
-        self.outcome = replace(
-            outcome,
-            primary=loss.metric,
-            metrics={loss.metric: loss.figures.new} | scores,
-            tokens=measured.tokens,
-        )
-        if loss.found != "unproven":
-            self._needs_no_more_text()
-
-    def _without_divergence(self, why: str) -> None:
-        """The language's other likelihoods must then prove a conversion's loss small."""
-        self.warnings.append(f"Divergence was not measured. {why}")
-        self.outcome = replace(self.outcome, metrics={})
-        self._needs_no_more_text()
-
-    def _needs_no_more_text(self) -> None:
-        """Stopping at a look leaves no part of the suite out."""
-        if self.outcome.n >= sizes_of_looks(self.outcome.total_items)[0]:
-            self.outcome = replace(self.outcome, total_items=self.outcome.n)
+        if loss := next(iter(measured.findings), None):
+            self.guards = change == "conversion"
+            outcome = beside_golden(self.outcome, old, new, pairing)
+            scores = {name: score for name, score in outcome.metrics.items() if name != KL}
+            metrics = {loss.metric: loss.figures.new} | scores
+            outcome = replace(outcome, primary=loss.metric, metrics=metrics, tokens=measured.tokens)
+        else:
+            # The language's other likelihoods must then prove a conversion's loss small.
+            outcome = replace(self.outcome, metrics={})
+        # Stopping at a look, with no need of more text, leaves no part of the suite out.
+        needs_text = loss is not None and loss.found == "unproven"
+        is_done = not needs_text and outcome.n >= sizes_of_looks(outcome.total_items)[0]
+        self.outcome = replace(outcome, total_items=outcome.n) if is_done else outcome
 
     def _roughly(
         self, old: CellRecord, new: CellRecord, pairing: Pairing, change: ChangeKind

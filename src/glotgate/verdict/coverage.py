@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from glotgate.errors import some
+from glotgate.golden.record import Header
 from glotgate.golden.record_set import RecordSet
 from glotgate.metrics.divergence import KL
 from glotgate.metrics.refusals import ENGLISH_ONLY
@@ -55,18 +56,13 @@ def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) ->
         return
     if advisory := _advisory_languages(cells, gate):
         yield f"{some(advisory)}, which the policy makes advisory"
-    headers = [gate.golden.cells[cell.id] for cell in cells if cell.id in gate.golden.cells]
+    headers = _in_golden(cells, gate)
     unknown = (h for h in headers if h.symptom_signatures.get(REFUSED, "").endswith(ENGLISH_ONLY))
     if languages := sorted({each.language for each in unknown}):
         yield f"refusals that are worded in {some(languages)}, whose phrases glotgate lacks"
     tested = {code for code, own in _blocking_likelihoods(cells, gate).items() if own}
     # After training, a cell of choices alone is an ordinary way to gate a language.
-    expected = {
-        cell.language
-        for cell in cells
-        if cell.id in gate.golden.cells
-        and (change.needs_likelihood or gate.golden.cells[cell.id].likelihood)
-    }
+    expected = {each.language for each in headers if change.needs_likelihood or each.likelihood}
     if languages := sorted(expected - tested - set(advisory)):
         yield f"likelihood in {some(languages)}"
 
@@ -88,9 +84,13 @@ def _unguarded(judgements: Sequence[Judgement], pooled: Sequence[Check], gate: G
     )
 
 
+def _in_golden(cells: Sequence[CellOutcome], gate: Gate) -> list[Header]:
+    return [gate.golden.cells[cell.id] for cell in cells if cell.id in gate.golden.cells]
+
+
 def _advisory_languages(cells: Sequence[CellOutcome], gate: Gate) -> list[str]:
     """Those whose every cell is advisory, and some because the policy says so."""
-    headers = [gate.golden.cells[cell.id] for cell in cells if cell.id in gate.golden.cells]
+    headers = _in_golden(cells, gate)
     blocking = {each.language for each in headers if not gate.policy.for_cell(each).advisory}
     return sorted({each.language for each in headers if not each.advisory} - blocking)
 

@@ -8,7 +8,6 @@ from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import CellRecord, ItemRecord, rate_of_symptom, score_of
 from glotgate.golden.rescoring import shared_symptoms
 from glotgate.metrics.registry import METRICS
-from glotgate.metrics.signatures import canonical
 from glotgate.tasks.base import CellRun, Item
 from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.verdict.findings import Finding
@@ -56,16 +55,11 @@ def beside_golden(
     outcome: CellOutcome, old: CellRecord, new: CellRecord, pairing: Pairing
 ) -> CellOutcome:
     """Add the golden's side. Its scores are given only where both cover this run's items."""
-    alike = [
-        name
-        for name, signature in new.header.signatures.items()
-        if canonical(old.header.signatures.get(name, "")) == canonical(signature)
-    ]
-    whole = len(pairing.old) == old.header.n
+    whole, is_covered = len(pairing.old) == old.header.n, len(pairing.new) == new.header.n
     old_metrics = {
         name: old.header.scores[name] if whole else score_of(outcome.id, pairing.old, name)
-        for name in alike
-        if name in METRICS and len(pairing.new) == new.header.n
+        for name in new.header.signatures
+        if name in METRICS and is_covered and old.header.counts_like(new.header, name)
     }
     return replace(
         outcome,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,21 +39,28 @@ class _Text(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True)
-class Measured:
-    # The first is the check of the loss.
-    findings: Sequence[Finding]
-    tokens: int
-    warnings: Sequence[str] = field(default_factory=list)
+class Measured(NamedTuple):
+    # The first is the check of the loss. There are none where it could not be measured.
+    findings: Sequence[Finding] = ()
+    tokens: int = 0
+    warnings: Sequence[str] = ()
 
 
-def measure(
-    pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float
-) -> Measured | None:
-    """None where there is too little text to tell anything."""
+UNSCORED = Measured(
+    warnings=[
+        "Divergence was not measured. The new run did not score the old model's own text. Run it "
+        "with that model as its --baseline, or against that model's golden."
+    ]
+)
+_TOO_LITTLE = "Divergence was not measured. The approved model wrote too little text."
+
+
+def measure(pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float) -> Measured:
+    if [item["sampled"] for item in pairing.old] != [item["sampled"] for item in pairing.new]:
+        return UNSCORED
     texts = [text for text in _texts(pairing) if text.approved > 0]
     if len(texts) < 2:
-        return None
+        return Measured(warnings=[_TOO_LITTLE])
     alike = [text for text in texts if text.divergence is not None]
     has_kl = len(alike) >= _FEWEST_ALIKE * len(texts)
     counted = alike if has_kl else texts
@@ -109,10 +116,8 @@ def _of_divergence(
     """The estimate cannot see a token that was never sampled. The plain rise in bits can."""
     approved = _column(alike, "approved")
     pieces = sum(text.pieces for text in alike)
-    usual, rise = (
-        Estimate.of_divergence(_column(alike, "divergence"), approved, pieces),
-        _rise(texts),
-    )
+    usual = Estimate.of_divergence(_column(alike, "divergence"), approved, pieces)
+    rise = _rise(texts)
     low, high = usual.interval
     if rise.interval[0] > max(high, share / 2):
         return _finding(KL, _figures(rise, rise.interval, base, share, alpha)), [_STRAY_MASS]

@@ -127,10 +127,8 @@ def rates_of(cell: Header) -> dict[str, float]:
 
 def _in_words(pairing: Pairing) -> Pairing:
     """Without the calls, which have no length and would hide a collapse of the other replies."""
-    pairs = zip(pairing.old, pairing.new, strict=True)
-    kept = [two for two in pairs if all(each["counts"].get(REPLY_LENGTH, [0])[0] for each in two)]
-    old, new = ([two[side] for two in kept] for side in (0, 1))
-    return replace(pairing, old=old, new=new) if len(kept) >= FEWEST_UNDECIDED else pairing
+    worded = pairing.where(lambda item: item["counts"].get(REPLY_LENGTH, [0])[0])
+    return worded if len(worded.new) >= FEWEST_UNDECIDED else pairing
 
 
 def _is_large(evidence: Evidence) -> bool:
