@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import replace
+from functools import cache
 
 from bench.synthetic import cell_of, choice_run, run_of, store
 from glotgate.golden.record_set import RecordSet
@@ -31,8 +32,13 @@ def quiz(items=200, right=120, lost=0, gained=0, cell=QUIZ, model="approved", sk
     return choice_run(cell, hits, model)
 
 
+@cache
+def counts_of(metric, language, output, references):
+    return counter(metric, language).count(output, references)
+
+
 def translation(outputs=REFERENCES, cell=TRANSLATION, metrics=("chrf", "bleu"), model="approved"):
-    counters = {name: counter(name, cell.variant.output_language) for name in metrics}
+    language = cell.variant.output_language
     items = [
         Item(f"s{at}", f"s{at}", f"Translate: {SOURCES[at]}", (REFERENCES[at],), SOURCES[at])
         for at in range(len(outputs))
@@ -40,7 +46,7 @@ def translation(outputs=REFERENCES, cell=TRANSLATION, metrics=("chrf", "bleu"), 
     responses = [
         Response(
             item.prompt,
-            {name: each.count(output, item.references) for name, each in counters.items()},
+            {name: counts_of(name, language, output, item.references) for name in metrics},
             output,
         )
         for item, output in zip(items, outputs, strict=True)

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -14,15 +15,19 @@ from tests.verdict.runs import REFERENCES, policy_of, quiz, translation
 OTHER = cell_of("quiz", "swh_Latn")
 
 
-def gated(empty=0, lost=0, model="next", waivers=(), toml="", golden="approved", edit=None):
+@cache
+def recorded(empty, lost, model):
     """Swahili has a translation, of which some outputs may be empty, and a quiz."""
+    outputs = [""] * empty + REFERENCES[empty:]
+    runs = [translation(outputs, model=model), quiz(cell=OTHER, lost=lost, model=model)]
+    return [record_of(run, True) for run in runs]
 
-    def records(empty, lost, model):
-        outputs = [""] * empty + REFERENCES[empty:]
-        runs = [translation(outputs, model=model), quiz(cell=OTHER, lost=lost, model=model)]
-        made = [record_of(run, True) for run in runs]
-        made[0].items[0].update(edit or {})
-        return RecordSet.of(made)
+
+def gated(empty=0, lost=0, model="next", waivers=(), toml="", golden="approved", edit=None):
+    def records(*case):
+        translated, quizzed = recorded(*case)
+        first, *rest = translated.items
+        return RecordSet.of([replace(translated, items=[first | (edit or {}), *rest]), quizzed])
 
     policy = replace(policy_of(toml), waivers=waivers)
     new, old = records(empty, lost, model), records(0, 0, golden)
