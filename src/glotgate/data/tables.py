@@ -45,8 +45,6 @@ def read_own_rows(path: Path, required_fields: Sequence[str]) -> list[DataRow]:
     rows = _with_fields(path, rows, required_fields)
     names = set(map(field_key, required_fields))
     for row in rows:
-        if row.flaw:
-            raise row.error(None, row.flaw)
         held = {field_key(value[:100]) for value in row.fields.values() if isinstance(value, str)}
         # One name alone may well be a row's text.
         if any(len(header) > 1 and held >= header for header in (names, row.fields.keys())):

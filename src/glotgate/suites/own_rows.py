@@ -54,11 +54,11 @@ class OwnRows:
 
     def read(self, file: str, code: str) -> list[tuple[DataRow, Item]]:
         """The items have no text yet. A conversation fills its row's input and answer."""
-        table, rows, talks, items = self._table, [], [], []
-        for row, language in self._in_language(file, code):
-            talks.append(talk := self._talk(row))
-            items.append(self._begun(row, talk, code, language))
-            rows.append(self._filled(row, talk) if self._is_chat else row)
+        table, spoken = self._table, self._in_language(file, code)
+        rows = [row for row, _ in spoken]
+        items = [self._begun(row, code, own) for row, own in spoken]
+        talks = list(map(self._talk, rows))
+        rows = list(map(self._filled, rows, talks)) if self._is_chat else rows
         self._require_sound_text(rows, code)
         # With no id column, its input names a row, wherever it moves.
         keys, clusters = _conversation_keys(talks)
@@ -72,23 +72,22 @@ class OwnRows:
         groups: Sequence[str | None] = [None] * len(rows)
         if table.group:
             groups = one_spelling([row.name(table.group) for row in rows])
-        return [
-            (row, replace(items[at], id=ids[at], cluster=clusters[at], group=groups[at]))
-            for at, row in enumerate(rows)
-        ]
+        for at, talk in enumerate(talks):
+            item = replace(items[at], id=ids[at], cluster=clusters[at], group=groups[at])
+            items[at] = replace(
+                item, history=talk.earlier, tool_turns=talk.tool_turns, warnings=talk.warnings
+            )
+        return list(zip(rows, items, strict=True))
 
-    def _begun(self, row: DataRow, talk: Conversation, code: str, own: str) -> Item:
+    def _begun(self, row: DataRow, code: str, own: str) -> Item:
         table = self._table
         id_ = one_line(row.name(table.id)) if table.id else ""
         rules = rules_of(row, id_, own, table.rules) if table.generates else ()
         language = None if own == code else own
-        item = Item("", "", "", (), "", rules=rules, language=language, row=Fields(row))
-        return replace(
-            item, history=talk.earlier, tool_turns=talk.tool_turns, warnings=talk.warnings
-        )
+        return Item("", "", "", (), "", rules=rules, language=language, row=Fields(row))
 
     def _talk(self, row: DataRow) -> Conversation:
-        """Any other row is a conversation of one message."""
+        """A row that holds no conversation counts as one of a single message."""
         table, column = self._table, self._asking(row)
         field = offers_tools(row) if table.kind not in ("tool_call", "text") else None
         if field and not self.reads(field):
