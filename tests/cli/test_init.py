@@ -14,6 +14,8 @@ from bench.synthetic import cell_of
 from glotgate.cli.origin import address_of
 from glotgate.cli.quick_suite import LIMIT
 from glotgate.data.sources import DataFiles
+from glotgate.golden.record_set import RecordSet
+from glotgate.pipeline.data_check import files_for
 from glotgate.settings import load_project
 from glotgate.tasks.running import questions_of
 from tests.cli.commands import glotgate
@@ -121,6 +123,33 @@ def test_every_suite_has_preflight_and_a_release_has_a_longer_text(tmp_path, opt
     assert {f"{each}/{code}" for each in PREFLIGHT} <= quick < release
     assert f"long_recall/{code}@16k" in release - quick
     assert "preflight_text/haw_Latn" not in release
+
+
+@pytest.mark.parametrize("languages", ["Hawaiian", "Khmer,Hawaiian"])
+def test_a_language_with_no_text_is_named_and_the_advice_gives_it_preflight(tmp_path, languages):
+    text = glotgate("init", tmp_path, "--lang", languages)
+    assert "Preflight is left out in haw_Latn, where" in text
+
+    [file] = re.findall(r"such as (\S+\.txt)", text)
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("".join(f"Aloha kākou {at}.\n" for at in range(24)))
+    keys = "\n".join(re.findall(r'\w+ = (?:"data"|true)', text))
+    rows = "\n".join(re.findall(r"\{ benchmark.*", text))
+    settings = tmp_path / "glotgate.toml"
+    settings.write_text(settings.read_text().replace("run = [", f"{keys}\nrun = [\n{rows}"))
+
+    assert {f"{each}/haw_Latn" for each in PREFLIGHT} < cells_of(tmp_path)
+    suite = load_project(settings).suite("release")
+    [cell] = [cell for cell in suite.cells if cell.id == "preflight_text/haw_Latn"]
+    assert len(questions_of(cell, files_for(suite, RecordSet()))) == 24
+    assert "left out" not in glotgate("init", tmp_path)
+
+
+def test_a_suite_that_downloads_nothing_needs_text_even_where_the_hub_has_some(tmp_path):
+    text = glotgate("init", tmp_path, "--suite", "archives", "--lang", "Dutch")
+    assert "Preflight is left out in Dutch, where" in text
+    assert "text/nld_Latn.txt in the data folder" in text
+    assert "download_rest" not in text
 
 
 def test_of_two_benchmarks_with_the_same_items_a_language_gets_one(tmp_path):

@@ -17,6 +17,7 @@ from glotgate.cli.release_suite import (
     NewSuite,
     needs_account,
     needs_data,
+    preflight_left_out,
     release_suite,
 )
 from glotgate.errors import GlotgateError, some
@@ -80,6 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     lines += ["", f"Releases are gated on the suite {_sized(release.suite)}."]
     if quick and not had_settings:
         lines.append(f"For pull requests, there is {_sized(quick.suite)}.")
+    lines += preflight_left_out(project, release.suite)
     print(*lines, *_next_steps(folder, release, chosen, source), sep="\n")
     return 0
 

@@ -7,9 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from glotgate.benchmarks.flores200 import FLORES
-from glotgate.benchmarks.preflight_sources import PreflightBenchmark, built_in_texts, has_text
-from glotgate.data.languages import ENGLISH, resolve
-from glotgate.errors import GlotgateError
+from glotgate.benchmarks.preflight_sources import (
+    USUAL_SENTENCES,
+    PreflightBenchmark,
+    built_in_texts,
+    has_text,
+)
+from glotgate.data.languages import ENGLISH, language, resolve
+from glotgate.errors import GlotgateError, some
 from glotgate.settings import Project
 from glotgate.suites.catalog import BENCHMARKS
 from glotgate.suites.own import own_benchmark
@@ -110,15 +115,43 @@ def _new(
     return with_runs([*_preflight_rows(project, with_runs(rows).suite, keys), *rows])
 
 
+def preflight_left_out(project: Project, suite: Suite) -> list[str]:
+    """Lines that say which languages lack preflight for want of text, and how to give it them."""
+    names = _preflight_names(project)
+    checked = {cell.variant.language for cell in suite.cells if cell.benchmark.id in names}
+    codes = dict.fromkeys(cell.variant.language for cell in suite.cells)
+    lacking = [code for code in codes if code not in checked and not _has_text(suite, code)]
+    if not lacking:
+        return []
+    file = f"text/{lacking[0]}.txt"
+    where, keys = f"data/{file}", 'the keys data = "data" and download_rest = true, and '
+    if suite.data or needs_data(suite):
+        where, keys = f"{file} in the data folder", ""
+    return [
+        f"Preflight is left out in {some([language(code).name for code in lacking], 8)}, where "
+        "glotgate has no text.",
+        f"To add it, put {USUAL_SENTENCES} or more sentences of each language, one to a line, in a "
+        f"file such as {where}.",
+        f"Then, in glotgate.toml, give [suites.{suite.name}] {keys}these lines in `run = [...]`:",
+        *(f"    {_row(name, languages=lacking)}" for name in names),
+    ]
+
+
+def _preflight_names(project: Project) -> list[str]:
+    return [key for key, each in project.benchmarks.items() if isinstance(each, PreflightBenchmark)]
+
+
+def _has_text(suite: Suite, code: str) -> bool:
+    # Under `--data`, nothing is downloaded.
+    return code in built_in_texts() if needs_data(suite) else has_text(code)
+
+
 def _preflight_rows(project: Project, suite: Suite, keys: Sequence[str]) -> list[str]:
     codes = list(dict.fromkeys(cell.variant.language for cell in suite.cells))
-    # Under `--data`, nothing is downloaded.
-    covered = list(filter(built_in_texts().__contains__ if needs_data(suite) else has_text, codes))
+    covered = [code for code in codes if _has_text(suite, code)]
     follows = covered == codes and any(key.startswith("languages") for key in keys)
     where = {} if follows else {"languages": covered}
-    names = [
-        key for key, each in project.benchmarks.items() if isinstance(each, PreflightBenchmark)
-    ]
+    names = _preflight_names(project)
     rows = [_row(name, **where) for name in names]
     if "long_recall" in names:
         rows.append(
