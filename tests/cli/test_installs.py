@@ -24,8 +24,8 @@ def init_after_installing(requirement, folder):
     python = folder / "env/bin/python"
     [packages] = folder.glob("env/lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    install = ["install", "--no-deps", "--no-build-isolation", "--ignore-installed", requirement]
-    run(python, "-m", "pip", *install, cwd=folder)
+    flags = ["--no-deps", "--no-build-isolation", "--ignore-installed", "--no-compile"]
+    run(python, "-m", "pip", "install", *flags, requirement, cwd=folder)
     assert str(packages) in run(python, "-c", "import glotgate; print(glotgate)", cwd=folder)
 
     run(folder / "env/bin/glotgate", "init", "project", cwd=folder)

@@ -4,8 +4,10 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,12 +15,16 @@ import glotgate
 from bench.screenshot import chromium, find_chromium
 from glotgate.cli import main
 from glotgate.cli.sweep_output import print_sweep
+from glotgate.models.engine.backends import open_on_devices
+from glotgate.models.local.agreement import in_order
+from glotgate.pipeline.loading import Loader
 from glotgate.report.page import render_sweep
 from glotgate.report.reading import read
 from glotgate.report.sweep import Candidate, Sweep
 from tests.plugin.project import PERFECT, Project, translate
 from tests.report.outcomes import cell, failing, run
 from tests.support.fake_server import FakeServer
+from tests.support.scripted import models_of
 from tests.support.tiny import save_checkpoint, tiny_model
 
 HOSTILE = "=1+1 <img src=x>"
@@ -42,6 +48,24 @@ SWEEP = Sweep(
 )
 
 
+@pytest.fixture
+def _checkpoints_in_this_process(monkeypatch):
+    """An engine would import torch again for each. The killed sweep, below, has real engines."""
+    in_engine = Loader.start
+
+    def start(loader, stack, wanted, address):
+        if wanted.candidate.is_gguf:
+            return in_engine(loader, stack, wanted, address)
+        backend = open_on_devices(replace(wanted.candidate, devices=("cpu",)))
+        stack.callback(backend.close)
+        model = SimpleNamespace(info=backend.info, ask=lambda each: in_order(backend.stream(each)))
+        loader.connect = lambda *_: nullcontext(models_of(model))
+        return backend.info
+
+    monkeypatch.setattr(Loader, "start", start)
+
+
+@pytest.mark.usefixtures("_checkpoints_in_this_process")
 def test_a_candidate_that_cannot_load_is_one_column(tmp_path, tiny_checkpoint, monkeypatch, capsys):
     monkeypatch.chdir(Project(tmp_path, []).create().folder)
     worse = tiny_model()
