@@ -35,7 +35,7 @@ def texts_after(prompts):
 def locally(name, requests):
     from glotgate.models.local.backend import open_local
 
-    with closing(open_local(ModelSpec(str(name), devices=("cpu",)))) as local:
+    with closing(open_local(ModelSpec(str(name), devices=("cpu",), plain=True))) as local:
         return ask(local, requests)
 
 

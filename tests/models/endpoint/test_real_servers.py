@@ -79,6 +79,12 @@ def wait_until_healthy(url, process, log):
     pytest.fail(f"The server did not start:\n{log.read_text()}")
 
 
+@pytest.fixture(scope="class")
+def backend(spec):
+    with closing(open_endpoint(spec)) as backend:
+        yield backend
+
+
 def outputs(answers):
     return [(answer.output, answer.cut_off) for answer in answers]
 
@@ -98,11 +104,6 @@ class TestTransformersServe:
         command = [Path(sys.executable).with_name("transformers"), "serve", folder, *LOOPBACK]
         with serving([*command, "--device", "cpu"], str(folder), folder.parent / "log") as spec:
             yield spec
-
-    @pytest.fixture
-    def backend(self, spec):
-        with closing(open_endpoint(spec)) as backend:
-            yield backend
 
     def test_outputs_equal_a_local_runs(self, spec, backend):
         stops = [(), tuple("aeiou"), ("\n\n",)]
@@ -157,12 +158,6 @@ class TestLlamaServer:
         command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
         with serving(command, "tiny", pair.gguf.with_name("llama.log")) as spec:
             yield spec
-
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def backend(spec):
-        with closing(open_endpoint(spec)) as backend:
-            yield backend
 
     def test_it_declares_its_checkpoint_and_its_own_decoding(self, pair, spec):
         settings = ["top_k", "repetition_penalty", "dry_multiplier"]
@@ -252,12 +247,6 @@ class TestOllama:
             env = os.environ | {"HOME": str(home), "OLLAMA_HOST": spec.endpoint.removesuffix("/v1")}
             subprocess.run(["ollama", "create", "tiny"], cwd=home, env=env, check=True)
             yield spec
-
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def backend(spec):
-        with closing(open_endpoint(spec)) as backend:
-            yield backend
 
     def test_it_declares_its_file_and_its_own_template_and_penalty(self, pair, spec):
         found = between(pair.gguf, spec)
