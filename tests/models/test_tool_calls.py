@@ -9,6 +9,7 @@ from glotgate.errors import GlotgateError
 from glotgate.models.calls import MARK, Call, split_calls, with_calls
 from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.endpoint.replies import Completion
+from glotgate.models.gguf.file import GgufFile
 from glotgate.models.interface import Decoding, Prompt, TextRequest, Turn
 from tests.models.endpoint.asking import ask
 from tests.models.endpoint.conftest import connect, server  # noqa: F401
@@ -69,11 +70,19 @@ def test_a_template_shows_the_format_in_which_its_calls_are_read(call, generated
         (source("{{ f.name }}({{ f.arguments.town }})"), r"writes a call as 'find_town\(Oyo\)'"),
         (source("<use>{{ f | tojson }}</use>"), "writes a call as '<use>"),
         (source(""), "writes no calls"),
+        ("{{ 1 // 0 }}", "chat template failed"),
     ],
 )
 def test_a_template_that_cannot_serve_tools_is_refused(template, message):
     with pytest.raises(GlotgateError, match=message):
         ChatTemplate.of_source(template, {}).render(ANSWERED)
+
+
+def test_a_gguf_file_renders_tools_with_its_template_for_them():
+    templates = {"tokenizer.chat_template": source(HERMES, tools="")}
+    templates["tokenizer.chat_template.tool_use"] = source(HERMES)
+    expected = ChatTemplate.of_source(source(HERMES), {}).render(ANSWERED)
+    assert GgufFile((), templates).template.render(ANSWERED) == expected
 
 
 def test_a_models_words_cannot_pass_for_a_call_that_was_read():

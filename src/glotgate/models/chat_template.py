@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from jinja2 import Environment, TemplateError, meta
@@ -20,7 +20,11 @@ from glotgate.models.interface import Prompt, Turn
 from glotgate.models.stopping import THINKING_OFF, empty_thought_for, past_thinking
 
 Messages = Sequence[Mapping[str, Any]]
+# One template, or several by name: "default", and perhaps "tool_use" for chats with tools.
+Sources = str | Mapping[str, str | None] | None
 
+# What a template that is broken, or that refuses a chat, raises.
+_FAILURES = (TemplateError, TypeError, ValueError, LookupError, ArithmeticError)
 _STAND_IN = "Glotgate"
 # transformers' own tag, which marks what is trained on and prints nothing.
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*(?:end)?generation\s*[-+]?%\}")
@@ -50,41 +54,28 @@ def tuned_for_chat(template: str, end_tokens: Collection[str], eos_token: str | 
 
 
 class ChatTemplate:
-    def __init__(self, source: str | None, apply: Callable[..., Any]) -> None:
+    def __init__(
+        self, sources: Sources, apply: Callable[..., Any], response_template: Any = None
+    ) -> None:
         """`apply` takes the arguments of a tokenizer's `apply_chat_template`, and gives text."""
-        self.source, self._apply = source or "", apply
-        # What a tokenizer may ship beside it: a template for chats with tools, and one for replies.
-        self._tool_use: str | None = None
-        self._response_template: Mapping[str, Any] = {}
+        named = sources if isinstance(sources, Mapping) else {"default": sources}
+        self.source, self._tool_use = named.get("default") or "", named.get("tool_use")
+        self._apply, self._response_template = apply, response_template or {}
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any) -> "ChatTemplate":
-        source = tokenizer.chat_template
-        named = source if isinstance(source, dict) else {"default": source}
-        template = cls(named.get("default"), tokenizer.apply_chat_template)
-        template._tool_use = named.get("tool_use")
-        template._response_template = getattr(tokenizer, "response_template", None) or {}
-        return template
+        for_replies = getattr(tokenizer, "response_template", None)
+        return cls(tokenizer.chat_template, tokenizer.apply_chat_template, for_replies)
 
     @classmethod
-    def of_source(cls, source: str | None, special_tokens: Mapping[str, str]) -> "ChatTemplate":
+    def of_source(cls, sources: Sources, special_tokens: Mapping[str, Any]) -> "ChatTemplate":
         """`special_tokens` are by the names that templates use, such as `eos_token`."""
-
-        def apply(messages: Any, tokenize: bool, **values: Any) -> str:
-            from transformers.utils.chat_template_utils import render_jinja_template
-
-            return render_jinja_template([messages], **{**special_tokens, **values})[0][0]
-
-        return cls(source, apply)
+        return cls(sources, partial(_rendered, **special_tokens))
 
     def render(self, prompt: Prompt, *, scoring: bool = False) -> str:
         """For `scoring`, the text ends where the answer begins, and never where a thought would."""
+        layout.require_chat_for_its_parts(prompt)
         if not prompt.chat:
-            if prompt.has_chat_parts:
-                raise GlotgateError(
-                    "A system prompt, earlier messages and template_kwargs need a chat template, "
-                    "but this cell is asked in plain text. Set chat = true, or leave them out."
-                )
             return layout.as_text(prompt)
         if not self.source:
             raise GlotgateError(
@@ -114,11 +105,17 @@ class ChatTemplate:
         """The conversation, up to where the model's reply begins."""
         try:
             return self._text(messages, **{"add_generation_prompt": True, **(values or {})})
-        except (TemplateError, TypeError, ValueError) as error:
+        except _FAILURES as error:
             has_system = any(message["role"] == "system" for message in messages)
             given = " on a conversation with a system prompt" if has_system else ""
             said = quoted(" ".join(str(error).split()), 300)
             raise GlotgateError(f"The model's chat template failed{given}: {said}") from error
+
+    def attempt(self, messages: Messages, **values: Any) -> str | None:
+        """None where the template fails."""
+        with suppress(*_FAILURES):
+            return self._text(messages, **values)
+        return None
 
     def with_calls(self, prompt: Prompt, answer: str, sent: str = "", generated: str = "") -> str:
         """An answer as an output holds it. A response template reads all that was `generated`."""
@@ -134,11 +131,8 @@ class ChatTemplate:
         """A short chat's text before the assistant's words, and after them."""
         roles = ("user", "assistant", *later_roles)
         messages = [{"role": r, "content": _STAND_IN if r == "assistant" else "Hi"} for r in roles]
-        try:
-            before, found, after = self._text(messages).rpartition(_STAND_IN)
-        except (TemplateError, TypeError, ValueError):
-            # A broken template matters only to chat prompts, where `render` reports it.
-            return "", ""
+        # A broken template matters only to chat prompts, where `render` reports it.
+        before, found, after = (self.attempt(messages) or "").rpartition(_STAND_IN)
         return before, after if found else ""
 
     def is_tuned_for_chat(self, end_tokens: Collection[str], eos_token: str | None) -> bool:
@@ -158,7 +152,7 @@ class ChatTemplate:
         messages = layout.as_messages(replace(_ASKING, tool_turns=(_CALLING,)))
         answered = [messages[0], {"role": "assistant", "content": _STAND_IN.upper()}]
         call = ""
-        with suppress(TemplateError, TypeError, ValueError):
+        with suppress(*_FAILURES):
             tools = layout.tool_fields(_ASKING)
             before, _, after = self._text(answered, **tools).partition(_STAND_IN.upper())
             call = self._text(messages, **tools).removesuffix(after)
@@ -227,3 +221,9 @@ class ChatTemplate:
     def _text(self, messages: Messages, /, **values: Any) -> str:
         source = with_stopped_clock(("tools" in values and self._tool_use) or self.source)
         return str(self._apply(messages, tokenize=False, chat_template=source, **values))
+
+
+def _rendered(messages: Any, tokenize: bool, **values: Any) -> str:
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    return render_jinja_template([messages], **values)[0][0]

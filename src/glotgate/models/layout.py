@@ -12,6 +12,14 @@ def as_text(prompt: Prompt) -> str:
     return "\n\n".join([*shots, prompt.text])
 
 
+def require_chat_for_its_parts(prompt: Prompt) -> None:
+    if prompt.has_chat_parts and not prompt.chat:
+        raise GlotgateError(
+            "A system prompt, earlier messages and template_kwargs need a chat template, "
+            "but this cell is asked in plain text. Set chat = true, or leave them out."
+        )
+
+
 def as_messages(prompt: Prompt, *, for_openai: bool = False) -> list[dict[str, Any]]:
     """Templates take a call's arguments as an object, and OpenAI's API as JSON within a text."""
     if prompt.reply_opening:

@@ -49,20 +49,19 @@ def _rendered(own: Declaration, other: Declaration) -> dict[str, str | None]:
 
 def _changes(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator[Difference]:
     changed = [(name, was, new[name]) for name, was in old.items() if was and was != new[name]]
+    with_tools = {name for name, chat in probes.CHATS.items() if "tools" in chat}
     for name, was, now in changed:
         lost = [what for text, what in CONTENTS.items() if text in was and text not in (now or "")]
         # A template that printed no tools never served a chat with them.
-        if lost and (probes.TOOL in was or "tools" not in probes.CHATS.get(name, ())):
+        if lost and (probes.TOOL in was or name not in with_tools):
             does = f"leaves {lost[0]} out of" if now else "refuses"
             sentence = f"The chat template now {does} {name}{_parting(was, now) if now else ''}."
-            is_of_tools = "tools" in probes.CHATS.get(name, ())
-            yield Difference("template", sentence, "lost_tools" if is_of_tools else "none")
+            yield Difference("template", sentence, "lost_tools" if name in with_tools else "none")
             return
     for name, was, now in changed:
         if now:
-            is_of_tools = "tools" in probes.CHATS.get(name, ())
             sentence = f"The chat template renders {name} differently{_parting(was, now)}."
-            yield Difference("template", sentence, "tools" if is_of_tools else "chat")
+            yield Difference("template", sentence, "tools" if name in with_tools else "chat")
             return
 
 

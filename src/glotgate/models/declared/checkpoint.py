@@ -4,7 +4,6 @@ import copy
 import inspect
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,9 @@ import transformers
 from tokenizers import Tokenizer
 
 from glotgate.hashing import fingerprint
+from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.declared import adapter, probes
-from glotgate.models.declared.declaration import Declaration, EndTokens, Settings, Tokenising
+from glotgate.models.declared.declaration import Declaration, EndTokens, Settings
 from glotgate.models.declared.settings import (
     DECODING_DEFAULTS,
     PADDED_SIZES,
@@ -77,20 +77,20 @@ def _declared(
     languages: Collection[str],
     adapted: bool,
 ) -> Declaration:
-    def tokenise(texts: Sequence[str]) -> Iterable[tuple[list[int], str]]:
-        encoded = tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
-        return [(ids, tokenizer.decode(ids, clean_up_tokenization_spaces=False)) for ids in encoded]
+    def round_trip(text: str) -> probes.RoundTrip:
+        ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return ids, tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
-    template = tokenizer.chat_template
-    templates = template if isinstance(template, dict) else {"default": template}
-    chats = probes.rendered_chats(templates, tokenizer.special_tokens_map)
-    [(bare, _)], framed = tokenise(["a"]), tokenizer("a")["input_ids"]
+    template = ChatTemplate.of_source(tokenizer.chat_template, tokenizer.special_tokens_map)
+    chats = probes.rendered_chats(template)
+    texts = probes.texts_for(languages, chats)
+    (bare, _), framed = round_trip("a"), tokenizer("a")["input_ids"]
     start = framed.index(bare[0])
     added = tokenizer.added_tokens_decoder
     ordinary = {text: at for text, at in tokenizer.get_vocab().items() if at not in added}
     return Declaration(
         format="transformers",
-        tokenizer=probes.tokenising(probes.texts_for(languages, chats), tokenise),
+        tokenizer=probes.tokenising(texts, map(round_trip, texts)),
         vocabulary=fingerprint(ordinary),
         added_before="".join(_names(tokenizer, framed[:start])),
         added_after="".join(_names(tokenizer, framed[start + len(bare) :])),
@@ -135,13 +135,14 @@ def _in_tokenizer_file(file: Path, declared: Declaration) -> dict[str, object]:
     }
     written.no_truncation()
     written.no_padding()
-    encode = partial(written.encode, add_special_tokens=False)
 
-    def tokenise(texts: Sequence[str]) -> Iterable[tuple[list[int], str]]:
-        return [(ids := encode(text).ids, written.decode(ids, False)) for text in texts]
+    def round_trip(text: str) -> probes.RoundTrip:
+        ids = written.encode(text, add_special_tokens=False).ids
+        return ids, written.decode(ids, skip_special_tokens=False)
 
-    built = declared.tokenizer or Tokenising(tokens={})
-    found = probes.tokenising(list(built.tokens), tokenise)
+    built = declared.tokenizer
+    assert built
+    found = probes.tokenising(list(built.tokens), map(round_trip, built.tokens))
     others = [
         text
         for text, ids in built.tokens.items()
@@ -149,7 +150,7 @@ def _in_tokenizer_file(file: Path, declared: Declaration) -> dict[str, object]:
     ]
     return {
         "fixed_lengths": {key: length for key, length in lengths.items() if length},
-        "tokenizer_file": probes.tokenising(others, tokenise),
+        "tokenizer_file": probes.tokenising(others, map(round_trip, others)),
     }
 
 

@@ -20,9 +20,7 @@ def elsewhere(call: Callable[[], ResultT], *, with_torch: bool = False) -> Resul
     child = spawn(answer_parent, (call, with_torch), stdout=quiet, stderr=quiet)
     try:
         with suppress(EOFError, OSError), child.connection as answers:
-            result: ResultT | GlotgateError = answers.recv()
-            if isinstance(result, GlotgateError):
-                raise result
+            result: ResultT = answers.recv()
             return result
     finally:
         ending = child.end()
@@ -33,10 +31,7 @@ def answer_parent() -> None:
     parent, (call, with_torch) = join_parent()
     if not with_torch:
         _keep_torch_from_transformers()
-    try:
-        parent.send(call())
-    except GlotgateError as error:
-        parent.send(GlotgateError(str(error)))
+    parent.send(call())
 
 
 def _keep_torch_from_transformers() -> None:

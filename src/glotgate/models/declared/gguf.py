@@ -7,7 +7,6 @@ import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -18,11 +17,10 @@ from glotgate.hashing import fingerprint
 from glotgate.models.declared import probes
 from glotgate.models.declared.declaration import Declaration, EndTokens
 from glotgate.models.declared.settings import gguf_config, gguf_decoding
-from glotgate.models.gguf.file import TEMPLATE_TOKENS, GgufFile, read_gguf
+from glotgate.models.gguf.file import GgufFile, read_gguf
 from glotgate.models.gguf.program import environment
 from glotgate.models.spec import ModelSpec
 
-TEMPLATE = "tokenizer.chat_template"
 SECONDS = 120
 SAMPLES, SAMPLE_BYTES = 1024, 256
 _TOKEN = re.compile(rb" *(\d+) -> '(.*?)'\n(?= *\d+ -> '|\Z)", re.DOTALL)
@@ -38,12 +36,7 @@ def read_gguf_file(spec: ModelSpec, languages: Collection[str]) -> Declaration:
     def named(kind: str) -> str:
         return "".join(file.named_token(kind).values())
 
-    templates = {
-        "default": metadata.get(TEMPLATE),
-        "tool_use": metadata.get(f"{TEMPLATE}.tool_use"),
-    }
-    tokens = {f"{ours}_token": named(theirs) for ours, theirs in TEMPLATE_TOKENS.items()}
-    chats = probes.rendered_chats(templates, {key: text for key, text in tokens.items() if text})
+    chats = probes.rendered_chats(file.template)
     ends = EndTokens(
         declared=tuple(dict.fromkeys(filter(None, map(named, ("eos", "eot", "eom"))))),
         eos_token=named("eos") or None,
@@ -64,9 +57,9 @@ def read_gguf_file(spec: ModelSpec, languages: Collection[str]) -> Declaration:
     added, log = _run(program, file, "")
     texts = metadata.get("tokenizer.ggml.tokens", [])
     by_name = tuple(texts[at] for at in sorted(map(int, _END_TOKEN.findall(log))))
-    tokenise = partial(_tokenise, program, file)
+    probed = probes.texts_for(languages, chats)
     observed = {
-        "tokenizer": probes.tokenising(probes.texts_for(languages, chats), tokenise),
+        "tokenizer": probes.tokenising(probed, _round_trips(program, file, probed)),
         "added_before": texts[added[0][0]] if added else "",
         "end_tokens": ends.model_copy(update={"by_name": by_name or None}),
     }
@@ -92,9 +85,7 @@ def _program() -> str | None:
     return shutil.which("llama-tokenize", path=os.pathsep.join([*folders, *os.get_exec_path()]))
 
 
-def _tokenise(
-    program: str, file: GgufFile, texts: Sequence[str]
-) -> Iterator[tuple[list[int], str]]:
+def _round_trips(program: str, file: GgufFile, texts: Sequence[str]) -> Iterator[probes.RoundTrip]:
     """A control token parts two texts as their ends would, so one run serves them all."""
     controls = file.tokens_of_type(TokenType.CONTROL).items()
     unused = ((at, name) for at, name in controls if not any(name in text for text in texts))

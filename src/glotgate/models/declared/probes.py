@@ -6,16 +6,15 @@ only the texts that two declarations share are compared.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import regex
-from jinja2 import TemplateError
 
-from glotgate.models.clock import with_stopped_clock
+from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.declared.declaration import Tokenising
 
 # Digits, white space, punctuation and marks, which all languages share.
@@ -76,8 +75,8 @@ PLAIN_CHATS = {
     name: chat for name, chat in CHATS.items() if set(chat) == {"messages"} and name != LONG
 }
 
-# Gives each text's token ids, and what they decode to.
-Tokenise = Callable[[Sequence[str]], Iterable[tuple[Sequence[int], str]]]
+# A text's token ids, and what they decode to.
+RoundTrip = tuple[Sequence[int], str]
 
 
 def texts_in(language: str) -> list[str]:
@@ -93,9 +92,9 @@ def texts_for(languages: Iterable[str], chats: Mapping[str, str | None] | None) 
     return list(dict.fromkeys([*COMMON, *controls, *own]))
 
 
-def tokenising(texts: Sequence[str], tokenise: Tokenise) -> Tokenising:
+def tokenising(texts: Sequence[str], found: Iterable[RoundTrip]) -> Tokenising:
     tokens, read_back = {}, {}
-    for text, (ids, decoded) in zip(texts, tokenise(texts), strict=True):
+    for text, (ids, decoded) in zip(texts, found, strict=True):
         tokens[text] = " ".join(map(str, ids))
         # SentencePiece puts a space before a text, and some decoders leave out control tokens.
         if composed(decoded).strip() != composed(text) and not CONTROL_TOKEN.fullmatch(text):
@@ -107,25 +106,10 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def rendered_chats(
-    templates: Mapping[str, str | None], named_tokens: Mapping[str, Any]
-) -> dict[str, str | None]:
-    """`templates` has "default", and may have "tool_use". The tokens are such as `bos_token`."""
-    from transformers.utils.chat_template_utils import render_jinja_template
-
-    if not (default := templates.get("default")):
-        return {}
-    chats: dict[str, str | None] = {}
-    for name, chat in CHATS.items():
-        template = ("tools" in chat and templates.get("tool_use")) or default
-        values = {"add_generation_prompt": True, **named_tokens, **chat}
-        try:
-            chats[name] = render_jinja_template(
-                [values.pop("messages")], chat_template=with_stopped_clock(template), **values
-            )[0][0]
-        except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError):
-            chats[name] = None
-    return chats
+def rendered_chats(template: ChatTemplate) -> dict[str, str | None]:
+    chats = CHATS if template.source else {}
+    asking: dict[str, Any] = {"add_generation_prompt": True}
+    return {name: template.attempt(**asking | chat) for name, chat in chats.items()}
 
 
 @cache

@@ -64,12 +64,8 @@ PADDED_SIZES = ("vocab_size", "intermediate_size", "feed_forward_length")
 
 def gguf_config(metadata: Mapping[str, Any], tensor_names: tuple[str, ...] = ()) -> Settings:
     architecture = metadata.get("general.architecture")
-    names = {theirs: ours for ours, theirs in CONFIG_IN_GGUF.items()}
-    stated = {
-        names.get(key, key): plain(value)
-        for whole, value in metadata.items()
-        if (key := whole.removeprefix(f"{architecture}.")) != whole and key not in PADDED_SIZES
-    }
+    own = _under(f"{architecture}.", metadata, CONFIG_IN_GGUF)
+    stated = {key: value for key, value in own.items() if key not in PADDED_SIZES}
     config = _GGUF_DEFAULTS | stated | {"general.architecture": architecture}
     config[SLIDING_WINDOW] = config[SLIDING_WINDOW] or None
     if config[ROPE_TYPE] in ("none", "default"):
@@ -81,12 +77,14 @@ def gguf_config(metadata: Mapping[str, Any], tensor_names: tuple[str, ...] = ())
 
 
 def gguf_decoding(metadata: Mapping[str, Any]) -> Settings:
-    names = {theirs: ours for ours, theirs in DECODING_IN_GGUF.items()}
-    return {
-        names.get(key, key): plain(value)
-        for whole, value in metadata.items()
-        if (key := whole.removeprefix("general.sampling.")) != whole
-    }
+    return _under("general.sampling.", metadata, DECODING_IN_GGUF)
+
+
+def _under(prefix: str, metadata: Mapping[str, Any], in_gguf: Mapping[str, str]) -> Settings:
+    """The keys with this prefix, by transformers' names where it has them."""
+    names = {theirs: ours for ours, theirs in in_gguf.items()}
+    keys = (key.removeprefix(prefix) for key in metadata if key.startswith(prefix))
+    return {names.get(key, key): plain(metadata[prefix + key]) for key in keys}
 
 
 def plain(value: Any) -> Any:

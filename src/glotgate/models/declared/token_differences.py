@@ -27,12 +27,11 @@ def token_differences(
     old: Declaration, new: Declaration, languages: Collection[str]
 ) -> Iterator[Difference]:
     yield from _fixed_lengths(old, new)
-    for side, was, now in [
-        ("begins", old.added_before, new.added_before),
-        ("ends", old.added_after, new.added_after),
+    for side, name, was, now in [
+        ("begins", "BOS", old.added_before, new.added_before),
+        ("ends", "EOS", old.added_after, new.added_after),
     ]:
         if was is not None and now is not None and was != now:
-            name = "BOS" if side == "begins" else "EOS"
             sentence = (
                 f"The tokenizer now {side} every text with {shown(now) if now else f'no {name}'}, "
                 f"where it put {f'the {name} {shown(was)}' if was else f'no {name}'}."
@@ -40,13 +39,8 @@ def token_differences(
             yield Difference(f"tokenizer.{name.lower()}", sentence, "any")
     splits = list(_splits(old, new, languages))
     yield from splits
-    vocabularies = {old.vocabulary, new.vocabulary}
-    if (
-        not splits
-        and old.format == new.format
-        and None not in vocabularies
-        and len(vocabularies) > 1
-    ):
+    are_comparable = old.format == new.format and old.vocabulary and new.vocabulary
+    if not splits and are_comparable and old.vocabulary != new.vocabulary:
         sentence = (
             "The tokenizer's vocabulary has other tokens or ids: its fingerprint was "
             f"{old.vocabulary}, and is now {new.vocabulary}."

@@ -6,11 +6,10 @@ from contextlib import suppress
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
 from glotgate.models.chat_template import tuned_for_chat
-from glotgate.models.endpoint.address import Address
 from glotgate.models.endpoint.client import Client
-from glotgate.models.endpoint.dialects import OWN_SAMPLING, Dialect
+from glotgate.models.endpoint.dialects import OWN_SAMPLING
 from glotgate.models.endpoint.echo import probe_echo
-from glotgate.models.endpoint.event_loop import Opened, ServedBackend
+from glotgate.models.endpoint.event_loop import ServedBackend
 from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.generating import ServedResponder, ends_its_turn
 from glotgate.models.endpoint.llama import LlamaScorer
@@ -35,21 +34,20 @@ def open_endpoint(spec: ModelSpec) -> Backend:
         from glotgate.models.gguf.backend import GgufBackend
 
         return GgufBackend(spec)
-    client = Client(Address(spec.endpoint or "", spec.key_variable), spec.timeout_seconds)
-    return ServedBackend(_open(spec, client), client.close)
+    client = Client(spec)
+    return ServedBackend(_open(spec, client), client.aclose, spec.concurrency)
 
 
-async def _open(spec: ModelSpec, client: Client) -> Opened:
+async def _open(spec: ModelSpec, client: Client) -> tuple[ModelInfo, ServedResponder]:
     served = await connect(client, spec.name)
     scorer = await _best_scorer(served)
-    info = await _describe(spec, served, scorer)
-    return info, [ServedResponder(served, scorer)] * spec.concurrency
+    return await _describe(spec, served, scorer), ServedResponder(served, scorer)
 
 
 async def _best_scorer(served: ServedModel) -> Scorer:
-    llama = LlamaScorer(served.client, served.name, served.window)
     try:
-        if own := {"llamacpp": llama, "vllm": VllmScorer(served)}.get(served.owner or ""):
+        if served.owner in ("llamacpp", "vllm"):
+            own = VllmScorer(served) if served.owner == "vllm" else LlamaScorer(served)
             # A proxy may pass on /v1 alone.
             with suppress(RefusedError):
                 await own.probe()
@@ -62,8 +60,8 @@ async def _best_scorer(served: ServedModel) -> Scorer:
 
 
 async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> ModelInfo:
-    dialect = await served.first_route()
-    assert isinstance(dialect, Dialect)
+    dialect = served.dialects[0]
+    told = scorer.properties if isinstance(scorer, LlamaScorer) else LlamaProperties()
     # vLLM serves a folder under its path, which has no place in a golden.
     is_path = spec.name.startswith(("/", ".", "~"))
     name = spec.name.rstrip("/").rpartition("/")[2] if is_path else spec.name
@@ -74,10 +72,10 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
     if served.window:
         runtime["window"] = str(served.window)
     capabilities, tuned, warnings = scorer.capabilities, True, []
-    if isinstance(await served.route(chat=False), Dialect):
+    if served.takes_plain_prompts:
         capabilities |= {Capability.PLAIN_PROMPTS}
         try:
-            tuned = await _is_tuned_for_chat(served, scorer)
+            tuned = await _is_tuned_for_chat(served, told)
         except GlotgateError as error:
             tuned = False
             warnings.append(f"{name} counts as a base model, since a chat failed. {error}")
@@ -91,7 +89,6 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
         identity["weights"] = spec.identity
         can = sorted(each.name for each in capabilities)
         cache_key = fingerprint(spec.name, identity, dialect.name, served.window, can)
-    told = scorer.properties if isinstance(scorer, LlamaScorer) else LlamaProperties()
     return ModelInfo(
         name,
         identity,
@@ -104,7 +101,7 @@ async def _describe(spec: ModelSpec, served: ServedModel, scorer: Scorer) -> Mod
     )
 
 
-async def _is_tuned_for_chat(served: ServedModel, scorer: Scorer) -> bool:
-    if isinstance(scorer, LlamaScorer) and (told := scorer.properties).chat_template:
+async def _is_tuned_for_chat(served: ServedModel, told: LlamaProperties) -> bool:
+    if told.chat_template:
         return tuned_for_chat(told.chat_template, [told.eos_token], told.eos_token)
     return await ends_its_turn(served)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import re
+import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,7 @@ from glotgate.models.endpoint.failures import (
 )
 from glotgate.models.endpoint.rate_limit import RateLimit
 from glotgate.models.endpoint.replies import BROKEN, Complaint, Completion
+from glotgate.models.spec import ModelSpec
 
 if TYPE_CHECKING:
     import httpx
@@ -40,15 +42,18 @@ Body = Mapping[str, object]
 
 
 class Client:
-    def __init__(self, address: Address, timeout_seconds: float) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         import httpx
 
-        self.address = address
-        self._timeout_seconds = timeout_seconds
+        self.address = Address(spec.endpoint or "", spec.key_variable)
+        self._timeout_seconds = spec.timeout_seconds
         self._has_answered = False
         self._rate_limit = RateLimit()
+        is_secure = self.address.origin.startswith("https:")
         self._http = httpx.AsyncClient(
-            headers={**address.headers, "Content-Type": "application/json"},
+            # Certificates are slow to load, so plain HTTP gets a context that trusts nobody.
+            verify=is_secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            headers={**self.address.headers, "Content-Type": "application/json"},
             # httpx's own time-outs start again with each byte, so ours is around the request.
             timeout=None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
@@ -61,7 +66,7 @@ class Client:
         )
         return await retrying(self._rate_limit.wait_out, partial(self.ask_once, route, body, kind))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.aclose()
 
     async def ask_once(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:

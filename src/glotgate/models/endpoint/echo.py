@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from glotgate.models.endpoint.failures import RefusedError, TooLongError
+from glotgate.models.endpoint.failures import TooLongError
 from glotgate.models.endpoint.replies import Logprobs
 from glotgate.models.endpoint.scoring import (
     AFTER_PLAIN_PROMPTS,
@@ -117,7 +117,7 @@ def _scored(whole: Echo, start: int) -> list[ScoredToken]:
 
 
 async def probe_echo(served: ServedModel) -> EchoScorer:
-    if isinstance(await served.route(chat=False), RefusedError):
+    if not served.takes_plain_prompts:
         raise UnscorableError("it has no completions route")
     echoes = [await echo(served, PROBE_OPENING + ending) for ending in PROBE_ENDINGS]
     _require_aligned(echoes)

@@ -8,32 +8,32 @@ from queue import SimpleQueue
 from typing import Any
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint.responder import Responder, ResultT
+from glotgate.models.endpoint.generating import ServedResponder
+from glotgate.models.endpoint.responder import ResultT
 from glotgate.models.interface import Answer, ModelInfo, Request, TextRequest
 
 CLOSED = "The connection to the server was closed before the work was done."
 
 Requests = Sequence[Request[Any]]
-Opened = tuple[ModelInfo, Sequence[Responder]]
+Opening = Coroutine[Any, Any, tuple[ModelInfo, ServedResponder]]
 
 
 class ServedBackend:
-    """All streams share the responders, so their number bounds the requests in flight."""
+    """All streams share one bound on the requests in flight."""
 
     def __init__(
-        self, opening: Coroutine[Any, Any, Opened], clean_up: Callable[[], Awaitable[None]]
+        self, opening: Opening, clean_up: Callable[[], Awaitable[None]], concurrency: int
     ) -> None:
         self._loop, self._clean_up = asyncio.new_event_loop(), clean_up
+        self._vacancies = asyncio.Semaphore(concurrency)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._lock = threading.RLock()
         try:
-            self.info, responders = self._start(opening).result()
+            self.info, self._responder = self._start(opening).result()
         except BaseException:
             self.close()
             raise
-        self._free = list(responders)
-        self._vacancies = asyncio.Semaphore(len(responders))
 
     def stream(self, requests: Requests) -> Generator[tuple[int, Answer], None, None]:
         ready: SimpleQueue[tuple[int, Answer] | None] = SimpleQueue()
@@ -67,15 +67,11 @@ class ServedBackend:
     ) -> None:
         async def answer_one(position: int) -> None:
             async with self._vacancies:
-                responder = self._free.pop()
-                try:
-                    deliver((position, await responder.answer(requests[position])))
-                finally:
-                    self._free.append(responder)
+                deliver((position, await self._responder.answer(requests[position])))
 
         if prompts := [each.prompt for each in requests if isinstance(each, TextRequest)]:
             async with self._vacancies:
-                await self._free[0].check(prompts)
+                await self._responder.require_uncut(prompts)
         try:
             async with asyncio.TaskGroup() as group:
                 for position in range(len(requests)):

@@ -45,7 +45,7 @@ class ServedResponder(Responder):
 
     async def _write(self, decoding: Decoding, prompt: Prompt, **extra: object) -> TextAnswer:
         reply = await self.served.complete(prompt, decoding, **extra)
-        generated = self.served.client.address.hide_in_output(reply.text or "")
+        generated = self.served.hide(reply.text or "")
         sent = opening = as_text(prompt)
         if prompt.chat:
             sent = json.dumps(as_messages(prompt), ensure_ascii=False)
@@ -58,13 +58,13 @@ class ServedResponder(Responder):
         reading = read_answer(opening, generated, decoding)
         cut_off = reply.cut_off and not reading.stopped
         thinking = reading.thinking or (reply.has_thought and not generated.strip())
-        output, hide = reading.answer, self.served.client.address.hide_in_output
+        output = reading.answer
         if prompt.tools:
             calls = [Call(each.name or "", each.arguments or "") for each in reply.calls or ()]
-            output = hide(with_calls(output, calls))
+            output = self.served.hide(with_calls(output, calls))
         return TextAnswer(sent, output, cut_off, cut_off_thinking=cut_off and thinking)
 
-    async def check(self, prompts: Sequence[Prompt]) -> None:
+    async def require_uncut(self, prompts: Sequence[Prompt]) -> None:
         """Where the window is unknown, words added to the longest prompt must add to its count."""
         longest = max(prompts, key=_size)
         if self.served.window or _size(longest) < SMALLEST_WINDOW:

@@ -12,25 +12,30 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from glotgate.models.endpoint.client import Client
-from glotgate.models.endpoint.dialects import EXTENSIONS, LLAMA_UNPARSED, chat_fields
+from glotgate.models.endpoint.dialects import EXTENSIONS, LLAMA_UNPARSED
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.replies import Detokenised, LlamaProperties, first_of
+from glotgate.models.endpoint.replies import LlamaProperties, first_of
 from glotgate.models.endpoint.scoring import (
-    AFTER_PLAIN_PROMPTS,
-    IN_CHATS,
     PROBE_OPENING,
     ROUNDING,
     TOO_FEW,
     ScoredToken,
     UnscorableError,
 )
-from glotgate.models.endpoint.served import TRIVIAL
+from glotgate.models.endpoint.served import ServedModel
 from glotgate.models.endpoint.token_scorer import TokenScorer, score_by_steps
-from glotgate.models.interface import Capability, Prompt
+from glotgate.models.interface import Prompt
 from glotgate.models.local.jobs import Tokens
 
-NEUTRAL = EXTENSIONS["llama.cpp"] | {"temperature": 0.0}
+ONE_STEP = {
+    **EXTENSIONS["llama.cpp"],
+    **LLAMA_UNPARSED,
+    "temperature": 0.0,
+    "n_predict": 1,
+    "cache_prompt": True,
+    "backend_sampling": False,
+    "response_fields": ["completion_probabilities"],
+}
 # Outweighs any logit.
 FORCING_BIAS = 1e4
 # How many of the likeliest tokens are read at a position, in the hope of the wanted ones.
@@ -58,18 +63,14 @@ class TokenChance(BaseModel):
 
 
 class LlamaCompletion(BaseModel):
-    tokens: list[int]
-    stop_type: str
     completion_probabilities: list[TokenChance] = []
 
 
 class LlamaScorer(TokenScorer):
-    def __init__(self, server: Client, name: str, window: int | None) -> None:
-        super().__init__(window)
-        self.server = server
+    def __init__(self, served: ServedModel) -> None:
+        super().__init__(served.window)
+        self._served = served
         self.properties = LlamaProperties()
-        # Sent with every request.
-        self.fields: dict[str, object] = {"model": name}
         self._spellings: dict[int, bytes] = {}
         # An ordinary token, which is written in place of one that the server would not report.
         self._yardstick = 0
@@ -83,29 +84,15 @@ class LlamaScorer(TokenScorer):
         return await self._tokenize(text, parse_special=False)
 
     async def _tokenize(self, text: str, **fields: bool) -> Tokens:
-        body = self.fields | fields | {"content": text, "with_pieces": True}
-        tokens = (await self.server.ask("/tokenize", body, Spelled)).tokens
+        body = fields | {"content": text, "with_pieces": True}
+        tokens = (await self._served.ask("/tokenize", body, Spelled)).tokens
         for token in tokens:
             piece = token.piece
             self._spellings[token.id] = piece.encode() if isinstance(piece, str) else bytes(piece)
         return tuple(token.id for token in tokens)
 
     async def render_chat(self, prompt: Prompt) -> str:
-        body = self.fields | chat_fields(prompt)
-        return (await self.server.ask("/apply-template", body, Detokenised)).text
-
-    async def complete(self, tokens: Tokens, budget: int, **fields: object) -> LlamaCompletion:
-        body = {
-            **self.fields,
-            **LLAMA_UNPARSED,
-            "prompt": tokens,
-            "n_predict": budget,
-            "cache_prompt": True,
-            "backend_sampling": False,
-            "return_tokens": True,
-            "response_fields": list(LlamaCompletion.model_fields),
-        }
-        return await self.server.ask("/completion", body | fields, LlamaCompletion)
+        return await self._served.apply_template(prompt)
 
     async def score(
         self, context: Tokens, endings: Sequence[Tokens], *, spelled: bool
@@ -145,7 +132,8 @@ class LlamaScorer(TokenScorer):
     async def _chances(
         self, before: Tokens, written: int, likeliest: int, **fields: object
     ) -> dict[int, float]:
-        reply = await self.complete(before, 1, n_probs=likeliest, **NEUTRAL | fields)
+        body = ONE_STEP | fields | {"prompt": before, "n_probs": likeliest}
+        reply = await self._served.ask("/completion", body, LlamaCompletion)
         if not reply.completion_probabilities:
             raise UnscorableError(TOO_FEW)
         chance = reply.completion_probabilities[0]
@@ -158,8 +146,8 @@ class LlamaScorer(TokenScorer):
 
     async def probe(self) -> None:
         with suppress(RefusedError):
-            self.properties = await self.server.ask("/props", None, LlamaProperties)
-        self.chat_template = self.properties.chat_template
+            self.properties = await self._served.ask("/props", None, LlamaProperties)
+        self.chat_template = self.properties.chat_template or ""
         await self.find_opening()
         self._yardstick = (await self.encode("a"))[-1]
         before, token = self.opened(await self.encode(PROBE_OPENING)), (await self.encode("e"))[-1]
@@ -167,11 +155,10 @@ class LlamaScorer(TokenScorer):
         again = await self._beside_yardstick(before, token, known[self._yardstick])
         if abs(again - known[token]) > ROUNDING:
             raise UnscorableError("it reports log-probabilities that a bias has changed")
-        self.start = self.start or await self.start_without_bos()
-        bare = {Capability.BARE_LIKELIHOOD} if self.start else set()
-        self.capabilities = AFTER_PLAIN_PROMPTS | bare | (IN_CHATS if await self.chats() else set())
+        self.start = self.start or await self._start_without_bos()
+        await self.find_capabilities()
 
-    async def start_without_bos(self) -> Tokens:
+    async def _start_without_bos(self) -> Tokens:
         """A GGUF file names a BOS token even where the checkpoint's tokenizer has none.
 
         A local run would then use EOS, so the choice is certain only where the two are one.
@@ -179,11 +166,6 @@ class LlamaScorer(TokenScorer):
         bos, eos = self.properties.bos_token, self.properties.eos_token
         tokens = await self.encode(eos) if bos == eos else ()
         return tokens if len(tokens) == 1 else ()
-
-    async def chats(self) -> bool:
-        with suppress(RefusedError):
-            return bool(await self.render_chat(TRIVIAL))
-        return False
 
 
 def _ends_within_character(spelling: bytes) -> bool:

@@ -41,10 +41,11 @@ class Listings(BaseModel):
 
 
 class LlamaProperties(BaseModel):
-    build_info: str = ""
-    chat_template: str = ""
+    chat_template: str | None = None
+    chat_template_tool_use: str | None = None
     bos_token: str = ""
     eos_token: str = ""
+    decoding: dict[str, Any] | None = first_of("default_generation_settings.params", default=None)
 
 
 class Tokenised(BaseModel):

@@ -1,7 +1,7 @@
 """Answering one request of any kind. Shots are dropped and counted here, never cut by a server."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,17 +22,13 @@ from glotgate.models.interface import (
     TokenCount,
     TokenCountRequest,
 )
+from glotgate.models.layout import require_chat_for_its_parts
 
 ResultT = TypeVar("ResultT")
 
 
 class Responder(ABC):
-    """Answers one request at a time."""
-
     scorer: Scorer
-
-    async def check(self, prompts: Sequence[Prompt]) -> None:  # noqa: B027
-        """Raise if these prompts would not reach the model whole, with nothing to show it."""
 
     @abstractmethod
     async def write(self, decoding: Decoding, prompt: Prompt) -> TextAnswer: ...
@@ -41,12 +37,8 @@ class Responder(ABC):
     async def count(self, text: str) -> int: ...
 
     async def answer(self, request: Request[Any]) -> Answer:
-        asked: Prompt | None = getattr(request, "prompt", None)
-        if asked and asked.has_chat_parts and not asked.chat:
-            raise GlotgateError(
-                "A plain prompt cannot carry a system prompt, earlier messages or "
-                "template_kwargs. Set chat = true, or leave them out."
-            )
+        if asked := getattr(request, "prompt", None):
+            require_chat_for_its_parts(asked)
         match request:
             case TextRequest():
                 return await self.with_reference(request)

@@ -1,12 +1,12 @@
 """One served model: its name, its window, the dialect of each of its two routes, its tokens."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, unknown
-from glotgate.models.endpoint.client import Client
+from glotgate.models.endpoint.client import Body, Client, ReplyT
 from glotgate.models.endpoint.dialects import (
     BY_OWNER,
     OLLAMA,
@@ -24,6 +24,7 @@ from glotgate.models.endpoint.replies import (
     Tokenised,
 )
 from glotgate.models.interface import Decoding, Prompt
+from glotgate.models.local.jobs import Tokens
 from glotgate.models.stopping import THINKING_OFF
 
 GREETING = Prompt("Hello")
@@ -40,12 +41,21 @@ UNCOUNTABLE = (
     "The server has neither /tokenize nor a completions route that reports usage, so tokens "
     "cannot be counted. Leave fertility out of the suite, or measure it on the checkpoint."
 )
+IGNORES_VALUES = (
+    "The suite sets template_kwargs, but a prompt is as long with them as without, so "
+    "this server seems to ignore them. Set them in the server and not in the suite, "
+    "or give --endpoint the address of the model's own server, not of a proxy."
+)
+DROPS_TOOLS = (
+    "A prompt is as long with the tools as without, so the server or its chat "
+    "template drops them, and the model would never see them."
+)
 
 
 class ServedModel:
     def __init__(self, client: Client, listing: Listing, name: str) -> None:
-        self.client = client
-        self.name = name
+        self._client, self._name = client, name
+        self.hide = client.address.hide_in_output
         self.owner = listing.owned_by
         # In tokens, where the server tells.
         self.window = listing.window
@@ -63,13 +73,15 @@ class ServedModel:
         self._has_tokenize = self.owner in BY_OWNER
         self._special_tokens: int | None = None
 
+    async def ask(self, route: str, body: Body | None, kind: type[ReplyT]) -> ReplyT:
+        return await self._client.ask(route, body and {"model": self._name, **body}, kind)
+
     async def complete(self, prompt: Prompt, decoding: Decoding, **extra: object) -> Completion:
         dialect = await self.route(chat=prompt.chat)
         if isinstance(dialect, RefusedError):
             advice = "--no-chat" if prompt.chat else "--chat"
             raise RefusedError(f"{dialect} This route is not served: try {advice}.")
         await self._require_heeded(prompt, dialect)
-        await self._require_tools_heeded(prompt.tools, dialect)
         reply = await self._send(prompt, dialect, decoding, **extra)
         self._require_room(reply, decoding.max_new_tokens)
         return reply
@@ -108,16 +120,25 @@ class ServedModel:
             self._special_tokens = await self.prompt_tokens(ONE_TOKEN) - 1
         return await self.prompt_tokens(text) - self._special_tokens
 
-    async def tokenize(self, text: str, *, special: bool = False) -> tuple[int, ...]:
-        body: dict[str, object] = {"model": self.name}
+    async def tokenize(self, text: str, *, special: bool = False) -> Tokens:
+        body = {"prompt": text, "add_special_tokens": special}
         if self.owner == "llamacpp":
-            body |= {"content": text, "add_special": special}
-        else:
-            body |= {"prompt": text, "add_special_tokens": special}
-        return tuple((await self.client.ask("/tokenize", body, Tokenised)).tokens)
+            body = {"content": text, "add_special": special}
+        return tuple((await self.ask("/tokenize", body, Tokenised)).tokens)
+
+    async def tokenize_chat(self, chat: Body) -> Tokens:
+        """On vLLM."""
+        return tuple((await self.ask("/tokenize", chat, Tokenised)).tokens)
+
+    async def detokenize(self, tokens: Sequence[int]) -> str:
+        return (await self.ask("/detokenize", {"tokens": tokens}, Detokenised)).text
+
+    async def apply_template(self, prompt: Prompt) -> str:
+        """On llama-server."""
+        return (await self.ask("/apply-template", chat_fields(prompt), Detokenised)).text
 
     async def prompt_tokens(self, text: str) -> int:
-        if isinstance(await self.route(chat=False), RefusedError):
+        if not self.takes_plain_prompts:
             raise GlotgateError(UNCOUNTABLE)
         reply = await self.complete(Prompt(text), Decoding(max_new_tokens=1))
         if not reply.prompt_tokens:
@@ -136,19 +157,18 @@ class ServedModel:
 
     @property
     def dialects(self) -> list[Dialect]:
-        """Of the routes that have been tried, and work."""
+        """Of the routes that have been tried, and work. Completions come first."""
         return [route for route in self._routes.values() if isinstance(route, Dialect)]
 
-    async def first_route(self) -> Dialect | RefusedError:
-        """Completions where they are served, and else chat."""
-        route = await self.route(chat=False)
-        return route if isinstance(route, Dialect) else await self.route(chat=True)
+    @property
+    def takes_plain_prompts(self) -> bool:
+        return isinstance(self._routes[False], Dialect)
 
     async def _negotiate(self, chat: bool) -> Dialect | RefusedError:
         refusals = []
         for dialect in dialects_to_try(self.owner, chat=chat):
             try:
-                reply = await self._send(replace(GREETING, chat=chat), dialect, GREETING_DECODING)
+                reply = await self._send(replace(GREETING, chat=chat), dialect)
                 if reply.system_fingerprint == "fp_ollama":
                     return await self._ollamas_own(chat, dialect)
                 # An open server's thoughts count towards the budget, as a checkpoint's do.
@@ -165,14 +185,14 @@ class ServedModel:
     async def _find_thinking_switches(self, dialect: Dialect) -> None:
         off = (("enable_thinking", False),) if dialect == OLLAMA else tuple(THINKING_OFF.items())
         with suppress(RefusedError):
-            await self._send(replace(TRIVIAL, template_kwargs=off), dialect, GREETING_DECODING)
+            await self._send(replace(TRIVIAL, template_kwargs=off), dialect)
             self._thinking_off = off
 
     async def _find_streaming(self, dialect: Dialect) -> None:
         for fields in STREAMING:
             self._streaming = fields
             try:
-                reply = await self._send(replace(GREETING, chat=True), dialect, GREETING_DECODING)
+                reply = await self._send(replace(GREETING, chat=True), dialect)
                 self._stream_counts = reply.counts_output
                 return
             except RefusedError:
@@ -184,55 +204,48 @@ class ServedModel:
 
     async def _ollamas_own(self, chat: bool, fallback: Dialect) -> Dialect | RefusedError:
         try:
-            await self._send(replace(GREETING, chat=chat), OLLAMA, GREETING_DECODING)
+            await self._send(replace(GREETING, chat=chat), OLLAMA)
         except RefusedError as refusal:
             return fallback if chat else RefusedError(f"{NOT_RAW} {refusal}")
         return OLLAMA
 
     async def _require_heeded(self, prompt: Prompt, dialect: Dialect) -> None:
         """Many servers drop a field that they do not know, and would answer another prompt."""
-        is_known = self.owner in BY_OWNER or dialect.name in ("ollama", "transformers")
-        if is_known or not prompt.chat or prompt.template_kwargs in self._heeded:
-            return
-        given = replace(TRIVIAL, template_kwargs=prompt.template_kwargs)
-        replies = [await self._send(each, dialect, GREETING_DECODING) for each in (TRIVIAL, given)]
-        if replies[0].prompt_tokens == replies[1].prompt_tokens:
-            raise GlotgateError(
-                "The suite sets template_kwargs, but a prompt is as long with them as without, so "
-                "this server seems to ignore them. Set them in the server and not in the suite, "
-                "or give --endpoint the address of the model's own server, not of a proxy."
-            )
-        self._heeded.add(prompt.template_kwargs)
 
-    async def _require_tools_heeded(self, tools: str, dialect: Dialect) -> None:
-        if not tools or self._heeds_tools:
-            return
+        async def lengths(given: Prompt) -> set[int]:
+            return {(await self._send(each, dialect)).prompt_tokens for each in (TRIVIAL, given)}
+
+        values = prompt.template_kwargs
+        is_known = self.owner in BY_OWNER or dialect.name in ("ollama", "transformers")
         async with self._negotiating:
-            offers = () if self._heeds_tools else (TRIVIAL, replace(TRIVIAL, tools=tools))
-            replies = [await self._send(each, dialect, GREETING_DECODING) for each in offers]
-            if replies and 0 < replies[0].prompt_tokens == replies[1].prompt_tokens:
-                raise GlotgateError(
-                    "A prompt is as long with the tools as without, so the server or its chat "
-                    "template drops them, and the model would never see them."
-                )
-            self._heeds_tools = True
+            if prompt.chat and not is_known and values not in self._heeded:
+                if len(await lengths(replace(TRIVIAL, template_kwargs=values))) == 1:
+                    raise GlotgateError(IGNORES_VALUES)
+                self._heeded.add(values)
+            if prompt.tools and not self._heeds_tools:
+                counted = await lengths(replace(TRIVIAL, tools=prompt.tools))
+                if len(counted) == 1 and any(counted):
+                    raise GlotgateError(DROPS_TOOLS)
+                self._heeds_tools = True
 
     async def _send(
-        self, prompt: Prompt, dialect: Dialect, decoding: Decoding, **extra: object
+        self,
+        prompt: Prompt,
+        dialect: Dialect,
+        decoding: Decoding = GREETING_DECODING,
+        **extra: object,
     ) -> Completion:
         route, body = dialect.request(prompt, decoding, extra)
         # Users read a chat's stream. Without its counts, though, a cut prompt would not show.
         if prompt.chat and (self._stream_counts or decoding.as_shipped):
             body |= self._streaming
         try:
-            return await self.client.ask(route, {"model": self.name} | body, Completion)
+            return await self.ask(route, body, Completion)
         except BrokenTextError:
             if not prompt.chat:
                 raise
         # The plain route gives the reply that the chat route could not parse.
-        body = {"model": self.name} | chat_fields(prompt)
-        rendered = await self.client.ask("/apply-template", body, Detokenised)
-        reply = await self._send(Prompt(rendered.text), dialect, decoding)
+        reply = await self._send(Prompt(await self.apply_template(prompt)), dialect, decoding)
         text = reply.text or ""
         return reply.model_copy(update={"text": text if BROKEN in text else text + BROKEN})
 
@@ -252,12 +265,17 @@ class ServedModel:
             )
 
 
-async def connect(client: Client, name: str) -> ServedModel:
-    """Check that the server answers, and that it serves `name` on at least one route."""
-    listings: list[Listing] = []
+async def listed(client: Client) -> dict[str, Listing]:
+    """The server's models, by each of their names."""
     with suppress(RefusedError):
         listings = (await client.ask("models", None, Listings)).data
-    by_name = {known: each for each in listings for known in [each.id, *(each.aliases or ())]}
+        return {name: each for each in listings for name in [each.id, *(each.aliases or ())]}
+    return {}
+
+
+async def connect(client: Client, name: str) -> ServedModel:
+    """Check that the server answers, and that it serves `name` on at least one route."""
+    by_name = await listed(client)
     served = ServedModel(client, by_name.get(name, Listing(id=name)), name)
     refusal = await _refusal(served)
     if by_name and name not in by_name and (refusal or await _serves_any_name(client)):
@@ -272,7 +290,8 @@ async def connect(client: Client, name: str) -> ServedModel:
 async def _refusal(served: ServedModel) -> str | None:
     """Why neither route works, if so."""
     try:
-        route = await served.first_route()
+        if isinstance(route := await served.route(chat=False), RefusedError):
+            route = await served.route(chat=True)
     except GlotgateError as error:
         return str(error)
     if isinstance(route, Dialect):

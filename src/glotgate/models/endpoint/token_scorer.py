@@ -4,13 +4,23 @@ import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint.failures import TooLongError
-from glotgate.models.endpoint.scoring import ScoredEndings, ScoredToken, Scorer, shared_start
-from glotgate.models.interface import Prompt
+from glotgate.models.endpoint.failures import RefusedError, TooLongError
+from glotgate.models.endpoint.scoring import (
+    AFTER_PLAIN_PROMPTS,
+    IN_CHATS,
+    PROBE_OPENING,
+    ScoredEndings,
+    ScoredToken,
+    Scorer,
+    UnscorableError,
+    shared_start,
+)
+from glotgate.models.interface import Capability, Prompt
 from glotgate.models.layout import as_text
 from glotgate.models.local.jobs import Tokens
 from glotgate.models.local.rating import in_windows
@@ -43,13 +53,17 @@ class TokenScorer(Scorer, ABC):
         self, context: Tokens, endings: Sequence[Tokens], *, spelled: bool
     ) -> list[list[ScoredToken]]: ...
 
-    @abstractmethod
-    async def probe(self) -> None:
-        """Find the capabilities, or raise."""
-
     async def find_opening(self) -> None:
         bare, framed = await self.encode("a"), await self.encode("a", special=True)
         self.start = self.opening = tuple(takewhile(lambda token: token not in bare, framed))
+
+    async def find_capabilities(self) -> None:
+        self.capabilities = AFTER_PLAIN_PROMPTS
+        if self.start:
+            self.capabilities |= {Capability.BARE_LIKELIHOOD}
+        with suppress(RefusedError, UnscorableError):
+            if await self.render_chat(Prompt(PROBE_OPENING, chat=True)):
+                self.capabilities |= IN_CHATS
 
     async def before_answer(self, prompt: Prompt) -> str:
         """The text that ends where the answer begins, and never where a thought would."""

@@ -1,17 +1,14 @@
 """Scoring on vLLM, which takes token ids and gives each one's log-probability and rank."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 
 from pydantic import BaseModel
 
 from glotgate.models.endpoint.dialects import chat_fields
 from glotgate.models.endpoint.failures import RefusedError
-from glotgate.models.endpoint.replies import Detokenised, Logprobs, Tokenised, first_of
+from glotgate.models.endpoint.replies import Logprobs, first_of
 from glotgate.models.endpoint.scoring import (
-    AFTER_PLAIN_PROMPTS,
-    IN_CHATS,
     PROBE_ENDINGS,
     PROBE_OPENING,
     ROUNDING,
@@ -19,7 +16,7 @@ from glotgate.models.endpoint.scoring import (
     ScoredToken,
     UnscorableError,
 )
-from glotgate.models.endpoint.served import TRIVIAL, ServedModel
+from glotgate.models.endpoint.served import ServedModel
 from glotgate.models.endpoint.token_scorer import TokenScorer, forks, score_by_steps
 from glotgate.models.interface import Capability, Prompt
 from glotgate.models.local.jobs import Tokens
@@ -52,11 +49,10 @@ class VllmScorer(TokenScorer):
         return await self._served.tokenize(text, special=special) if text else ()
 
     async def render_chat(self, prompt: Prompt) -> str:
-        ask, named = self._served.client.ask, {"model": self._served.name}
-        tokens = (await ask("/tokenize", named | chat_fields(prompt), Tokenised)).tokens
-        text = (await ask("/detokenize", named | {"tokens": tokens}, Detokenised)).text
+        tokens = await self._served.tokenize_chat(chat_fields(prompt))
+        text = await self._served.detokenize(tokens)
         # Mistral's tokenizers do not read back the special tokens that they print.
-        if await self.encode(text) != tuple(tokens):
+        if await self.encode(text) != tokens:
             raise UnscorableError("the text of a chat does not give back the chat's tokens")
         return text
 
@@ -88,22 +84,16 @@ class VllmScorer(TokenScorer):
         return found
 
     async def _ask(self, tokens: Tokens, **fields: object) -> VllmScores:
-        body = {"model": self._served.name, "prompt": tokens, "max_tokens": 1, "temperature": 0.0}
-        return await self._served.client.ask("completions", body | fields, VllmScores)
+        body = {"prompt": tokens, "max_tokens": 1, "temperature": 0.0}
+        return await self._served.ask("completions", body | fields, VllmScores)
 
     async def probe(self) -> None:
         await self.find_opening()
         probe = Prompt(PROBE_OPENING)
         _, at_once = await self.choices(probe, PROBE_ENDINGS)
-        found = set(AFTER_PLAIN_PROMPTS)
-        if self.start:
-            found.add(Capability.BARE_LIKELIHOOD)
-        if all(token.rank for tokens in at_once for token in tokens):
-            found.add(Capability.RANKS)
-        with suppress(RefusedError, UnscorableError):
-            await self.render_chat(TRIVIAL)
-            found |= IN_CHATS
-        self.capabilities = frozenset(found)
+        await self.find_capabilities()
+        if all(token.rank for token in chain(*at_once)):
+            self.capabilities |= {Capability.RANKS}
         # Older releases ignore `logprob_token_ids`.
         self._can_step = True
         try:

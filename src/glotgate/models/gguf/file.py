@@ -21,6 +21,7 @@ from glotgate.models.gguf.finding import PART, find_gguf
 # struct's codes, by the format's number for a type.
 NUMBER_CODES = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
 NOT_DECODERS = ("clip", "t5", "t5encoder")
+TEMPLATES = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
 TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 FETCH_AGAIN = "Download or convert it again."
 
@@ -71,7 +72,8 @@ class GgufFile:
             for name, stored_as in TEMPLATE_TOKENS.items()
             for text in self.named_token(stored_as).values()
         }
-        return ChatTemplate.of_source(str(self.metadata.get("tokenizer.chat_template", "")), tokens)
+        sources = {name: str(self.metadata.get(key, "")) for name, key in TEMPLATES.items()}
+        return ChatTemplate.of_source(sources, tokens)
 
     @property
     def tuned_for_chat(self) -> bool:

@@ -8,6 +8,7 @@ import torch
 
 from glotgate.errors import GlotgateError
 from glotgate.hashing import fingerprint
+from glotgate.models.declared.adapter import is_idle
 from glotgate.models.interface import ModelInfo
 from glotgate.models.local.backend import LocalBackend
 from glotgate.models.local.batching import free_memory
@@ -19,8 +20,8 @@ from glotgate.models.local.file_identity import file_identity
 from glotgate.models.local.identity import describe
 from glotgate.models.local.jobs import RateJob, Runner
 from glotgate.models.spec import ModelSpec
-from glotgate.models.vllm import lora
 from glotgate.models.vllm.launching import launch, own_settings, require_vllm
+from glotgate.models.vllm.lora import MERGE
 from glotgate.models.vllm.placing import even_splits
 from glotgate.models.vllm.runner import VllmRunner
 from glotgate.models.vllm.skeleton import load_skeleton
@@ -98,6 +99,6 @@ def _runner_with(adapter: ModelFiles, engine: Any) -> VllmRunner:
 
     runner = VllmRunner(engine, LoRARequest("candidate", 1, str(adapter.folder.resolve())))
     adapted, bare = (list(each.rate([PROBE])) for each in (runner, VllmRunner(engine)))
-    if adapted == bare and not lora.is_untrained(adapter):
-        raise GlotgateError(f"{adapter.name} has no effect on vLLM. {lora.MERGE}")
+    if adapted == bare and not is_idle(adapter):
+        raise GlotgateError(f"{adapter.name} has no effect on vLLM. {MERGE}")
     return runner

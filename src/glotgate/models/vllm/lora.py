@@ -39,8 +39,3 @@ def room_for_rank(adapter: ModelFiles) -> int:
     if rank > RANKS[-1]:
         raise GlotgateError(f"{adapter.name} has rank {rank}, and vLLM takes {RANKS[-1]}. {MERGE}")
     return next(room for room in RANKS if room >= rank)
-
-
-def is_untrained(adapter: ModelFiles) -> bool:
-    """A new adapter's second factors are zero, so that it changes nothing."""
-    return not any(each.any() for name, each in weights_of(adapter).items() if ".lora_B." in name)

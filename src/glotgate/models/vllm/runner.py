@@ -57,7 +57,7 @@ class VllmRunner:
         ]
         scores: defaultdict[int, dict[Tokens, float]] = defaultdict(dict)
         with closing(self._outputs(calls)) as outputs:
-            for at, output, _ in outputs:
+            for at, output in outputs:
                 job, lead, last_tokens = forks[at]
                 led = sum(rating.logprob for rating in _lead_ratings(output, lead))
                 [following] = output.outputs[0].logprobs
@@ -73,7 +73,7 @@ class VllmRunner:
             for job in jobs
         ]
         with closing(self._outputs(calls)) as outputs:
-            for at, output, _ in outputs:
+            for at, output in outputs:
                 *lead, last = jobs[at].tokens
                 [following] = output.outputs[0].logprobs
                 yield at, [*_lead_ratings(output, lead), _rating(following, last)]
@@ -85,15 +85,15 @@ class VllmRunner:
         """The job alone says when it is finished, since stops depend on thinking and templates."""
         written: list[list[int]] = [[] for _ in jobs]
         with closing(self._outputs([_writing(job) for job in jobs])) as outputs:
-            for at, output, name in outputs:
+            for at, output in outputs:
                 if _extend(written[at], output.outputs[0], jobs[at]):
-                    self._engine.abort_request([name])
+                    self._engine.abort_request([output.request_id])
                     yield at, written[at]
                 elif output.finished:
                     raise GlotgateError("vLLM ended an output early, so it cannot be scored.")
 
-    def _outputs(self, calls: Sequence[_Call]) -> Generator[tuple[int, Any, str], None, None]:
-        """What is new after each step, with its call's position and vLLM's name for that."""
+    def _outputs(self, calls: Sequence[_Call]) -> Generator[tuple[int, Any], None, None]:
+        """What is new after each step, with its call's position."""
         for call in calls:
             self._require_room(call)
         names = {str(next(_NUMBERS)): at for at in range(len(calls))}
@@ -104,7 +104,7 @@ class VllmRunner:
                 for output in self._step():
                     if (reason := output.outputs[0].finish_reason) not in (None, "length"):
                         raise GlotgateError(f"vLLM gave up a request, with the reason {reason!r}.")
-                    yield names[output.request_id], output, output.request_id
+                    yield names[output.request_id], output
         finally:
             if not self._failure:
                 self._engine.abort_request(list(names))
