@@ -108,7 +108,7 @@ def test_any_change_to_its_folder_is_seen(folder, name):
 
 
 def test_other_weights_are_seen_even_where_the_file_system_tells_nothing(folder, monkeypatch):
-    monkeypatch.setattr(remembered, "_files_of", lambda spec: [])
+    monkeypatch.setattr(remembered, "_files_of", lambda spec, weights: [])
     assert [is_loaded_to_describe(folder) for _ in range(2)] == [True, False]
     rewrite_end(folder / "model.safetensors", b"\0\0")
     assert is_loaded_to_describe(folder)
