@@ -2,6 +2,7 @@ import pytest
 
 import glotgate
 from tests.plugin.conftest import new_project, server  # noqa: F401
+from tests.support.direct import without_engine
 
 
 @pytest.fixture
@@ -10,6 +11,7 @@ def served(new_project, server, monkeypatch):  # noqa: F811
     monkeypatch.chdir(new_project.folder)
 
     def evaluate(**options):
-        return glotgate.evaluate(server.name, endpoint=server.url, data="data", **options)
+        with without_engine(server):
+            return glotgate.evaluate(server.name, endpoint=server.url, data="data", **options)
 
     return evaluate

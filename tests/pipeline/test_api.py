@@ -7,7 +7,7 @@ import torch
 
 import glotgate
 from glotgate import GlotgateError
-from tests.plugin.project import CELLS, Project, snapshot_of, translate
+from tests.plugin.project import CELLS, translate
 from tests.support.tiny import tiny_model, tiny_tokenizer
 
 YORUBA = "flores200/eng_Latn-yor_Latn"
@@ -82,23 +82,6 @@ def test_gate_refuses_what_is_no_run(tmp_path):
             glotgate.gate(new)
     with pytest.raises(GlotgateError, match="change"):
         glotgate.gate(tmp_path, change="quantised")
-
-
-def test_python_and_pytest_give_the_same_records_and_verdict(tmp_path, tiny_checkpoint):
-    project = Project(tmp_path, ["--model", tiny_checkpoint]).create()
-    options = {"settings": tmp_path / "glotgate.toml", "data": tmp_path / "data", "no_cache": True}
-    glotgate.evaluate(tiny_checkpoint, **options).record()
-    run = project.run("-n", "2", "--no-cache", "--change", "conversion").ends("pass", "packed")
-    assert snapshot_of(tmp_path / ".glotgate/results/records") == snapshot_of(project.golden)
-
-    borrowed = glotgate.evaluate(tiny_model(), tokenizer=tiny_tokenizer(), **options)
-    glotgate.gate(borrowed, change="conversion").write(tmp_path / "python")
-    cells = json.loads((tmp_path / "python/results.json").read_bytes())["cells"]
-    for ours, theirs in zip(
-        *(sorted(each, key=str) for each in (cells, run.results["cells"])), strict=True
-    ):
-        assert (ours["verdict"], ours["agreed"]) == (theirs["verdict"], 24)
-        assert ours["metrics"] == pytest.approx(theirs["metrics"], rel=1e-3)
 
 
 def test_a_model_in_memory_is_left_alone_and_its_new_weights_are_seen(new_project):

@@ -21,12 +21,13 @@ HOT = {"generation_config": {"temperature": 2.5}}
 @pytest.fixture
 def no_loading(monkeypatch):
     monkeypatch.setattr(engine.EngineProcess, "load", None)
+    monkeypatch.setattr("glotgate.pipeline.run.head_start", lambda *_: None)
 
 
 def test_pytest_refuses_before_the_baseline_loads(tmp_path, tiny_checkpoint):
     copy = edited(tiny_checkpoint, tmp_path / "copy", generation_config={"eos_token_id": 0})
     project = Project(tmp_path / "project", ["--model", copy, "--baseline", tiny_checkpoint])
-    run = project.create().run("-n", "2").ends("fail")
+    run = project.create().run("-n", "1").ends("fail")
     assert 'The end token "</s>" is lost' in run.results["causes"][0]
     assert run.results["cells"] == []
     assert str(tmp_path) not in json.dumps(run.results)

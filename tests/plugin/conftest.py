@@ -12,24 +12,20 @@ def server():
         yield running
 
 
-def served_by(server):
-    return ["--endpoint", server.url, "--model", server.name]
-
-
 @pytest.fixture
 def new_project(tmp_path, server):
-    return Project(tmp_path / "project", served_by(server)).create()
+    return Project.served_by(server, tmp_path / "project").create()
 
 
 @pytest.fixture(scope="session")
 def recorded_folder(tmp_path_factory):
     with FakeServer(**PERFECT) as server:
-        project = Project(tmp_path_factory.mktemp("recorded"), served_by(server)).create()
-        project.record().ends("pass")
+        project = Project.served_by(server, tmp_path_factory.mktemp("recorded")).create()
+        project.run_afresh("--snapshot-update").ends("pass")
     return project.folder
 
 
 @pytest.fixture
 def project(tmp_path, server, recorded_folder):
     """With a golden of a perfect model, and that recording's `pass` in its results folder."""
-    return Project(shutil.copytree(recorded_folder, tmp_path / "project"), served_by(server))
+    return Project.served_by(server, shutil.copytree(recorded_folder, tmp_path / "project"))

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,7 +22,9 @@ from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
 from glotgate.verdict.decision import RunFacts
 from glotgate.verdict.policy import Policy
+from tests.support.direct import without_engine
 from tests.support.fake_server import preferring
+from tests.support.forking import start_pytest
 
 LANGUAGES = {"hau_Latn": "Hausa", "yor_Latn": "Yoruba"}
 LABELS = ["science/technology", "travel", "politics", "sports", "health", "entertainment"]
@@ -111,9 +114,13 @@ class Finished:
 
 
 class Project:
-    def __init__(self, folder, model_options):
-        self.folder, self.model_options = folder, model_options
+    def __init__(self, folder, model_options, server=None):
+        self.folder, self.model_options, self.server = folder, model_options, server
         self.golden = folder / "golden" / "mine"
+
+    @classmethod
+    def served_by(cls, server, folder):
+        return cls(folder, ["--endpoint", server.url, "--model", server.name], server)
 
     def create(self):
         for name in ("test_sib200.py", "test_flores200.py", "test_own_benchmarks.py"):
@@ -142,23 +149,35 @@ class Project:
     def configure(self, more):
         self.write("glotgate.toml", SETTINGS + more)
 
-    def start(self, *options, **popen):
-        command = [sys.executable, "-m", "pytest", "evals", "--junitxml=junit.xml", "--data=data"]
-        return subprocess.Popen(
-            [*command, *map(str, (*self.model_options, *options))],
+    def _arguments(self, options):
+        usual = ("evals", "--junitxml=junit.xml", "--data=data", *self.model_options)
+        return list(map(str, (*usual, *options)))
+
+    def start(self, *options):
+        log = Path(tempfile.mkdtemp(dir=self.folder.parent), "output.txt")
+        process = start_pytest(self._arguments(options), self.folder, log)
+        process.log = log
+        return process
+
+    def wait(self, process):
+        try:
+            process.join(300)
+            assert process.exitcode is not None, "pytest did not end"
+        finally:
+            process.kill()
+        return Finished(process.exitcode, process.log.read_text("utf-8"), self.folder)
+
+    def run_afresh(self, *options):
+        """As `run`, in a Python that has imported nothing yet."""
+        ended = subprocess.run(
+            [sys.executable, "-m", "pytest", *self._arguments(options)],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            **popen,
+            timeout=300,
         )
-
-    def wait(self, process):
-        try:
-            output, _ = process.communicate(timeout=300)
-        finally:
-            process.kill()
-        return Finished(process.returncode, output, self.folder)
+        return Finished(ended.returncode, ended.stdout, self.folder)
 
     def run(self, *options):
         return self.wait(self.start(*options))
@@ -166,11 +185,13 @@ class Project:
     def record(self, *options):
         return self.run("--snapshot-update", *options)
 
-    def decide(self, *options, recording=False):
-        """As `run`, through the same driver, in this process and so without pytest."""
+    def decide(self, *options, recording=False, engine=False):
+        """As `run`, through the same driver, without pytest. A server needs no `engine`."""
         parser, notes = argparse.ArgumentParser(), []
         add_options(parser.add_argument, *names_in(*GROUPS))
-        with contextlib.chdir(self.folder):
+        is_direct = self.server and not engine
+        asking = without_engine(self.server) if is_direct else contextlib.nullcontext()
+        with contextlib.chdir(self.folder), asking:
             arguments = parser.parse_args(map(str, ("--data=data", *self.model_options, *options)))
             try:
                 plan = Plan.of(
@@ -185,6 +206,6 @@ class Project:
         decision.write(self.folder / ".glotgate/results")
         return Finished(int(not decision), "\n".join([str(decision), *notes]), self.folder)
 
-    def approve(self, *options):
+    def approve(self, *options, engine=False):
         """As `record`, without pytest."""
-        return self.decide(*options, recording=True)
+        return self.decide(*options, recording=True, engine=engine)

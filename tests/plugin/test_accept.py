@@ -10,6 +10,7 @@ from glotgate.cli import main
 from glotgate.files import bundled
 from glotgate.verdict.waivers import read_waivers
 from tests.plugin.project import CELLS, snapshot_of, translate
+from tests.support.direct import without_engine
 from tests.support.fake_server import arbitrary_logprob
 from tests.support.forking import exit_codes
 
@@ -35,7 +36,7 @@ def test_a_waived_drop_is_released_and_shown_in_every_report(project, server, mo
     assert main(accept) == 0
     assert "chrf++ worse by" in capsys.readouterr().out
 
-    run = project.run(*options, "-n", "2", "--fail-fast").ends("pass", REASON, "a drop is waived")
+    run = project.run(*options, "-n", "1", "--fail-fast").ends("pass", REASON, "a drop is waived")
     assert set(run.junit.values()) == {"ok"}
     for name in ("results.json", "summary.md", "report.html", "../../junit.xml"):
         text = (project.folder / ".glotgate/results" / name).read_text()
@@ -48,7 +49,8 @@ def refused(project, server, monkeypatch):
     """Gates a model that is worse in every cell, and leaves its results."""
     monkeypatch.chdir(project.folder)
     server.write, server.logprob = lambda prompt: translate(prompt)[:-32], arbitrary_logprob
-    new = glotgate.evaluate(server.name, endpoint=server.url, data="data", model_identity="v2")
+    with without_engine(server):
+        new = glotgate.evaluate(server.name, endpoint=server.url, data="data", model_identity="v2")
     glotgate.gate(new).write(".glotgate/results")
     return new
 

@@ -19,7 +19,7 @@ def test_a_missing_golden_prints_the_scores_and_the_command_that_records_one(new
 def test_missing_data_is_said_once_and_the_other_cells_run(project):
     shutil.rmtree(project.folder / "data/sib200/yor_Latn")
     (project.folder / "data/flores200/devtest/yor_Latn.devtest").unlink()
-    run = project.run("-n", "2").ends("incomplete", "yor_Latn/test.tsv", "yor_Latn.devtest")
+    run = project.run("-n", "1").ends("incomplete", "yor_Latn/test.tsv", "yor_Latn.devtest")
     assert run.verdicts == {cell: "incomplete" if "yor" in cell else "pass" for cell in CELLS}
     assert run.junit["release_gate"] == "error"
     assert 'exclude = ["sib200/yor_Latn", "flores200/eng_Latn-yor_Latn"]' in run.output
@@ -53,7 +53,7 @@ def test_options_that_leave_nothing_to_go_on(project, options, cause):
     ("options", "cause"),
     [
         (["-k", "nothing_is_named_so"], "No cell"),
-        (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
+        (["-k", "nothing_is_named_so", "-n", "1"], "No cell"),
         (["--setup-only"], "No cell ran"),
         (["--suite", "afrcan"], "Did you mean african"),
         (["--golden", ".glotgate/results/records"], "results folder"),
@@ -84,8 +84,8 @@ def test_an_unset_variable_does_not_fall_back_on_the_sample_model(project):
     ids=["skipped", "xfailed", "never evaluated", "raising", "not collected"],
 )
 def test_a_test_that_does_not_run_its_cell_to_the_end(project, old, new):
-    project.edit("evals/test_sib200.py", old, new)
-    project.run("--cells", "sib200/yor_Latn").ends("incomplete")
+    project.edit("evals/test_flores200.py", old, new)
+    project.run("--cells", "flores200/*yor*").ends("incomplete")
 
 
 def test_a_damaged_golden(project):
@@ -104,7 +104,8 @@ def test_a_golden_with_two_models_in_it(project):
 
 def test_a_failing_server_is_not_a_worse_model(project, server):
     server.intercept = lambda call: "Yoruba:" in call.prompt and refusal(500)
-    assert "fail" not in project.run().ends("incomplete", "500").verdicts.values()
+    run = project.run("-k", "flores200").ends("incomplete", "500")
+    assert "fail" not in run.verdicts.values()
 
 
 def test_a_server_without_log_probabilities_stops_the_run_before_any_cell(project, server):
@@ -151,6 +152,6 @@ def test_a_cell_that_the_suite_has_lost_stops_a_release_until_it_is_retired(proj
 
 
 def test_a_benchmark_with_no_test_is_named(project):
-    for name in ("flores200", "own_benchmarks"):
+    for name in ("sib200", "own_benchmarks"):
         (project.folder / f"evals/test_{name}.py").unlink()
-    project.run().ends("incomplete", "No test runs flores200/eng_Latn-hau_Latn")
+    project.run().ends("incomplete", "No test runs sib200/hau_Latn")

@@ -25,7 +25,7 @@ def stalled(project, server):
 
     def start(*options):
         server.write = write
-        process = project.start(*options, start_new_session=True)
+        process = project.start(*options)
         assert reached.wait(120)
         server.write = translate
         return process, psutil.Process(process.pid).children(recursive=True)
@@ -62,14 +62,14 @@ def is_alive(process):
     ids=["ctrl-c", "sigterm", "kill -9", "dead engine"],
 )
 def test_a_stopped_run(project, stalled, stop, workers):
-    process, others = stalled("-n", workers)
+    process, others = stalled("-n", workers, "-k", "flores200")
     stop(process, others)
     project.wait(process).ends("incomplete")
     assert_all_end(others)
 
 
 def test_a_dead_worker(project, stalled):
-    process, others = stalled("-n", "1")
+    process, others = stalled("-n", "1", "-k", "flores200")
     engine = engine_among(others)
     for worker in others:
         if worker != engine:
@@ -94,14 +94,14 @@ def test_a_killed_update_leaves_the_golden_whole_and_the_same_command_resumes(pr
 def test_sigterm_before_the_plugin_has_loaded_leaves_no_earlier_pass(project):
     # pytest reads conftest.py before it parses the arguments or configures any plugin.
     project.write("conftest.py", "import os, signal\nos.kill(os.getpid(), signal.SIGTERM)\n")
-    project.run().ends("incomplete")
+    project.run_afresh().ends("incomplete")
     assert "INCOMPLETE" in (project.folder / ".glotgate/results/summary.md").read_text()
     assert not (project.folder / "junit.xml").exists()
 
 
 def test_an_empty_result_left_by_a_crash_does_not_block_the_next_run(project):
     project.write(".glotgate/results/results.json", "")
-    project.run("-k", "sib200").ends("pass")
+    project.run("-k", "flores200 and yor").ends("pass")
 
 
 def test_a_second_run_in_the_same_results_folder_is_refused_at_once(project, stalled):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.plugin.conftest import served_by
 from tests.plugin.numbered import answer, benchmark, first_right, scripted, suite
 from tests.plugin.project import Project
 from tests.support.fake_server import FakeServer
@@ -26,7 +25,7 @@ def runs(tmp_path_factory):
     """A recording, and then a release of a worse model. Each benchmark is a case of its own."""
     approved = scripted(hard=first_right(4), ocr=nearly_right, tiny=first_right(8))
     with FakeServer(write=approved) as server:
-        project = Project(tmp_path_factory.mktemp("thin"), served_by(server)).create()
+        project = Project.served_by(server, tmp_path_factory.mktemp("thin")).create()
         tables = [
             benchmark(project, "hard", 250, "Hausa"),
             benchmark(project, "ocr", 200, "Yoruba", "correction", 'metrics = ["cer"]'),

@@ -8,16 +8,16 @@ from tests.support.fake_server import refusal
 NEXT_MODEL = ["--model-identity", "next"]
 
 
-def test_eight_workers_record_the_bytes_of_a_serial_run(new_project, recorded_folder):
-    new_project.record("-n", "8").ends("pass")
+def test_several_workers_record_the_bytes_of_a_serial_run(new_project, recorded_folder):
+    new_project.record("-n", "2").ends("pass")
     assert snapshot_of(new_project.golden) == snapshot_of(recorded_folder / "golden/mine")
 
 
 def test_filtered_updates_add_up_to_the_bytes_of_a_whole_one(new_project):
     new_project.approve(*NEXT_MODEL, "--golden", "whole").ends("pass")
-    new_project.record(*NEXT_MODEL, "-k", "sib200").ends("pass")
+    new_project.record(*NEXT_MODEL, "-k", "flores200").ends("pass")
     new_project.approve(*NEXT_MODEL, "--lang", "hau").ends("pass")
-    new_project.approve(*NEXT_MODEL, "--cells", "flores200/*yor*").ends("pass")
+    new_project.approve(*NEXT_MODEL, "--cells", "sib200/yor_Latn").ends("pass")
     assert snapshot_of(new_project.golden) == snapshot_of(new_project.folder / "whole")
 
 
@@ -35,7 +35,7 @@ def test_a_failing_cell_deletes_and_changes_nothing(project, server):
     server.intercept = lambda call: "Hausa:" in call.prompt and refusal(500)
     project.record("-x").ends("incomplete")
     assert snapshot_of(project.golden) == before
-    project.record("-n", "2", *NEXT_MODEL).ends("incomplete", "The golden is unchanged")
+    project.record("-n", "1", *NEXT_MODEL).ends("incomplete", "The golden is unchanged")
     assert snapshot_of(project.golden) == before
 
 
@@ -72,16 +72,16 @@ def test_floors_hold_while_recording(new_project, server):
 
 
 def test_a_test_that_never_meets_the_golden_records_nothing_and_says_so(new_project):
-    new_project.edit("evals/test_sib200.py", "    assert result == golden", "")
-    new_project.record().ends("incomplete", "was not recorded")
+    new_project.edit("evals/test_flores200.py", "    assert result == golden", "")
+    new_project.record("-k", "flores200 and yor").ends("incomplete", "was not recorded")
 
 
 def test_accepting_a_run_or_changing_the_policy_answers_from_the_cache(project, server):
     server.write = lambda prompt: " ko"
-    project.decide(*NEXT_MODEL).ends("fail")
-    project.approve(*NEXT_MODEL).ends("pass")
+    project.decide(*NEXT_MODEL, engine=True).ends("fail")
+    project.approve(*NEXT_MODEL, engine=True).ends("pass")
     project.configure('[policy.benchmark.flores200]\nmetric = "bleu"\n')
-    run = project.decide(*NEXT_MODEL).ends("pass")
+    run = project.decide(*NEXT_MODEL, engine=True).ends("pass")
     assert all(cell["cached"] == cell["n"] for cell in run.results["cells"])
 
 

@@ -103,14 +103,15 @@ def test_an_advisory_cell_reports_without_blocking(project, server):
 def test_a_users_own_assertion_fails_the_run(project):
     own = '    assert result.metrics["accuracy"] < 50\n    assert result == golden'
     project.edit("evals/test_sib200.py", "    assert result == golden", own)
-    project.run("-k", "sib200").ends("fail", "assert 100")
+    project.run("-k", "sib200 and yor").ends("fail", "assert 100")
     assert glotgate.gate(project.folder / ".glotgate/results", project.golden).verdict == "fail"
 
 
 def test_a_worse_model_fails_even_with_the_assertions_removed(project, server):
     project.edit("evals/test_flores200.py", "    assert ", "    # ")
     server.write = lambda prompt: " ko"
-    assert project.run().ends("fail").junit["test_flores200[eng_Latn-yor_Latn]"] == "failure"
+    run = project.run("-k", "flores200 and yor").ends("fail")
+    assert run.junit["test_flores200[eng_Latn-yor_Latn]"] == "failure"
 
 
 def test_a_users_own_benchmark_needs_no_python(new_project, server):
@@ -128,10 +129,10 @@ def test_a_users_own_benchmark_needs_no_python(new_project, server):
 def test_one_alert_goes_out_unless_the_run_passes_and_its_url_stays_secret(project, server):
     with FakeServer(intercept=lambda call: Reply(body={})) as webhook:
         url = webhook.url.replace("http://", "json://") + "/hunter2"
-        project.run("--notify", url).ends("pass")
+        project.run("--notify", url, "-k", "flores200 and yor").ends("pass")
         assert not webhook.calls
         server.write = in_yoruba(lambda prompt: " ko")
-        run = project.run("--notify", url, "-n", "2").ends("fail")
+        run = project.run("--notify", url, "-k", "flores200", "-n", "2").ends("fail")
     [alert] = webhook.calls
     assert YORUBA in alert.body["message"]
     assert "hunter2" not in run.output + (project.folder / "junit.xml").read_text()

@@ -7,6 +7,8 @@ from itertools import count
 from multiprocessing import get_context
 
 _CHANGES = ("os.rename", "os.remove", "os.rmdir")
+# Not the plugin, whose assertions pytest must rewrite as it imports it.
+_PRELOADED = ["pytest", "httpx", "glotgate.pipeline.run", "glotgate.report.alerts", __name__]
 
 
 def exit_codes(*jobs):
@@ -28,6 +30,33 @@ def exit_codes(*jobs):
     finally:
         for process in processes:
             process.kill()
+
+
+def start_pytest(arguments, folder, log):
+    """As `python -m pytest` in a session of its own, with all its output in the file `log`.
+
+    It is forked from a process that has imported the slow libraries, and no test and no torch.
+    """
+    context = get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    process = context.Process(target=_pytest, args=(arguments, folder, log, dict(os.environ)))
+    process.start()
+    return process
+
+
+def _pytest(arguments, folder, log, environment):
+    import pytest
+
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    with log.open("w") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+    sys.path.insert(0, str(folder))
+    sys.argv = ["pytest", *arguments]
+    sys.exit(int(pytest.main()))
 
 
 def kill_at_change(moment, folder):
