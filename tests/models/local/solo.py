@@ -21,6 +21,11 @@ def solo_logprob(model, context, continuation):
     return sum(logprobs[at, token].item() for at, token in enumerate(continuation))
 
 
+def solo_scores(model, job):
+    scores = {each: solo_logprob(model, job.context, each) for each in set(job.continuations)}
+    return [scores[each] for each in job.continuations]
+
+
 def solo_ratings(model, context, tokens, decoder_opening=()):
     """Each token's log-probability and rank."""
     logits = _logits(model, context, tokens[:-1], decoder_opening)

@@ -91,9 +91,8 @@ def test_an_adapter_given_as_the_model_finds_its_base(tiny_checkpoint, tmp_path)
     base = tiny_model()
     base.name_or_path = str(shutil.copytree(tiny_checkpoint, tmp_path / "base"))
     trained(base, tmp_path / "lora")
-    assert (
-        opened(tmp_path / "lora").info == opened(tmp_path / "base", adapter=tmp_path / "lora").info
-    )
+    both = opened(tmp_path / "base", adapter=tmp_path / "lora", plain=True)
+    assert opened(tmp_path / "lora", plain=True).info == both.info
     shutil.rmtree(tmp_path / "base")
     with pytest.raises(GlotgateError, match="Pass the base model as --model and lora as --adapter"):
         opened(tmp_path / "lora")

@@ -8,9 +8,9 @@ from glotgate.errors import GlotgateError
 from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, Prompt, Shot, Turn
 from glotgate.models.stopping import NO_ROOM_TO_THINK
-from tests.models.local.helpers import ask, assert_rated_as, encoder_of, opened, reciting, writing
+from tests.models.local.helpers import ask, assert_rated_as, encoder_of, reciting, writing
 from tests.models.local.solo import solo_logprob, solo_ratings
-from tests.support.tiny import CHAT_TEMPLATE, save_checkpoint, tiny_model, tiny_tokenizer
+from tests.support.tiny import CHAT_TEMPLATE, tiny_model, tiny_tokenizer
 
 TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<|end|>{% endfor %}"
 OPENS_THINKING = TURNS + (
@@ -109,8 +109,8 @@ def test_a_setting_that_would_have_no_effect_is_refused(template, parts, message
     ],
     ids=["think", "harmony", "response template", "its own", "a switch", "another tag"],
 )
-def test_nothing_is_scored_where_a_model_would_think(tmp_path, tokenizer, ending):
-    backend = opened(save_checkpoint(tmp_path, tokenizer=tokenizer))
+def test_nothing_is_scored_where_a_model_would_think(backend_of, tokenizer, ending):
+    backend = backend_of(tokenizer=tokenizer)
     request = replace(writing("Q", chat=True), reference="AB")
     scored, rated, written = ask(
         backend,

@@ -1,10 +1,13 @@
 import shutil
+from functools import partial
 
 import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.models.local.helpers import opened
+from tests.models.local import helpers
 from tests.support.tiny import save_checkpoint, tiny_model, tiny_tokenizer
+
+opened = partial(helpers.opened, plain=True)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +63,7 @@ def other_end_tokens():
     ],
 )
 def test_files_written_over_the_old_change_that_part_and_the_key(original, tmp_path, part, change):
-    opened(save_checkpoint(tmp_path), plain=True)
+    opened(save_checkpoint(tmp_path))
     info = opened(save_checkpoint(tmp_path, **change())).info
     assert [key for key in info.identity if info.identity[key] != original.identity.get(key)] == [
         part
@@ -77,7 +80,7 @@ def test_the_key_follows_the_response_template(original, tmp_path):
 
 
 def test_the_key_follows_the_path_and_the_dtype(original, tiny_checkpoint):
-    plain = opened(tiny_checkpoint, plain=True).info
-    rounded = opened(tiny_checkpoint, plain=True, dtype="bfloat16").info
-    assert plain.identity == original.identity
-    assert len({original.cache_key, plain.cache_key, rounded.cache_key}) == 3
+    packed = opened(tiny_checkpoint, plain=False).info
+    rounded = opened(tiny_checkpoint, dtype="bfloat16").info
+    assert packed.identity == original.identity
+    assert len({original.cache_key, packed.cache_key, rounded.cache_key}) == 3

@@ -32,16 +32,18 @@ def with_reference(prompt, reference, **decoding):
     return replace(writing("", **decoding), prompt=prompt, reference=reference)
 
 
-@pytest.mark.parametrize("chat", [False, True])
 @on_both_paths
-def test_both_kinds_of_request_equal_one_forward_pass_and_change_no_output(backend_of, chat):
-    backend = backend_of()
-    prompts = [(Prompt(question, SHOTS, chat), text) for question, text in PAIRS]
+def test_both_kinds_of_request_equal_one_forward_pass_and_change_no_output(backend_of):
+    model = tiny_model()
+    backend = backend_of(model)
+    prompts = [
+        (Prompt(question, SHOTS, chat), text) for chat in (False, True) for question, text in PAIRS
+    ]
     written = ask(backend, *(with_reference(*pair) for pair in prompts))
     rated = ask(backend, *(LikelihoodRequest(text, prompt) for prompt, text in prompts))
-    for (_, text), answer, likelihood in zip(prompts, written, rated, strict=True):
-        joined = encode(text if chat else f" {text}")
-        expected = solo_ratings(tiny_model(), encode(answer.prompt), joined)
+    for (prompt, text), answer, likelihood in zip(prompts, written, rated, strict=True):
+        joined = encode(text if prompt.chat else f" {text}")
+        expected = solo_ratings(model, encode(answer.prompt), joined)
         assert_rated_as(likelihood, expected)
         assert answer.likelihood.lengths == likelihood.lengths == (1,) * len(text)
         assert answer.likelihood.bits == pytest.approx(likelihood.bits, abs=1e-3)

@@ -83,9 +83,9 @@ def test_loading_and_running_print_nothing(folder, capfd, recwarn):
 
 
 def test_a_hub_revision_is_the_same_model_as_its_copy_in_a_folder(hub_cache, folder):
-    main, second = opened("acme/tiny"), opened("acme/tiny", revision="v2")
+    main, second = opened("acme/tiny", plain=True), opened("acme/tiny", revision="v2", plain=True)
     assert main.info.name == "acme/tiny"
-    assert main.info.cache_key == opened(folder).info.cache_key
+    assert main.info.cache_key == opened(folder, plain=True).info.cache_key
     assert logprobs(second) == pytest.approx(expected_logprobs(tiny_model(seed=1)), abs=1e-3)
     assert "no folder acme/tinny, and the Hub did not supply" in refusal("acme/tinny")
 
@@ -102,7 +102,7 @@ def test_sharded_and_pickled_weights_load(tmp_path, folder):
     expected = pytest.approx(expected_logprobs(tiny_model()), abs=1e-3)
     tiny_model().save_pretrained(tmp_path / "shards", max_shard_size="50KB")
     tiny_tokenizer().save_pretrained(tmp_path / "shards")
-    assert logprobs(opened(tmp_path / "shards")) == expected
+    assert logprobs(opened(tmp_path / "shards", plain=True)) == expected
     lost = max((tmp_path / "shards").glob("*.safetensors"))
     lost.unlink()
     assert f"lacks the weights file {lost.name}" in refusal(tmp_path / "shards")
@@ -156,14 +156,15 @@ def test_weights_that_cannot_all_be_used_are_refused(folder, changes, message):
 def test_a_value_head_left_from_training_does_no_harm(folder):
     weights = load_file(folder / "model.safetensors") | {"v_head.summary.weight": torch.ones(1)}
     save_file({key: each.clone() for key, each in weights.items()}, folder / "model.safetensors")
-    assert logprobs(opened(folder)) == pytest.approx(expected_logprobs(tiny_model()), abs=1e-3)
+    found = logprobs(opened(folder, plain=True))
+    assert found == pytest.approx(expected_logprobs(tiny_model()), abs=1e-3)
 
 
 def test_a_model_answers_only_what_its_kind_can(folder, tmp_path):
     config = BertConfig(vocab_size=272, hidden_size=12, num_hidden_layers=1, intermediate_size=8)
     assert "is an encoder" in refusal(save_checkpoint(tmp_path / "bert", BertForMaskedLM(config)))
     with pytest.raises(GlotgateError, match="opened as a language model"):
-        ask(opened(folder), SimilarityRequest("a", "b", 1))
+        ask(opened(folder, plain=True), SimilarityRequest("a", "b", 1))
 
 
 def test_a_token_with_no_embedding_is_an_error(tmp_path):
@@ -222,7 +223,7 @@ def test_a_quantised_checkpoint_runs_quantised(backend_of, tmp_path):
 def test_an_fp8_checkpoint_that_is_dequantised_says_so(tmp_path, build):
     model = build()
     folder = save_checkpoint(tmp_path / "model", model)
-    unquantised = opened(folder).info
+    unquantised = opened(folder, plain=True).info
     assert (unquantised.untested, unquantised.identity.get("quantization")) == ((), None)
 
     weights = load_file(folder / "model.safetensors")

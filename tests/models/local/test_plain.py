@@ -9,7 +9,7 @@ from glotgate.errors import GlotgateError
 from glotgate.models.local.architecture import PADDABLE
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob
 from glotgate.models.local.plain import PlainRunner
-from tests.models.local.solo import solo_logprob, solo_ratings, solo_tokens
+from tests.models.local.solo import solo_ratings, solo_scores, solo_tokens
 from tests.models.packed.reference import close_to, in_order, written
 from tests.support.tiny import VOCABULARY, tiny_model
 
@@ -76,9 +76,8 @@ def batch_shapes(model):
 def test_uneven_batches_equal_solo_runs(name):
     model = build(name)
     runner = PlainRunner(model)
-    for job, scores in zip(score_jobs(), in_order(runner.score(score_jobs())), strict=True):
-        expected = [solo_logprob(model, job.context, each) for each in job.continuations]
-        assert scores == pytest.approx(expected, abs=1e-3)
+    expected = [pytest.approx(solo_scores(model, job), abs=1e-3) for job in score_jobs()]
+    assert in_order(runner.score(score_jobs())) == expected
     jobs = generate_jobs()
     assert written(runner, jobs) == [solo_tokens(model, job) for job in jobs]
 
@@ -98,7 +97,7 @@ def test_ratings_equal_solo_runs_with_few_logits_at_a_time(name):
 def test_soft_capping_is_kept_when_the_model_came_with_other_attention():
     model = build("gemma2")
     job = score_jobs()[1]
-    expected = [solo_logprob(model, job.context, each) for each in job.continuations]
+    expected = solo_scores(model, job)
     model.config._attn_implementation = "sdpa"
     assert in_order(PlainRunner(model).score([job])) == [pytest.approx(expected, abs=1e-4)]
 

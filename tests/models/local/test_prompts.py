@@ -14,12 +14,11 @@ from tests.models.local.helpers import (
     expected_logprobs,
     framing,
     on_both_paths,
-    opened,
     sentencepiece_tokenizer,
     writing,
 )
 from tests.models.local.solo import solo_logprob
-from tests.support.tiny import CHAT_TEMPLATE, save_checkpoint, tiny_model, tiny_tokenizer
+from tests.support.tiny import CHAT_TEMPLATE, tiny_model, tiny_tokenizer
 
 BOS, EOS = 0, 1
 UNEVEN = ["a", "ሰላም ለዓለም። " * 20 + "?", "شنو سميتك؟", "नमस्ते दुनिया"]
@@ -153,9 +152,9 @@ def test_what_cannot_fit_is_an_error_before_any_answer(backend_of, fits, too_lon
         next(backend.stream([fits, too_long]))
 
 
-def test_token_counts_leave_out_special_tokens(tmp_path):
-    folder = save_checkpoint(tmp_path, tokenizer=framing(tiny_tokenizer(), "<s> $A </s>"))
-    counts = ask(opened(folder), TokenCountRequest("ሰላም"), TokenCountRequest(""))
+def test_token_counts_leave_out_special_tokens(backend_of):
+    backend = backend_of(tokenizer=framing(tiny_tokenizer(), "<s> $A </s>"))
+    counts = ask(backend, TokenCountRequest("ሰላም"), TokenCountRequest(""))
     assert [count.tokens for count in counts] == [9, 0]
 
 

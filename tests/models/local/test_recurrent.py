@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -72,10 +73,9 @@ def test_the_shots_are_read_once_and_a_long_question_once_for_all_its_choices():
     assert sum(sizes) == 100 + 3 * 39 + 1 + len(jobs) * len(choices) * 2
 
 
-@pytest.mark.parametrize("budget", [CRAMPED, ROOMY], ids=["several batches", "one batch"])
 @pytest.mark.parametrize("shots", [(), SHOTS], ids=["no shots", "shots"])
 @pytest.mark.parametrize("name", ["lfm2", "qwen3_5_text"])
-def test_rating_a_reference_changes_no_output_and_matches_one_sequence(name, shots, budget):
+def test_rating_a_reference_changes_no_output_and_matches_one_sequence(name, shots):
     model = build(name)
     # Each prompt's own length, and its reference's.
     lengths = [(1, 1), (1, 9), (2, 0), (5, 2), (6, 14), (19, 0), (30, 3)]
@@ -90,7 +90,8 @@ def test_rating_a_reference_changes_no_output_and_matches_one_sequence(name, sho
         )
         for job in jobs
     ]
-    for path in (sharing_keys, BranchedRunner):
+    # In several batches, and in one.
+    for path, budget in product((sharing_keys, BranchedRunner), (CRAMPED, ROOMY)):
         assert in_order(path(model, budget).generate(jobs)) == expected
 
 

@@ -1,4 +1,4 @@
-"""The slowest, plainest way to run a model: one whole sequence at a time, with no cache."""
+"""Tiny architectures and jobs for the runners' tests, and ways to compare their results."""
 
 import pytest
 import torch
@@ -40,22 +40,6 @@ def chosen_runner(model, path):
 @torch.inference_mode()
 def logits_of(model, tokens):
     return model(input_ids=torch.tensor([tokens], device=model.device), use_cache=False).logits[0]
-
-
-def score_alone(model, job):
-    sums = []
-    for tokens in job.continuations:
-        logprobs = logits_of(model, job.context + tokens).float().log_softmax(-1)
-        first = len(job.context) - 1
-        sums.append(sum(logprobs[first + at, token].item() for at, token in enumerate(tokens)))
-    return sums
-
-
-def generate_alone(model, job):
-    output = []
-    while len(output) < job.max_new_tokens and not (output and job.is_finished(output)):
-        output.append(logits_of(model, (*job.prompt, *output))[-1].argmax().item())
-    return output
 
 
 def job_of(prompt, max_new_tokens=12, **settings):

@@ -7,13 +7,12 @@ import torch
 from glotgate.models.local.jobs import GenerateJob
 from glotgate.models.local.packed import hardware, replay
 from glotgate.models.local.packed.runner import PackedRunner
-from tests.models.local.solo import solo_ratings
+from tests.models.local.solo import solo_ratings, solo_tokens
 from tests.models.packed.reference import (
     ARCHITECTURES,
     CRAMPED,
     architecture,
     close_to,
-    generate_alone,
     in_order,
     job_of,
     written,
@@ -54,7 +53,7 @@ def test_replayed_passes_write_and_rate_as_each_row_does_alone(name, device, rep
     model = architecture(name).to(device)
     jobs = [job_of(prompt, reference=(5, 9, 6, 7, 8, 4)) for prompt in prompts(count=4)]
     expected = [
-        (generate_alone(model, job), close_to(solo_ratings(model, job.prompt, job.reference)))
+        (solo_tokens(model, job), close_to(solo_ratings(model, job.prompt, job.reference)))
         for job in jobs
     ]
     assert in_order(PackedRunner(model, REPLAYING).generate(jobs)) == expected
@@ -91,7 +90,7 @@ def test_a_pass_that_cannot_be_recorded_is_run_as_usual(record, monkeypatch, cap
     monkeypatch.setattr(replay, "record", record)
     model, jobs = tiny_model(), [job_of(prompt) for prompt in prompts(count=4)]
     outputs = written(PackedRunner(model, ROOMY), jobs)
-    assert outputs == [generate_alone(model, job) for job in jobs]
+    assert outputs == [solo_tokens(model, job) for job in jobs]
     assert "Passes are not replayed" in caplog.text
 
 

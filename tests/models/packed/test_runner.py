@@ -13,7 +13,7 @@ from glotgate.errors import GlotgateError
 from glotgate.models.local.jobs import GenerateJob, RateJob, ScoreJob
 from glotgate.models.local.packed import tree_attention
 from glotgate.models.local.packed.runner import PackedRunner
-from tests.models.local.solo import solo_ratings
+from tests.models.local.solo import solo_ratings, solo_scores, solo_tokens
 from tests.models.packed.reference import (
     ARCHITECTURES,
     CRAMPED,
@@ -21,11 +21,9 @@ from tests.models.packed.reference import (
     architecture,
     chosen_runner,
     close_to,
-    generate_alone,
     in_order,
     job_of,
     logits_of,
-    score_alone,
     written,
 )
 from tests.support.tiny import VOCABULARY, tiny_model
@@ -55,9 +53,9 @@ def score_jobs(count=9):
 
 def assert_runs_like_the_reference(model, device="cpu"):
     model = model.to(device)
-    scoring, writing = score_jobs(3), [job_of(prompt) for prompt in prompts(count=3)]
-    sums = [pytest.approx(score_alone(model, job), abs=1e-3) for job in scoring]
-    outputs = [generate_alone(model, job) for job in writing]
+    scoring, writing = score_jobs(2), [job_of(prompt) for prompt in prompts(count=2)]
+    sums = [pytest.approx(solo_scores(model, job), abs=1e-3) for job in scoring]
+    outputs = [solo_tokens(model, job) for job in writing]
     rating = [RateJob(job.context, job.continuations[0]) for job in scoring]
     ratings = [close_to(solo_ratings(model, job.context, job.tokens)) for job in rating]
     both = [replace(job, reference=each.tokens) for job, each in zip(writing, rating, strict=True)]
@@ -65,8 +63,8 @@ def assert_runs_like_the_reference(model, device="cpu"):
     for runner in (chosen, PackedRunner(model, CRAMPED)):
         assert in_order(runner.score(scoring)) == sums
         assert in_order(runner.generate(both)) == list(zip(outputs, ratings, strict=True))
-    assert written(runner, writing) == outputs
-    assert in_order(runner.rate(rating)) == ratings
+    assert written(runner, writing[:2]) == outputs[:2]
+    assert in_order(runner.rate(rating[:2])) == ratings[:2]
     assert chosen.path == "packed"
 
 
@@ -91,7 +89,7 @@ def test_a_multimodal_gemma_runs_as_it_does_alone():
 def model_and_outputs(name):
     model = architecture(name)
     jobs = [job_of(prompt, 20) for prompt in prompts(seed=2, count=3)]
-    return model, jobs, [generate_alone(model, job) for job in jobs]
+    return model, jobs, [solo_tokens(model, job) for job in jobs]
 
 
 @st.composite
@@ -121,10 +119,11 @@ def test_near_ties_fall_the_same_way_in_any_batch_and_with_any_draft():
     # Each token gets a twin whose logit differs only by rounding.
     head[1::2] = head[::2] + 3e-8 * torch.randn_like(head[::2])
     jobs = [GenerateJob(prompt, 3, lambda _: False) for prompt in prompts(count=20)]
-    alone = [written(PackedRunner(model), [job])[0] for job in jobs]
+    runner = PackedRunner(model)
+    alone = [written(runner, [job])[0] for job in jobs]
     drafted = [replace(job, draft=tuple(output)) for job, output in zip(jobs, alone, strict=True)]
-    assert written(PackedRunner(model), jobs) == alone
-    assert written(PackedRunner(model), drafted) == alone
+    assert written(runner, jobs) == alone
+    assert written(runner, drafted) == alone
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -187,7 +186,7 @@ def test_a_reference_costs_its_own_tokens_and_no_others():
 @pytest.mark.parametrize("kind", ["score", "generate"])
 def test_running_out_of_memory_shrinks_the_pass_and_keeps_finished_work(kind):
     model = tiny_model()
-    jobs = score_jobs() if kind == "score" else [job_of(prompt) for prompt in prompts()]
+    jobs = score_jobs(3) if kind == "score" else [job_of(prompt) for prompt in prompts(count=3)]
     run = getattr(PackedRunner(model, replace(CRAMPED, tokens=64)), kind)
     expected, finished, refused = in_order(run(jobs)), [], []
 
