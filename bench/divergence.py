@@ -34,7 +34,7 @@ from glotgate.golden.recorder import record_of
 from glotgate.golden.samples import sample_of
 from glotgate.metrics.divergence import KL, nats_lost
 from glotgate.metrics.registry import METRICS
-from glotgate.models.endpoint.backend import open_endpoint
+from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.interface import LikelihoodRequest, Models
 from glotgate.models.spec import ModelSpec
 from glotgate.stats.looks import sizes_of_looks
@@ -167,7 +167,7 @@ def gguf(arguments):
             path.with_suffix(".txt").write_text(text, encoding="utf-8")
             perplexity(arguments.base, path, "-f", path.with_suffix(".txt"))
         for file in arguments.files:
-            with closing(open_endpoint(ModelSpec(str(file)))) as backend:
+            with closing(GgufBackend(ModelSpec(str(file)))) as backend:
                 for code, old, path in zip(LANGUAGES, olds, logits, strict=True):
                     folder = arguments.work / file.stem
                     new = recorded(Asking(backend), code, arguments.texts, folder, old)

@@ -16,7 +16,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from glotgate.data.sources import DataFiles
-from glotgate.models.endpoint.backend import open_endpoint
+from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.interface import ChoiceAnswer, ChoiceRequest, Decoding, TextRequest
 from glotgate.models.local.backend import open_local
 from glotgate.models.spec import ModelSpec
@@ -78,7 +78,7 @@ def main() -> int:
     files, rows = DataFiles(arguments.data), []
     with (
         closing(open_local(ModelSpec(arguments.checkpoint, devices=("cpu",)))) as local,
-        closing(open_endpoint(ModelSpec(arguments.gguf, devices=("cpu",)))) as served,
+        closing(GgufBackend(ModelSpec(arguments.gguf, devices=("cpu",)))) as served,
     ):
         for name, variant in cells:
             requests = requests_of(name, variant, files, arguments.items)

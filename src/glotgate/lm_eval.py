@@ -17,9 +17,9 @@ from lm_eval.api.registry import model_registry
 from glotgate.errors import GlotgateError, unknown
 from glotgate.models import engine
 from glotgate.models.interface import Capability, Model
-from glotgate.pipeline.head_start import waiting_engine
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import ModelOptions, RunOptions, ServerOptions, names_in
+from glotgate.pipeline.starting import waiting_engine
 from glotgate.suites.suite import Suite
 from glotgate.tasks import lm_eval_requests as asking
 
@@ -63,7 +63,7 @@ class GlotgateLM(LM):  # type: ignore[misc]
             return
         # The model loads while lm-eval reads its tasks.
         self._engine = waiting_engine(plan, stack, None)
-        self._engine.load()
+        self._engine.load(plan)
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[Any]:
         if Capability.RANKS not in self._model.info.capabilities:

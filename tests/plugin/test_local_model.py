@@ -1,6 +1,7 @@
 """Whole runs on real transformers models."""
 
 import json
+import os
 import shutil
 from functools import partial
 
@@ -51,12 +52,13 @@ def recorded(recording, tiny_checkpoint, tmp_path, monkeypatch):
 
 def test_workers_give_the_bytes_of_a_serial_run_in_python_and_none_imports_torch(recorded):
     recorded.write("evals/conftest.py", WATCH_IMPORTS)
-    run = recorded.record("-n", "4", "--no-cache", "--golden", "four")
+    run = recorded.record("-n", "8", "--no-cache", "--golden", "eight")
     assert run.ends("pass", "packed").results["model"]["runtime"]["path"] == "packed"
-    assert snapshot_of(recorded.folder / "four") == snapshot_of(recorded.golden)
+    assert snapshot_of(recorded.folder / "eight") == snapshot_of(recorded.golden)
     items = snapshot_of(recorded.folder / ".glotgate/results/items")
     assert items == snapshot_of(recorded.folder / "serial/items")
-    assert len(list(recorded.folder.glob("light-*"))) == 5
+    # The controller, and no more workers than there are cores.
+    assert len(list(recorded.folder.glob("light-*"))) == 1 + min(8, max(2, os.cpu_count()))
     assert not list(recorded.folder.glob("heavy-*"))
 
 

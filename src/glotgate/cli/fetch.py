@@ -10,7 +10,7 @@ from glotgate.errors import GlotgateError, some
 from glotgate.grouping import grouped
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.data_check import check_data
-from glotgate.pipeline.models import SAMPLE_MODEL
+from glotgate.pipeline.starting import SAMPLE_MODEL
 from glotgate.report import formats
 from glotgate.report.terminal import say
 from glotgate.suites.suite import Suite

@@ -21,7 +21,7 @@ from glotgate.models.interface import (
     TokenCountRequest,
 )
 from glotgate.models.spec import ModelSpec
-from glotgate.pipeline.models import SAMPLE_MODEL
+from glotgate.pipeline.starting import SAMPLE_MODEL
 from glotgate.report.formats import count, printable
 from glotgate.settings import Project
 from glotgate.suites.chat_mode import settled

@@ -11,9 +11,17 @@ from glotgate.benchmarks.preflight_sources import opening_of
 from glotgate.errors import GlotgateError, some
 from glotgate.explain.opening import release
 from glotgate.explain.passages import TOKENS_IN_A_TEXT, request_for
-from glotgate.models.endpoint.backend import open_endpoint
 from glotgate.models.engine.backends import open_on_devices, placements
-from glotgate.models.interface import Decoding, Likelihood, ModelInfo, Prompt, Request, TextRequest
+from glotgate.models.gguf.backend import GgufBackend
+from glotgate.models.interface import (
+    Backend,
+    Decoding,
+    Likelihood,
+    ModelInfo,
+    Prompt,
+    Request,
+    TextRequest,
+)
 from glotgate.models.spec import ModelSpec
 
 WRITTEN_TEXTS = 48
@@ -52,8 +60,9 @@ def written_by(spec: ModelSpec, sentences: Texts, limit: int | None) -> dict[str
 def _asked(
     spec: ModelSpec, requests: Mapping[str, Sequence[Request[Any]]]
 ) -> tuple[dict[str, list[Any]], ModelInfo]:
-    if spec.served:
-        backend = open_endpoint(spec)
+    backend: Backend
+    if spec.is_gguf:
+        backend = GgufBackend(spec)
     else:
         backend = open_on_devices(replace(spec, devices=placements(spec)[0]))
     found = {}

@@ -8,7 +8,7 @@ from glotgate.models import engine
 from glotgate.models.interface import ModelInfo
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.evaluating import Connect
-from glotgate.pipeline.head_start import waiting_engine
+from glotgate.pipeline.starting import waiting_engine
 
 
 class Loader:
@@ -18,7 +18,7 @@ class Loader:
     connect: Connect
 
     def __init__(self, ahead: engine.EngineProcess | None) -> None:
-        # From `head_start`. It is used if it has the plan that is wanted.
+        # From `head_start`.
         self.ahead = ahead
         self.process: engine.EngineProcess | None = None
         self._status = engine.Status()
@@ -26,13 +26,10 @@ class Loader:
     def start(
         self, stack: ExitStack, wanted: engine.EnginePlan, address: engine.EngineAddress | None
     ) -> ModelInfo:
-        process, self.ahead = self.ahead, None
-        if process and process.plan != wanted:
-            process.close()
-            process = None
-        self.process = process = process or waiting_engine(wanted, stack, address)
+        self.process = process = self.ahead or waiting_engine(wanted, stack, address)
+        self.ahead = None
         stack.callback(process.close)
-        process.load()
+        process.load(wanted)
         self.connect = partial(engine.connect, process.address)
         return process.wait_until_ready()
 

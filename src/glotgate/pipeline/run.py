@@ -24,7 +24,6 @@ from glotgate.pipeline.declarations import (
     read,
 )
 from glotgate.pipeline.evaluating import Evaluated, Evaluator, cost_of
-from glotgate.pipeline.head_start import head_start
 from glotgate.pipeline.keys import with_keys
 from glotgate.pipeline.loading import Loader
 from glotgate.pipeline.models import (
@@ -35,6 +34,7 @@ from glotgate.pipeline.models import (
 )
 from glotgate.pipeline.plan import Plan, name_of
 from glotgate.pipeline.selection import awaiting_judge, check_selection
+from glotgate.pipeline.starting import head_start
 from glotgate.report.formats import count
 from glotgate.report.progress import ProgressPrinter, TimeLeft
 from glotgate.verdict.cell import Judgement
@@ -82,7 +82,7 @@ class Run:
         evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
         with ExitStack() as stack:
             if in_memory is None:
-                self._loader.ahead = head_start(self.plan, self.cells, stack)
+                self._loader.ahead = head_start(self.plan.options, stack)
             self.prepare(in_memory, gating=gating)
             stack.enter_context(self.loaded(in_memory, progress=progress))
             for cell in sorted(self.cells, key=cost_of) if fail_fast else self.cells:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from glotgate.importing import import_for_good
 from glotgate.plugin.claim import claim_early
 from glotgate.plugin.options import add_options
 
@@ -21,8 +20,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "with none named, of your own and of those that have no module test_<benchmark>.py",
     )
     if not config.option.help:
-        # It takes a second to import, which must come after the earlier verdict is void.
-        import_for_good("glotgate.plugin.roles")
+        # Whatever is slow to import must come after the earlier verdict is void.
         from glotgate.plugin.roles import register_roles
 
         register_roles(config)

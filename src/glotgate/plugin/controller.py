@@ -10,13 +10,13 @@ import pytest
 
 from glotgate.errors import GlotgateError, some
 from glotgate.golden.record_set import RecordSet
+from glotgate.models.engine import EngineProcess
 from glotgate.pipeline.decision import Decision
-from glotgate.pipeline.head_start import head_start
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import STDOUT, Run
 from glotgate.pipeline.selection import ADD_TESTS
 from glotgate.plugin import reports
-from glotgate.plugin.claim import claim, is_gate_run, results_named
+from glotgate.plugin.claim import claim, results_named
 from glotgate.plugin.options import alert_targets
 from glotgate.plugin.printing import ClosingSection
 from glotgate.plugin.record_command import accept_command, record_command
@@ -46,7 +46,15 @@ def report_false_start(config: pytest.Config, reason: str) -> None:
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, plan: Plan, shared: SharedFolder) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        plan: Plan,
+        shared: SharedFolder,
+        running: ExitStack,
+        ahead: EngineProcess | None,
+    ) -> None:
+        """`running` is closed when the run ends. `ahead` is from `head_start`."""
         self._config = config
         self._plan = plan
         self._shared = shared
@@ -54,12 +62,8 @@ class Controller:
         self._may_write = False
         # Those that end the run. Some are seen before it is known to be a gate's.
         self._troubles: list[str] = []
-        self._running = ExitStack()
+        self._running, self._ahead = running, ahead
         self._outcome: RunOutcome | None = None
-        self._ahead = None
-        if is_gate_run(config):
-            config.add_cleanup(self._running.close)
-            self._ahead = head_start(plan, plan.cells, self._running, shared.address)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -11,10 +11,10 @@ import pytest
 from glotgate.errors import GlotgateError
 from glotgate.models import remembered
 from glotgate.models.declared import reading
-from glotgate.models.endpoint.backend import open_endpoint
 from glotgate.models.engine import lazy_model
 from glotgate.models.engine.lazy_model import LazyModel
 from glotgate.models.engine.replicas import RemoteReplica
+from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.gguf.program import find_installation
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.local.checkpoint import find_checkpoint
@@ -82,14 +82,14 @@ def test_other_kernels_under_the_same_libllama_share_no_note_or_answer(tmp_path,
     (tmp_path / "lib").mkdir()
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
     # Only a real process costs time, and it would describe itself alike each time.
-    monkeypatch.setattr("glotgate.models.gguf.backend.spawn", MagicMock())
+    monkeypatch.setattr("glotgate.models.gguf.process.spawn", MagicMock())
     monkeypatch.setattr(RemoteReplica, "open", lambda *_: ModelInfo("m", {}, {}, "key"))
 
     def key_with(kernels):
         (tmp_path / "lib/libggml-cuda.so").write_text(kernels)
         note = remembered.Note(ModelInfo, spec)
         assert note.recall() is None
-        with closing(open_endpoint(spec)) as backend:
+        with closing(GgufBackend(spec)) as backend:
             note.keep(backend.info)
             assert note.recall() == backend.info
             return backend.info.cache_key

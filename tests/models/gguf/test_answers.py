@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint.backend import open_endpoint
+from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.interface import (
     Capability,
     ChoiceRequest,
@@ -28,7 +28,7 @@ THINKING = Prompt("Why?", chat=True, template_kwargs=(("thinks", True),))
 
 
 def opened(pair, **settings):
-    return closing(open_endpoint(ModelSpec(str(pair.gguf), **settings)))
+    return closing(GgufBackend(ModelSpec(str(pair.gguf), **settings)))
 
 
 @pytest.fixture(scope="module")

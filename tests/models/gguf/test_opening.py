@@ -2,7 +2,7 @@
 
 import random
 import struct
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import gguf
 import psutil
@@ -10,11 +10,13 @@ import pytest
 from numpy._core import _multiarray_umath
 
 from glotgate.errors import GlotgateError
-from glotgate.models.endpoint.backend import open_endpoint
+from glotgate.models.engine import EnginePlan
+from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.gguf.file import read_gguf
 from glotgate.models.gguf.library import require_context_settings, with_context_settings
 from glotgate.models.gguf.model import gpu_names, where_it_runs
 from glotgate.models.spec import ModelSpec
+from glotgate.pipeline.starting import waiting_engine
 from tests.models.endpoint.asking import write
 from tests.models.engine.helpers import eventually, is_running, running
 from tests.support.tiny_gguf import needs_llama_server, tiny_pair
@@ -28,13 +30,13 @@ def llamas_under(pid=None):
 
 
 def opened(path, **settings):
-    return closing(open_endpoint(ModelSpec(str(path), **settings)))
+    return closing(GgufBackend(ModelSpec(str(path), **settings)))
 
 
 def refused(path, message, **settings):
     before = llamas_under()
     with pytest.raises(GlotgateError, match=message):
-        open_endpoint(ModelSpec(str(path), **settings))
+        GgufBackend(ModelSpec(str(path), **settings))
     assert llamas_under() == before
 
 
@@ -220,6 +222,15 @@ class TestTheProcess:
             for _ in range(2):
                 with pytest.raises(GlotgateError, match=r"by SIGKILL.* while running.*Memory"):
                     write(backend)
+
+    def test_it_starts_ahead_of_the_word_to_load_and_the_plan_may_still_change(self, pair):
+        before = llamas_under()
+        with ExitStack() as stack:
+            engine = waiting_engine(EnginePlan(ModelSpec("another.gguf")), stack, None)
+            (started,) = eventually(lambda: set(llamas_under()) - set(before))
+            engine.load(EnginePlan(ModelSpec(str(pair.gguf))))
+            assert engine.wait_until_ready().name == pair.gguf.name
+            assert set(llamas_under()) - set(before) == {started}
 
     def test_it_does_not_outlive_the_engine_which_is_killed(self, pair):
         with running(ModelSpec(str(pair.gguf))) as run:

@@ -55,8 +55,9 @@ def writer(model, prompt, budget):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_job_sees_its_own_tokens_however_little_room_there_is(seed, monkeypatch):
-    monkeypatch.setattr(passes, "LEAST_ROOM", (1, 1000)[seed % 2])
+    monkeypatch.setattr(passes, "USUAL_ROOM", (1, 1000)[seed % 2])
     monkeypatch.setattr(passes, "ROOM_STEP", 1)
+    monkeypatch.setattr(passes, "ATTENTION_STEP", 1)
     rng, model = random.Random(seed), Model()
 
     def tokens(most):
@@ -84,7 +85,7 @@ def test_a_narrow_model_attends_across_fewer_other_texts():
         list(passes.Passes(model, [Rate((n,) * 40, (1,)) for n in range(20)], 1).run())
         return max(model.batches)
 
-    assert (largest_batch(640), largest_batch(4096)) == (120, BATCH_TOKENS)
+    assert (largest_batch(640), largest_batch(4096)) == (240, BATCH_TOKENS)
 
 
 def test_shots_and_prompts_are_computed_once_and_answers_grow_side_by_side():

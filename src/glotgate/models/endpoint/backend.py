@@ -25,15 +25,7 @@ NAME_OF_TOKEN = re.compile(r"[<\[].+[>\]]")
 
 
 def open_endpoint(spec: ModelSpec) -> Backend:
-    """Reach the server, or start llama.cpp for a GGUF file, and probe what it can do."""
-    if spec.concurrency < 1:
-        raise GlotgateError(f"--concurrency must be at least 1, not {spec.concurrency}.")
-    if not spec.timeout_seconds > 0:
-        raise GlotgateError(f"--request-timeout must be above 0, not {spec.timeout_seconds:g}.")
-    if spec.is_gguf:
-        from glotgate.models.gguf.backend import GgufBackend
-
-        return GgufBackend(spec)
+    """Reach the server, and probe what it can do."""
     client = Client(spec)
     return ServedBackend(_open(spec, client), client.aclose, spec.concurrency)
 

@@ -61,7 +61,7 @@ def _tuned(environment: Mapping[str, str]) -> dict[str, str]:
     """With settings that native libraries read only as they start. The user's own come first."""
     overloaded = os.getloadavg()[0] > 1.5 * (os.cpu_count() or 1)
     count = SPINS_WHEN_OVERLOADED if overloaded else SPINS
-    spins = {"GOMP_SPINCOUNT": str(count), "KMP_BLOCKTIME": "0"}
+    spins = {"GOMP_SPINCOUNT": str(count), "KMP_BLOCKTIME": "0" if overloaded else "1"}
     # A spin count would override the policy.
     return {**HUGE_PAGES, **({} if "OMP_WAIT_POLICY" in environment else spins), **environment}
 

@@ -14,7 +14,6 @@ from pathlib import Path
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.children import log_tail, spawn, started_by, wait_until_gone
 from glotgate.models.engine.messages import EngineAddress, EnginePlan, Status, one_line
-from glotgate.models.engine.service import run_engine
 from glotgate.models.interface import ModelInfo
 
 OUTPUT_LINES = 60
@@ -24,8 +23,8 @@ class EngineProcess:
     """Starts the engine. Clients may connect at once, and wait while it loads."""
 
     def __init__(self, address: EngineAddress, plan: EnginePlan, *, load: bool = True) -> None:
-        """Without `load`, it only imports its libraries until that method is called."""
-        self.address, self.plan = address, plan
+        """Without `load`, it only gets ready for `plan`, until that method settles the plan."""
+        self.address = address
         self._socket = Path(address.socket)
         self._started = time.monotonic()
         self._changed = threading.Condition()
@@ -50,13 +49,13 @@ class EngineProcess:
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
         if load:
-            self.load()
+            self.load(plan)
 
-    def load(self) -> None:
+    def load(self, plan: EnginePlan) -> None:
         # Whoever waits for a dead engine finds out why.
         with self._changed, suppress(OSError):
             self._started = time.monotonic()
-            self._child.connection.send(None)
+            self._child.connection.send(plan)
 
     def wait_until_ready(self) -> ModelInfo:
         """The candidate's description, once it and the judge are loaded."""
@@ -139,6 +138,13 @@ class EngineProcess:
         self._status = replace(self._status, progress=[])
         self._loaded_at = self._loaded_at or time.monotonic()
         self._changed.notify_all()
+
+
+def run_engine() -> None:
+    # Only in the engine's own process, which starts the sooner for it.
+    from glotgate.models.engine.service import serve
+
+    serve()
 
 
 def _listen(path: Path) -> socket.socket:

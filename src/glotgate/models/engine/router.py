@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
+from glotgate.errors import GlotgateError
 from glotgate.importing import import_for_good
 from glotgate.models.engine.backends import placements
 from glotgate.models.engine.children import in_background
@@ -14,6 +16,7 @@ from glotgate.models.engine.messages import EnginePlan
 from glotgate.models.engine.pool import Pool, Replica
 from glotgate.models.engine.replicas import LocalReplica, start_replicas
 from glotgate.models.engine.slices import Slice
+from glotgate.models.gguf.process import LlamaProcess
 from glotgate.models.interface import Backend, ModelInfo
 from glotgate.models.spec import ModelSpec
 
@@ -23,22 +26,33 @@ class Router:
         self, plan: EnginePlan, warn: Callable[[str], None], loaded_late: Callable[[float], None]
     ) -> None:
         """`loaded_late` hears the seconds spent on loading a model that had been recalled."""
-        candidate = replace(plan.candidate, devices=plan.devices)
-        judge = plan.judge and replace(plan.judge, devices=plan.devices)
-        self.plan = replace(plan, candidate=candidate, judge=judge)
+        self.follow(plan)
         self.for_main_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._specs = list(dict.fromkeys(filter(None, [candidate, judge])))
         self._warn, self._loaded_late = warn, loaded_late
         self._endpoints: dict[ModelSpec, Backend] = {}
         self._pool: Pool | None = None
         self._pool_lock = threading.Lock()
         self._models: dict[ModelSpec, LazyModel] = {}
+        self._llama: LlamaProcess | None = None
+
+    def follow(self, plan: EnginePlan) -> None:
+        """Until `load`, the plan may change."""
+        candidate = replace(plan.candidate, devices=plan.devices)
+        judge = plan.judge and replace(plan.judge, devices=plan.devices)
+        self.plan = replace(plan, candidate=candidate, judge=judge)
+        self._specs = list(dict.fromkeys(filter(None, [candidate, judge])))
 
     def get_ready(self) -> None:
         """All that can be done before the run is sure to need the model. No weights are loaded."""
         spec = self.plan.candidate
-        runs_here = not (spec.served or self.plan.ray) and spec.backend == "transformers"
-        if not self._model(spec).is_known() and runs_here:
+        if self._model(spec).is_known():
+            return
+        if spec.is_gguf:
+            # Loading meets the same error in its turn.
+            with suppress(GlotgateError):
+                self._llama = LlamaProcess()
+            import_for_good("glotgate.models.gguf.backend")
+        elif not (spec.endpoint or self.plan.ray) and spec.backend == "transformers":
             import_for_good("glotgate.models.local.backend")
 
     def load(self) -> ModelInfo:
@@ -76,10 +90,19 @@ class Router:
         if not spec.served:
             return self._pool_for(spec).open(spec)
         if spec not in self._endpoints:
-            from glotgate.models.endpoint.backend import open_endpoint
-
-            self._endpoints[spec] = open_endpoint(spec)
+            self._endpoints[spec] = self._open_served(spec)
         return self._endpoints[spec].info
+
+    def _open_served(self, spec: ModelSpec) -> Backend:
+        if spec.is_gguf:
+            from glotgate.models.gguf.backend import GgufBackend
+
+            started, self._llama = self._llama, None
+            return GgufBackend(spec, started)
+
+        from glotgate.models.endpoint.backend import open_endpoint
+
+        return open_endpoint(spec)
 
     def _pool_for(self, first: ModelSpec) -> Pool:
         """The replicas start when a model first needs them, so a served run imports no torch."""

@@ -24,7 +24,7 @@ from glotgate.models.spec import ModelSpec
 REPORT_SECONDS = 0.2
 
 
-def run_engine() -> None:
+def serve() -> None:
     controller, (plan, key, descriptor) = join_parent()
     listener = socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
@@ -33,7 +33,7 @@ def run_engine() -> None:
     router = Router(plan, reporter.warn, reporter.loaded_late)
     router.get_ready()
     # The word to load.
-    controller.recv()
+    router.follow(controller.recv())
     service = Service(router, reporter)
     in_background(reporter.keep_reporting)
     in_background(service.load)

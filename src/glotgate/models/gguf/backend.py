@@ -1,19 +1,16 @@
 """Opening a GGUF file, and passing requests to the process that runs it."""
 
 import os
-import subprocess
-import tempfile
 import threading
 from dataclasses import replace
 
 from glotgate.errors import GlotgateError, quoted
-from glotgate.hashing import file_digests, fingerprint
-from glotgate.models.engine.children import log_tail, spawn
+from glotgate.hashing import fingerprint
+from glotgate.models.engine.children import log_tail
 from glotgate.models.engine.replicas import Order, RemoteReplica
 from glotgate.models.engine.slices import Answers, Requests
 from glotgate.models.gguf.file import read_gguf
-from glotgate.models.gguf.process import run_llama
-from glotgate.models.gguf.program import environment, find_installation
+from glotgate.models.gguf.process import LlamaProcess
 from glotgate.models.spec import ModelSpec
 
 # A crash is followed by a traceback, and the line that names the cause comes before it.
@@ -21,32 +18,22 @@ LOG_LINES, CAUSES = 200, ("GGML_ASSERT", "what()", "error", "Error")
 
 
 class GgufBackend:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, started: LlamaProcess | None = None) -> None:
         _refuse_idle_options(spec)
-        self._file, installation = read_gguf(spec.name, spec.revision), find_installation()
+        self._file = read_gguf(spec.name, spec.revision)
         self._spec = replace(spec, name=str(self._file.parts[0]), revision=None)
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child = spawn(
-            run_llama,
-            installation.library,
-            # The library looks for its back ends in the working folder.
-            cwd=installation.programs,
-            env=environment() | {"GGML_NO_BACKTRACE": "1"},
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
-        )
+        self._llama = started or LlamaProcess()
         self._replica = RemoteReplica("llama.cpp", self._send)
         # Batches form within one slice of requests, so that -n changes no output.
         self._turn = threading.Lock()
         self._doing = "loading"
         try:
-            kernels = file_digests(installation.kernels())
             info = self._replica.open(self._spec)
         except BaseException:
             self.close()
             raise
         switches = sorted(each for each in os.environ.items() if each[0].startswith("GGML_"))
-        key = fingerprint(info.cache_key, kernels, switches, length=32)
+        key = fingerprint(info.cache_key, self._llama.kernels, switches, length=32)
         self.info = replace(info, cache_key=key)
         self._doing = "running"
 
@@ -55,19 +42,18 @@ class GgufBackend:
             yield from self._replica.stream(self._spec, requests)
 
     def close(self) -> None:
-        self._child.end()
-        self._child.connection.close()
-        self._log.close()
+        self._llama.close()
 
     def _send(self, order: Order) -> object:
+        child = self._llama.child
         try:
-            self._child.connection.send(order)
-            return self._child.connection.recv()
+            child.connection.send(order)
+            return child.connection.recv()
         except (EOFError, OSError):
-            return self._last_words(self._child.end())
+            return self._last_words(child.end())
 
     def _last_words(self, how: str) -> GlotgateError:
-        lines = log_tail(self._log, LOG_LINES)
+        lines = log_tail(self._llama.log, LOG_LINES)
         said = next((line for line in lines if any(cause in line for cause in CAUSES)), "")
         said = said.replace(f"{self._file.parts[0].parent}{os.sep}", "")
         advice = "The file may be corrupt, or newer than this llama.cpp."

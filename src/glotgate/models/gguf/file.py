@@ -20,6 +20,7 @@ from glotgate.models.gguf.finding import PART, find_gguf
 
 # struct's codes, by the format's number for a type.
 NUMBER_CODES = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
+LENGTH = struct.Struct("<Q")
 NOT_DECODERS = ("clip", "t5", "t5encoder")
 TEMPLATES = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
 TEMPLATE_TOKENS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
@@ -181,7 +182,12 @@ class _Header:
         return self._unpack(f"{count}{NUMBER_CODES[kind]}")
 
     def _string(self) -> str:
-        return str(self._unpack(f"{self._unpack('Q')[0]}s")[0].decode(errors="replace"))
+        """Without `_unpack`, since a vocabulary has hundreds of thousands."""
+        start = self._at + LENGTH.size
+        self._at = start + LENGTH.unpack_from(self._content, self._at)[0]
+        if self._at > len(self._content):
+            raise ValueError("A string runs past the end of the file.")
+        return self._content[start : self._at].decode(errors="replace")
 
     def _unpack(self, layout: str) -> tuple[Any, ...]:
         values = struct.unpack_from(f"<{layout}", self._content, self._at)

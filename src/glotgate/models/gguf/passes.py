@@ -16,8 +16,10 @@ from glotgate.models.gguf.tree import Job, Node, Rate, Write, grow
 from glotgate.models.local.jobs import NEAR_TIE, Rating
 
 # In tokens. Models such as Phi-3 change their rotary factors beyond this size.
-LEAST_ROOM = 4096
+USUAL_ROOM = 4096
 ROOM_STEP = 1024
+# llama.cpp attends across a multiple of this many tokens, however few are in use.
+ATTENTION_STEP = 256
 
 
 class Passes:
@@ -31,12 +33,12 @@ class Passes:
         self._spare_room = longest - root.room
         budget = max(node.room if node.writer else 0 for node in nodes)
         wanted = longest + (long_answers - 1) * budget
-        model.begin(max(LEAST_ROOM, math.ceil(wanted / ROOM_STEP) * ROOM_STEP))
         # Each token attends across all of the cache that is in use, other texts too. As many of
         # their tokens as the model is wide cost about a sixth of what its weights do.
         # Scoring needs fewer than writing to fill a batch.
-        affordable = longest + self._spare_room + model.width // (1 if budget else 8)
-        self._free_room = max(wanted, min(LEAST_ROOM, affordable))
+        affordable = _rounded_up(longest + model.width // (1 if budget else 8), ATTENTION_STEP)
+        self._free_room = max(wanted, min(USUAL_ROOM, affordable + self._spare_room))
+        model.begin(_rounded_up(self._free_room, ROOM_STEP))
         self._free_sequences = list(reversed(range(SEQUENCES)))
         needs: dict[Node, int] = {}
         for node in reversed(nodes):
@@ -129,6 +131,10 @@ class Passes:
                 return
             node = node.parent
             node.children_left -= 1
+
+
+def _rounded_up(tokens: int, step: int) -> int:
+    return math.ceil(tokens / step) * step
 
 
 def _reads_after(job: Job, tokens: int) -> bool:

@@ -10,7 +10,7 @@ from glotgate.models.gguf.answering import GgufResponder
 from glotgate.models.gguf.file import read_gguf
 from glotgate.models.gguf.library import Library
 from glotgate.models.gguf.model import LlamaModel
-from glotgate.models.gguf.passes import LEAST_ROOM
+from glotgate.models.gguf.passes import ROOM_STEP
 from glotgate.models.interface import Capability, ModelInfo
 from glotgate.models.spec import ModelSpec
 
@@ -29,7 +29,7 @@ class GgufReplica:
         with ThreadPoolExecutor() as pool:
             weights = pool.submit(file.digest)
             model = LlamaModel(library, file, spec.devices, thread_budget(os.environ))
-            model.begin(LEAST_ROOM)
+            model.begin(ROOM_STEP)
         long_answers = min(spec.concurrency, MOST_LONG_ANSWERS)
         self._responder = GgufResponder(model, long_answers, plain=spec.plain)
         identity = {

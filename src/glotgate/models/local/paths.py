@@ -1,6 +1,6 @@
 """Choosing how a model runs: on the fastest path that suits it and agrees with the plain one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import accumulate, chain
@@ -10,11 +10,12 @@ import torch
 
 from glotgate.models.local import architecture, suitability
 from glotgate.models.local.agreement import Answers, Trial, in_order
-from glotgate.models.local.batching import free_memory, padded
+from glotgate.models.local.batching import free_memory
 from glotgate.models.local.branched.runner import BranchedRunner
 from glotgate.models.local.failures import reason_of
 from glotgate.models.local.fallback import FallbackRunner
-from glotgate.models.local.jobs import GenerateJob, RateJob, Runner, ScoreJob, UnsuitedError
+from glotgate.models.local.jobs import GenerateJob, Rating, Runner, ScoreJob, UnsuitedError
+from glotgate.models.local.logits import token_ratings
 from glotgate.models.local.onednn import leave_onednn, suits_onednn, use_onednn
 from glotgate.models.local.packed.budget import CRAMPED
 from glotgate.models.local.packed.runner import PackedRunner
@@ -67,7 +68,9 @@ def _warning(path: str, reason: str, instead: str) -> str:
     return f"left the {path} path for the slower {instead} one: {reason.rstrip('.')}."
 
 
-def _first_that_agrees(model: Any, plain: Runner, failures: dict[str, str]) -> LogitsRunner | None:
+def _first_that_agrees(
+    model: Any, plain: PlainRunner, failures: dict[str, str]
+) -> LogitsRunner | None:
     if not architecture.is_stock_decoder(model) or architecture.steady_length(model) < LONGEST:
         return None
     state = suitability.state_of(model)
@@ -103,7 +106,7 @@ def _with_onednn_if_it_passes(model: Any, check: Callable[[], None]) -> None:
 
 
 @torch.inference_mode()
-def _probe(model: Any, plain: Runner) -> Callable[[Runner, Runner], None]:
+def _probe(model: Any, plain: PlainRunner) -> Callable[[Runner, Runner], None]:
     """A check against the answers that the model gives now, before anything is done for speed."""
     # Some models are erratic, and so sensitive to rounding, without their first token.
     bos = getattr(architecture.text_config(model), "bos_token_id", None)
@@ -111,16 +114,17 @@ def _probe(model: Any, plain: Runner) -> Callable[[Runner, Runner], None]:
     prompts = [(first, *SHARED, *own) for own, _ in ROWS]
     choices = tuple(FOLLOWING[: at + 1] for at in range(len(FOLLOWING)))
     with _narrow_window(model):
-        whole = model(input_ids=padded(prompts, model.device)[0], use_cache=False).logits
-        logits = [row[len(prompt) - 1].float() for row, prompt in zip(whole, prompts, strict=True)]
-        # Each draft begins rightly and then goes wrong.
-        drafts = [(int(row.argmax()), *FOLLOWING) for row in logits]
-        writing = [
-            GenerateJob(prompt, count, lambda _: False, draft, reference=FOLLOWING)
-            for prompt, (_, count), draft in zip(prompts, ROWS, drafts, strict=True)
-        ]
-        trial = Trial([ScoreJob(prompt, choices) for prompt in prompts], writing=writing)
-        rated = in_order(plain.rate([RateJob(prompt, FOLLOWING) for prompt in prompts]))
+        jobs = [ScoreJob(prompt, (FOLLOWING,)) for prompt in prompts]
+        measured = [tokens for [tokens] in in_order(plain.measure(jobs, _rated_with_logits))]
+    rated = [[rating for rating, _ in tokens] for tokens in measured]
+    logits = [tokens[0][1] for tokens in measured]
+    # Each draft begins rightly and then goes wrong.
+    drafts = [(int(row.argmax()), *FOLLOWING) for row in logits]
+    writing = [
+        GenerateJob(prompt, count, lambda _: False, draft, reference=FOLLOWING)
+        for prompt, (_, count), draft in zip(prompts, ROWS, drafts, strict=True)
+    ]
+    trial = Trial([ScoreJob(prompt, choices) for prompt in prompts], writing=writing)
     # Each choice is a start of the reference, so one pass gives both.
     scores = [list(accumulate(each.logprob for each in ratings)) for ratings in rated]
     expected = Answers(scores, list(chain(*rated)), outputs=[])
@@ -141,6 +145,12 @@ def _probe(model: Any, plain: Runner) -> Callable[[Runner, Runner], None]:
                 )
 
     return check
+
+
+def _rated_with_logits(
+    logits: torch.Tensor, rows: Sequence[int], tokens: Sequence[int]
+) -> list[tuple[Rating, torch.Tensor]]:
+    return list(zip(token_ratings(logits, rows, tokens), logits[list(rows)].float(), strict=True))
 
 
 @contextmanager
