@@ -142,6 +142,8 @@ def test_a_bad_row_is_reported_with_its_file_line_and_field(own_cells, keys, row
         ('kind = "qa"\nmetrics = "chrff"', "Did you mean chrf"),
         ('kind = "qa"\nprompt = "{input} {Answer}"', "gives the answer away"),
         ('kind = "qa"\nanswer = "gold_text"\nprompt = "{input} {Gold Text}"', "the answer away"),
+        ('kind = "qa"\ninput = "Answer"', "`input` gives the answer away"),
+        ('kind = "qa"\nanswer = ["a", "b"]\ncontext = "b"', "`context` gives the answer away"),
         ('kind = "text"\nprompt = "{input}"', "not for kind"),
         ('kind = "qa"\nmessages = "m"\ninput = "q"', "Remove `input`"),
         ('kind = "qa"\nmessages = "m"\nprompt = "{input} {m}"', "gives the answer away"),

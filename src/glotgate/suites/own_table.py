@@ -213,6 +213,15 @@ class OwnTable(OwnKeys):
         return self
 
     @model_validator(mode="after")
+    def _check_answer_is_hidden(self) -> Self:
+        answers = set() if self.kind in ("text", "prompts") else set(map(field_key, self.answer))
+        shown = {"input": None if self.messages else self.input, "context": self.context}
+        for key, column in shown.items():
+            if column and field_key(column) in answers:
+                raise ValueError(f"`{key}` gives the answer away, since both name {column}.")
+        return self
+
+    @model_validator(mode="after")
     def _check_prompt(self) -> Self:
         if self.prompt is None:
             return self
