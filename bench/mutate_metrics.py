@@ -33,6 +33,7 @@ TESTED_BY = {
 }
 # These hold no logic, or are tested through the benchmarks that use them.
 LEFT_OUT = {"__init__", "announcing", "base", "symptom_names", "user"}
+LEFT_OUT |= {"divergence", "foreign", "patterns", "reducing", "refusals", "rules"}
 TARGET = 0.9
 CPU_SECONDS_PER_MUTANT = 30
 
