@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -57,6 +58,9 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    # Each full collection would search millions of imported objects, and find no garbage there.
+    gc.collect()
+    gc.freeze()
     if item.get_closest_marker("gpu"):
         import torch
 

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from tests.cli.commands import glotgate
-from tests.support.collector import pytest_runtest_setup  # noqa: F401
 
 
 @pytest.fixture

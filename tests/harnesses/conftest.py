@@ -2,7 +2,6 @@ import pytest
 
 from bench.harness_tasks import stay_offline
 from tests.harnesses.tasks import write_tasks
-from tests.support.collector import pytest_runtest_setup  # noqa: F401
 
 
 @pytest.fixture(scope="package")

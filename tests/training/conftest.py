@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from tests.plugin.project import Project
-from tests.support.collector import pytest_runtest_setup  # noqa: F401
 from tests.training.trainers import SETTINGS
 
 

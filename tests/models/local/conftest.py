@@ -1,7 +1,6 @@
 import pytest
 
 from tests.models.local.helpers import opened
-from tests.support.collector import pytest_runtest_setup  # noqa: F401
 from tests.support.tiny import save_checkpoint
 
 
