@@ -63,6 +63,8 @@ def test_cells_need_no_settings_file(served, new_project):
         ({"limt": 3}, "Did you mean limit"),
         ({"limit": 0}, "limit is wrong"),
         ({"limit": 2.5}, "limit is wrong"),
+        ({"concurrency": 0}, "concurrency is wrong"),
+        ({"request_timeout": float("nan")}, "request_timeout is wrong"),
         ({"lang": []}, "empty"),
         ({"suite": ""}, "empty"),
         ({"cells": ["sib20/*"]}, "Unknown cell"),

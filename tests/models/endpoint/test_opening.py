@@ -123,18 +123,6 @@ def test_a_model_with_no_chat_template(server, connect):
         write(connect(), chat=True)
 
 
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ({"concurrency": 0}, "--concurrency"),
-        ({"timeout_seconds": float("nan")}, "--request-timeout"),
-    ],
-)
-def test_settings_that_cannot_apply_are_refused(connect, setting, message):
-    with pytest.raises(GlotgateError, match=message):
-        connect(**setting)
-
-
 def test_a_server_is_no_encoder(connect):
     with pytest.raises(GlotgateError, match="BERTScore"):
         ask(connect(), [SimilarityRequest("a", "b", 1)])

@@ -1,5 +1,6 @@
 """Which library runs a checkpoint. Each is imported only when a model needs it."""
 
+from glotgate.importing import collector_paused
 from glotgate.models.interface import DeviceBackend
 from glotgate.models.spec import ModelSpec
 
@@ -11,7 +12,8 @@ def open_on_devices(spec: ModelSpec) -> DeviceBackend:
 
         return open_vllm(spec)
 
-    from glotgate.models.local.backend import open_local
+    with collector_paused():
+        from glotgate.models.local.backend import open_local
 
     return open_local(spec)
 
