@@ -8,9 +8,7 @@ from tests.support.fake_server import refusal
 NEXT_MODEL = ["--model-identity", "next"]
 
 
-def test_eight_workers_ask_a_server_and_record_the_bytes_of_a_serial_run(
-    new_project, recorded_folder
-):
+def test_eight_workers_record_the_bytes_of_a_serial_run(new_project, recorded_folder):
     new_project.record("-n", "8").ends("pass", "8 workers")
     assert snapshot_of(new_project.golden) == snapshot_of(recorded_folder / "golden/mine")
 

@@ -239,6 +239,8 @@ def in_mixed_precision(model):
     from accelerate import Accelerator
     from accelerate.state import AcceleratorState
 
+    # A trainer in an earlier test leaves its state behind.
+    AcceleratorState._reset_state(reset_partial_state=True)
     try:
         return Accelerator(mixed_precision="bf16", cpu=True).prepare(model)
     finally:
