@@ -57,8 +57,8 @@ def test_workers_give_the_bytes_of_a_serial_run_in_python_and_none_imports_torch
     assert snapshot_of(recorded.folder / "eight") == snapshot_of(recorded.golden)
     items = snapshot_of(recorded.folder / ".glotgate/results/items")
     assert items == snapshot_of(recorded.folder / "serial/items")
-    # The controller, and no more workers than there are cores.
-    assert len(list(recorded.folder.glob("light-*"))) == 1 + min(8, max(2, os.cpu_count()))
+    # The controller, and a worker for each core but the model's.
+    assert len(list(recorded.folder.glob("light-*"))) == min(9, max(2, os.cpu_count()))
     assert not list(recorded.folder.glob("heavy-*"))
 
 

@@ -14,9 +14,6 @@ from glotgate.plugin.claim import claim, is_gate_run, results_named
 from glotgate.plugin.shared_folder import SharedFolder
 from glotgate.report.folder import FolderInUseError
 
-# One worker can score answers while another waits for the model.
-FEWEST_WORKERS = 2
-
 
 def register_roles(config: pytest.Config) -> None:
     worker_input = getattr(config, "workerinput", None)
@@ -55,9 +52,9 @@ def register_roles(config: pytest.Config) -> None:
 
 
 def _limit_workers(config: pytest.Config, options: RunOptions) -> None:
-    """Where the model runs on this machine, workers beyond its cores only take time to start."""
+    """A model on this machine needs a core, and workers that have none would only delay it."""
     if getattr(config.option, "numprocesses", None) and not (options.endpoint or options.ray):
-        del config.option.tx[max(FEWEST_WORKERS, os.cpu_count() or 1) :]
+        del config.option.tx[max(1, (os.cpu_count() or 1) - 1) :]
 
 
 def _options(config: pytest.Config) -> RunOptions:
