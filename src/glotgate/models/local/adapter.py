@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.models.local.checkpoint import ModelFiles
-from glotgate.models.local.failures import first_line, some_of
+from glotgate.models.local.failures import first_line
 
 # Where multimodal architectures keep their language model.
 TEXT_TOWER = re.compile(r"\.(language_model|text_model)\.")
@@ -52,9 +52,9 @@ def apply_adapter(model: PreTrainedModel, adapter: ModelFiles, tokenizer_size: i
     except (ValueError, RuntimeError, KeyError) as error:
         raise _misfit(adapter, first_line(error)) from error
     if report.missing_keys:
-        raise _misfit(adapter, f"it lacks {some_of(report.missing_keys)}")
+        raise _misfit(adapter, f"it lacks {some(sorted(report.missing_keys), 1)}")
     if report.unexpected_keys:
-        raise _misfit(adapter, f"{some_of(report.unexpected_keys)} would have no effect")
+        raise _misfit(adapter, f"{some(sorted(report.unexpected_keys), 1)} would have no effect")
     if new_tokens and not _are_filled(model, new_tokens):
         raise GlotgateError(
             f"{adapter.name} adds {len(new_tokens)} tokens but does not hold their embeddings. "

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from glotgate.errors import GlotgateError, quoted
@@ -27,10 +27,6 @@ def reason_of(error: Exception) -> str:
     is_ours = type(error).__module__.startswith("glotgate.")
     said = first_line(error)
     return said if is_ours else f"{type(error).__name__}: {quoted(said, LONGEST_QUOTE)}"
-
-
-def some_of(names: Collection[str]) -> str:
-    return min(names) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 import transformers
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.models.local.adapter import adapts_whole_model, apply_adapter
 from glotgate.models.local.architecture import require_causal
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
@@ -21,7 +21,7 @@ from glotgate.models.local.devices import (
     too_large,
     weight_bytes,
 )
-from glotgate.models.local.failures import is_out_of_memory, some_of
+from glotgate.models.local.failures import is_out_of_memory
 from glotgate.models.local.multimodal import is_multimodal, text_side
 from glotgate.models.local.tokenizer import config_of, tokenizer_of
 from glotgate.models.spec import ModelSpec
@@ -163,7 +163,7 @@ def require_all_weights(
         fate = "be left random" if missing else "go unused"
         raise GlotgateError(
             f"The weights of {source.name} do not match its config.json: "
-            f"{some_of(missing or unused)} would {fate}. Save the whole model again."
+            f"{some(sorted(missing or unused), 1)} would {fate}. Save the whole model again."
         )
 
 

@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.models.local.adapter import adapts_whole_model, apply_adapter, weights_of
 from glotgate.models.local.checkpoint import ADAPTER_CONFIG, ModelFiles
-from glotgate.models.local.failures import some_of
 from glotgate.models.local.multimodal import is_multimodal
 
 MERGE = "Merge it into its base, or use --backend transformers."
@@ -21,8 +20,8 @@ def require_applicable(adapter: ModelFiles, skeleton: Any, tokenizer_size: int) 
     factors = {name: FACTOR.search(name) for name in weights_of(adapter)}
     if others := [name for name, found in factors.items() if not found or found["layer"] in heads]:
         raise GlotgateError(
-            f"vLLM would not apply {some_of(others)} of {adapter.name}: it takes plain LoRA, "
-            f"outside the embeddings and the output layer. {MERGE}"
+            f"vLLM would not apply {some(sorted(others), 1)} of {adapter.name}: it takes plain "
+            f"LoRA, outside the embeddings and the output layer. {MERGE}"
         )
     if is_multimodal(skeleton.config) and not adapts_whole_model(adapter):
         raise GlotgateError(

@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, some
 from glotgate.models.local.checkpoint import WEIGHTS, Checkpoint, ModelFiles
 from glotgate.models.local.devices import chosen_dtype
-from glotgate.models.local.failures import some_of
 from glotgate.models.local.loading import (
     Loaded,
     model_class,
@@ -68,6 +67,6 @@ def _require_no_other_weights(base: ModelFiles) -> None:
     files = set(base.folder.glob("*.safetensors")) or set(base.folder.glob("pytorch_model*.bin"))
     if others := [file.name for file in files - set(base.weights)]:
         raise GlotgateError(
-            f"vLLM would also read weights from {some_of(others)}, beside those of {base.name}. "
-            "Move what is not part of the model to another folder."
+            f"vLLM would also read weights from {some(sorted(others), 1)}, beside those of "
+            f"{base.name}. Move what is not part of the model to another folder."
         )
