@@ -178,6 +178,14 @@ def test_new_refusals_and_lost_ones_do_not_offset_each_other(assistant, was, now
     assert all(each in said(outcome) for each in told)
 
 
+def test_refusals_do_not_offset_each_other_within_a_cluster(assistant):
+    rows = [row | {"topic": f"topic {at // 3}"} for at, row in enumerate(ROWS)]
+    sides = (partly(range(first, 24, 3), declining, SOUND) for first in (0, 1))
+    outcome = assistant(PROMPTS + '\ncluster = "topic"', rows).gate(*sides)
+    assert outcome.verdict == "incomplete"
+    assert "answers 8 of the 8 prompts that the golden declined" in said(outcome)
+
+
 def test_refusals_that_come_and_go_with_the_sample_are_no_change(assistant):
     def declining_once(sample):
         asked = Counter()
