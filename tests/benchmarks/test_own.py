@@ -263,3 +263,8 @@ def test_a_projects_own_definition_takes_a_built_in_name_but_not_anothers(tmp_pa
     path.write_text(f"{settings}benchmarks.SIB200 = {table}")
     with pytest.raises(GlotgateError, match=r"benchmarks\.SIB200: That name is taken"):
         load_project(path)
+
+
+def test_a_correction_may_ask_that_sound_text_is_left_alone(own_cells):
+    [cell] = own_cells('kind = "correction"\ninput = "text"\nanswer = "text"', "text\nomi tútù")
+    assert cell.id == "mine/yor_Latn"

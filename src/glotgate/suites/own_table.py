@@ -215,7 +215,9 @@ class OwnTable(OwnKeys):
     @model_validator(mode="after")
     def _check_answer_is_hidden(self) -> Self:
         answers = set() if self.kind in ("text", "prompts") else set(map(field_key, self.answer))
-        shown = {"input": None if self.messages else self.input, "context": self.context}
+        # A correction may test that sound text is left alone.
+        is_exempt = self.messages or self.kind == "correction"
+        shown = {"input": None if is_exempt else self.input, "context": self.context}
         for key, column in shown.items():
             if column and field_key(column) in answers:
                 raise ValueError(f"`{key}` gives the answer away, since both name {column}.")
