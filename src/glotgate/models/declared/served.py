@@ -123,7 +123,7 @@ async def _tokens(
     served: ServedModel, languages: Collection[str], concurrency: int, chats: Chats | None
 ) -> dict[str, Any]:
     """The declaration's fields about the tokenizer. A proxy may pass on /v1 alone."""
-    turns = asyncio.Semaphore(max(1, concurrency))
+    turns = asyncio.Semaphore(concurrency)
 
     async def encode(text: str, special: bool = False) -> Sequence[int]:
         return await _unless_refused(served.tokenize(text, special=special)) or ()

@@ -3,10 +3,10 @@
 from typing import Any
 
 import transformers
-from jinja2 import TemplateError
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from glotgate.errors import GlotgateError
+from glotgate.models.chat_template import ChatTemplate
 from glotgate.models.local.checkpoint import Checkpoint, ModelFiles
 from glotgate.models.spec import ModelSpec
 
@@ -68,10 +68,6 @@ def fit_template(tokenizer: Any, processors_own: str | None) -> None:
 
 
 def _prints_question(tokenizer: Any, template: str) -> bool:
-    messages = [{"role": "user", "content": _QUESTION}]
-    try:
-        text = tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False)
-    except (TemplateError, TypeError, ValueError):
-        # A broken template matters only to chat prompts, and is reported there.
-        return False
-    return _QUESTION in text
+    asked = ChatTemplate(template, tokenizer.apply_chat_template)
+    # A broken template matters only to chat prompts, and is reported there.
+    return _QUESTION in (asked.attempt([{"role": "user", "content": _QUESTION}]) or "")
