@@ -14,8 +14,8 @@ from tests.metrics.support import DISTANCES, SIMILARITIES, corpus_score
 
 def test_ter_of_a_real_system_is_sacrebleus(shared_data):
     folder = shared_data / "wmt21" / "txt"
-    outputs = read_lines(folder / "system-outputs" / "florestest2021.bn-hi.hyp.UEdin.hi")[:15]
-    references = read_lines(folder / "references" / "florestest2021.bn-hi.ref.A.hi")[:15]
+    outputs = read_lines(folder / "system-outputs" / "florestest2021.bn-hi.hyp.UEdin.hi")[:30]
+    references = read_lines(folder / "references" / "florestest2021.bn-hi.ref.A.hi")[:30]
     rows = [(output, [text]) for output, text in zip(outputs, references, strict=True)]
     expected = TER().corpus_score(outputs, [references]).score
     assert corpus_score("ter", "hin_Deva", rows, "none") == pytest.approx(expected)

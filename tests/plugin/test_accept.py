@@ -36,7 +36,7 @@ def test_a_waived_drop_is_released_and_shown_in_every_report(project, server, mo
     assert main(accept) == 0
     assert "chrf++ worse by" in capsys.readouterr().out
 
-    run = project.run(*options, "-n", "1", "--fail-fast").ends("pass", REASON, "a drop is waived")
+    run = project.run(*options, "-n", "2", "--fail-fast").ends("pass", REASON, "a drop is waived")
     assert set(run.junit.values()) == {"ok"}
     for name in ("results.json", "summary.md", "report.html", "../../junit.xml"):
         text = (project.folder / ".glotgate/results" / name).read_text()

@@ -19,7 +19,7 @@ def test_a_missing_golden_prints_the_scores_and_the_command_that_records_one(new
 def test_missing_data_is_said_once_and_the_other_cells_run(project):
     shutil.rmtree(project.folder / "data/sib200/yor_Latn")
     (project.folder / "data/flores200/devtest/yor_Latn.devtest").unlink()
-    run = project.run("-n", "1").ends("incomplete", "yor_Latn/test.tsv", "yor_Latn.devtest")
+    run = project.run("-n", "2").ends("incomplete", "yor_Latn/test.tsv", "yor_Latn.devtest")
     assert run.verdicts == {cell: "incomplete" if "yor" in cell else "pass" for cell in CELLS}
     assert run.junit["release_gate"] == "error"
     assert 'exclude = ["sib200/yor_Latn", "flores200/eng_Latn-yor_Latn"]' in run.output
@@ -53,7 +53,7 @@ def test_options_that_leave_nothing_to_go_on(project, options, cause):
     ("options", "cause"),
     [
         (["-k", "nothing_is_named_so"], "No cell"),
-        (["-k", "nothing_is_named_so", "-n", "1"], "No cell"),
+        (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
         (["--setup-only"], "No cell ran"),
         (["--suite", "afrcan"], "Did you mean african"),
         (["--golden", ".glotgate/results/records"], "results folder"),

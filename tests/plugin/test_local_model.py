@@ -92,12 +92,15 @@ def test_the_cache_follows_the_weights_and_no_code_in_their_folder_runs(recorded
     assert all("weights" in " ".join(cell["differences"]) for cell in overwritten)
 
 
-def test_logits_that_are_not_numbers_are_an_error(local):
+def test_logits_that_are_not_numbers_are_an_error(local, tmp_path):
     model = tiny_model()
     model.model.norm.weight.data[0] = float("nan")
     for cells in ("sib200", "flores200"):
         with pytest.raises(glotgate.GlotgateError, match="NaN"):
             glotgate.evaluate(model, tokenizer=tiny_tokenizer(), cells=cells, **options_of(local))
+    local.model_options = ["--model", save_checkpoint(tmp_path / "broken", model)]
+    local.record().ends("incomplete", "NaN")
+    assert not snapshot_of(local.golden)
 
 
 def test_a_wrong_path_is_one_line_before_any_cell(local):

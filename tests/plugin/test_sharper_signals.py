@@ -25,7 +25,7 @@ def test_fail_fast_refuses_on_a_few_items_and_a_pass_still_needs_everything(proj
     assert [cell["n"] for cell in whole.results["cells"]] == [ITEMS] * 4
     asked = len(server.calls)
     server.bits_times = {"": 1.5}
-    stopped = project.run(*options, "-n", "1").ends("fail", "3 other cells did not run")
+    stopped = project.run(*options, "-n", "2").ends("fail", "3 other cells did not run")
     assert stopped.junit == {"release_gate": "failure"}
     assert len(server.calls) - asked < asked / 10
 

@@ -35,7 +35,7 @@ def test_a_failing_cell_deletes_and_changes_nothing(project, server):
     server.intercept = lambda call: "Hausa:" in call.prompt and refusal(500)
     project.record("-x").ends("incomplete")
     assert snapshot_of(project.golden) == before
-    project.record("-n", "1", *NEXT_MODEL).ends("incomplete", "The golden is unchanged")
+    project.record("-n", "2", *NEXT_MODEL).ends("incomplete", "The golden is unchanged")
     assert snapshot_of(project.golden) == before
 
 

@@ -63,8 +63,8 @@ def assert_runs_like_the_reference(model, device="cpu"):
     for runner in (chosen, PackedRunner(model, CRAMPED)):
         assert in_order(runner.score(scoring)) == sums
         assert in_order(runner.generate(both)) == list(zip(outputs, ratings, strict=True))
-    assert written(runner, writing[:2]) == outputs[:2]
-    assert in_order(runner.rate(rating[:2])) == ratings[:2]
+    assert written(runner, writing) == outputs
+    assert in_order(runner.rate(rating)) == ratings
     assert chosen.path == "packed"
 
 
