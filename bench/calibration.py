@@ -9,7 +9,8 @@ import argparse
 import itertools
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from statistics import NormalDist
@@ -17,7 +18,7 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import betaincinv
 
-from bench.synthetic import cell_of, choice_run, paired_check
+from bench.synthetic import cell_of, choice_run, paired_check, replies_run
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.metrics.registry import METRICS, counter
@@ -241,6 +242,37 @@ def undecided_runs(case, runs, seed=SEED):
     )
 
 
+@cache
+def replies_records(prompts):
+    """Of an assistant that answers every prompt, and of one that declines them all."""
+    replies = ("Bus {} leaves from the north gate.", "I cannot help you with bus {}.")
+    return [record_of(replies_run(map(each.format, range(prompts))), True) for each in replies]
+
+
+@cache
+def verdict_on_refusals(prompts, declined, lost, gained):
+    """The golden declines the first prompts. A verdict depends on these numbers alone."""
+    records = replies_records(prompts)
+
+    def declining(those):
+        items = [records[at in those].items[at] for at in range(prompts)]
+        return RecordSet.of([replace(records[0], items=items)])
+
+    old, new = declining(range(declined)), declining(range(lost, declined + gained))
+    return decision.decide(new, old, POLICY, decision.RunFacts()).verdict
+
+
+def refusal_verdicts(prompts, declining, flipping, runs, seed=SEED):
+    """A share of the golden's refusals is lost by chance, and as many are gained on average."""
+    random, declined = np.random.default_rng(seed), round(declining * prompts)
+    lost, gained = (
+        random.binomial(among, flipping * declined / among, runs).tolist()
+        for among in (declined, prompts - declined)
+    )
+    tallies = zip(lost, gained, strict=True)
+    return Counter(verdict_on_refusals(prompts, declined, *tally) for tally in tallies)
+
+
 def row(label, red, runs):
     """The gate's rate has its exact (Clopper-Pearson) 95% interval."""
     low = betaincinv(red[0], runs - red[0] + 1, 0.025) if red[0] else 0
@@ -315,6 +347,16 @@ def undecided_rates(runs):
         print("|", " | ".join([f"{items:,}", *shares]), "|", flush=True)
 
 
+def refusal_rates(runs):
+    """The percentages of runs that are incomplete, and that fail."""
+    shares = (0.02, 0.05, 0.1, 0.2, 0.3)
+    heading("Prompts", "Declined", *(f"{share:.0%} of refusals flipping" for share in shares))
+    for prompts, declining in itertools.product((40, 200, 1000), (0.1, 0.5)):
+        found = (refusal_verdicts(prompts, declining, share, runs) for share in shares)
+        both = [f"{each['incomplete'] / runs:.1%} / {each['fail'] / runs:.1%}" for each in found]
+        print("|", " | ".join([f"{prompts:,}", f"{declining:.0%}", *both]), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wmt", type=Path, default=Path("../shared/data/wmt21"))
@@ -328,6 +370,7 @@ def main():
     catches(scale)
     detectable_drops()
     undecided_rates(scale(2000))
+    refusal_rates(scale(1000))
 
 
 if __name__ == "__main__":

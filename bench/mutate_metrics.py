@@ -2,7 +2,7 @@
 
     python bench/mutate_metrics.py [MODULE ...]
 
-It works on a temporary copy. Each mutant of `metrics/NAME.py` faces that module's test file
+It works on a temporary copy. Each mutant of `metrics/NAME.py` faces that module's test files
 alone, in a forked process, until the first failure. Exits 1 if fewer than 90% are caught.
 """
 
@@ -27,13 +27,22 @@ PROJECT = Path(__file__).resolve().parents[1]
 METRICS = Path("src/glotgate/metrics")
 # Modules with no test file of their own.
 TESTED_BY = {
-    "defects": "tests/golden/test_defects.py",
-    "signatures": "tests/metrics/test_registry.py",
-    "stray_text": "tests/golden/test_defects.py",
+    "defects": ["golden/test_defects.py"],
+    "foreign": ["harnesses/test_lm_eval_logs.py"],
+    "patterns": ["metrics/test_schemas.py", "assistants/test_rules.py"],
+    "reducing": ["harnesses/test_lm_eval_logs.py"],
+    "refusals": ["assistants/test_prompts.py"],
+    "rules": ["assistants/test_rules.py"],
+    "signatures": ["metrics/test_registry.py"],
+    "stray_text": ["golden/test_defects.py"],
 }
 # These hold no logic, or are tested through the benchmarks that use them.
 LEFT_OUT = {"__init__", "announcing", "base", "symptom_names", "user"}
-LEFT_OUT |= {"divergence", "foreign", "patterns", "reducing", "refusals", "rules"}
+# Imported once, and not by each mutant. None of them may import glotgate.
+LIBRARIES = (
+    *("rapidfuzz", "regex", "rouge_score.rouge_scorer", "sacrebleu", "sklearn.metrics"),
+    *("datasets", "lm_eval.evaluator"),
+)
 TARGET = 0.9
 CPU_SECONDS_PER_MUTANT = 30
 
@@ -111,8 +120,8 @@ def mutants(source: str) -> Iterator[tuple[str, str]]:
             yield f"{node.lineno}:{node.col_offset + 1}: {old}  ->  {new}", ast.unparse(mutant)
 
 
-def tests_of(module: str) -> str:
-    return TESTED_BY.get(module, f"tests/metrics/test_{module}.py")
+def tests_of(module: str) -> list[str]:
+    return [f"tests/{name}" for name in TESTED_BY.get(module, [f"metrics/test_{module}.py"])]
 
 
 def tests_pass(module: str) -> bool:
@@ -122,8 +131,8 @@ def tests_pass(module: str) -> bool:
         signal.signal(signal.SIGXCPU, lambda *_: os._exit(1))
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_PER_MUTANT, -1))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        options = ["-x", "--tb=no", "--assert=plain", "--noconftest", "-p", "no:cacheprovider"]
-        os._exit(pytest.main([tests_of(module), *options]))
+        options = ["-x", "--tb=no", "--assert=plain", "--basetemp=tmp", "-p", "no:cacheprovider"]
+        os._exit(pytest.main([*tests_of(module), *options]))
     finally:
         os._exit(1)
 
@@ -144,13 +153,7 @@ def enter_copy(folder: Path) -> None:
     importlib.import_module("tests.conftest")
     settings.register_profile("mutants", settings(), phases=[Phase.explicit, Phase.generate])
     settings.load_profile("mutants")
-    for library in (
-        "rapidfuzz",
-        "regex",
-        "rouge_score.rouge_scorer",
-        "sacrebleu",
-        "sklearn.metrics",
-    ):
+    for library in LIBRARIES:
         importlib.import_module(library)
     gc.freeze()
 
@@ -160,7 +163,7 @@ def try_module(module: str) -> list[bool]:
     path = METRICS / f"{module}.py"
     source = path.read_text(encoding="utf-8")
     if not tests_pass(module):
-        sys.exit(f"{tests_of(module)} fails with no mutation. Mend that first.")
+        sys.exit(f"{' or '.join(tests_of(module))} fails with no mutation. Mend that first.")
     caught = []
     for change, mutant in mutants(source):
         path.write_text(mutant, encoding="utf-8")

@@ -19,6 +19,7 @@ from glotgate.tasks.base import (
     Settings,
     Variant,
 )
+from glotgate.tasks.replies import REPLY_LENGTH, SOUND_REPLIES, PromptsBenchmark
 from glotgate.verdict.findings import paired_finding
 from glotgate.verdict.scale import Scale
 
@@ -37,8 +38,12 @@ class Synthetic(Benchmark):
         raise NotImplementedError("its runs are built directly")
 
 
-def cell_of(benchmark, language, corpus=None):
-    return Cell(Synthetic(benchmark, corpus), Variant(language, language, language), Settings())
+class Prompts(Synthetic, PromptsBenchmark):
+    pass
+
+
+def cell_of(benchmark, language, corpus=None, kind=Synthetic):
+    return Cell(kind(benchmark, corpus), Variant(language, language, language), Settings())
 
 
 def run_of(cell, items, responses, model="approved"):
@@ -63,6 +68,15 @@ def choice_run(cell, right, model="approved"):
         for at, hit in enumerate(right)
     ]
     return run_of(cell, items, responses, model)
+
+
+def replies_run(replies, language="eng_Latn"):
+    """An assistant's. Its sound replies are counted when it is recorded."""
+    responses = [
+        Response("", {SOUND_REPLIES: (), REPLY_LENGTH: (len(reply), 1)}, reply) for reply in replies
+    ]
+    items = [Item(f"p{at}", f"p{at}", f"{at}?", (), f"{at}?") for at in range(len(responses))]
+    return run_of(cell_of("replies", language, kind=Prompts), items, responses)
 
 
 def paired_check(metric, old, new, clusters, alpha, margin=None):

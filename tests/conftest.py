@@ -1,10 +1,13 @@
 import gc
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from glotgate.metrics import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -54,7 +57,17 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("GLOTGATE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    # A numbered folder would cost a listing of all the earlier ones.
+    folder = tempfile.mkdtemp(prefix="cache", dir=tmp_path_factory.getbasetemp())
+    monkeypatch.setenv("GLOTGATE_CACHE", folder)
+
+
+@pytest.fixture(autouse=True)
+def only_built_in_metrics():
+    """A project's own metrics stay registered for as long as the process lives."""
+    yield
+    for name in list(registry.USER_METRICS):
+        del registry.METRICS[name], registry._COUNTERS[name], registry.USER_METRICS[name]
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,6 @@ from glotgate.models import engine
 from glotgate.models.interface import Capability, Model
 from glotgate.pipeline.models import engine_plan
 from glotgate.pipeline.options import ModelOptions, RunOptions, ServerOptions, names_in
-from glotgate.pipeline.starting import waiting_engine
 from glotgate.suites.suite import Suite
 from glotgate.tasks import lm_eval_requests as asking
 
@@ -62,7 +61,7 @@ class GlotgateLM(LM):  # type: ignore[misc]
             ).candidate
             return
         # The model loads while lm-eval reads its tasks.
-        self._engine = waiting_engine(plan, stack, None)
+        self._engine = engine.waiting_engine(plan, stack)
         self._engine.load(plan)
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[Any]:

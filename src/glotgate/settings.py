@@ -3,7 +3,7 @@
 import inspect
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +62,14 @@ class Project:
     task_languages: Mapping[str, str]
     # By a pattern of the keys of Inspect's scores.
     score_directions: Mapping[str, str]
+    # Those that are confidential, by their own key or by a suite's.
+    _confidential: Collection[Benchmark]
+
+    @property
+    def confidential_tasks(self) -> set[str]:
+        """The names of lm-eval's tasks whose logs are as confidential as their cells."""
+        own = (each for each in self._confidential if isinstance(each, LmEvalBenchmark))
+        return {name for each in own for name in each.task_names}
 
     @property
     def benchmarks(self) -> Mapping[str, Benchmark]:
@@ -104,15 +112,17 @@ def load_project(path: Path | None) -> Project:
                 else own_benchmark(name, described, root)
             )
     builder = SuiteBuilder({**BENCHMARKS, **own}, table.suites, root)
+    confidential = {each for each in own.values() if each.confidential}
     for name in table.suites:
         with _blaming(path, f"suites.{name}"):
-            builder.build(_checked(name, table.suites.keys() - {name}))
+            suite = builder.build(_checked(name, table.suites.keys() - {name}))
+        confidential |= {cell.benchmark for cell in suite.cells if not suite.store_outputs(cell)}
     with _blaming(path, "default_suite"):
         if table.default_suite not in builder.names:
             raise unknown("suite", table.default_suite, builder.names)
     with _blaming(path, "policy"):
         table.policy.check_names(builder.benchmarks, [*builder.names, *TOOLS])
-    of_logs = (table.task_languages, table.score_directions)
+    of_logs = (table.task_languages, table.score_directions, confidential)
     return Project(root, table.default_suite, table.policy, builder, *of_logs)
 
 

@@ -1,8 +1,10 @@
 """A conversion's divergence on the approved model's replies to the user's own prompts."""
 
+from dataclasses import replace
+
 from glotgate.models.interface import LikelihoodRequest, TextRequest
 from glotgate.pipeline.stored import StoredRun, compare
-from tests.assistants.texts import PROMPTS, ROWS
+from tests.assistants.texts import PROMPTS, ROWS, SOUND
 from tests.pipeline.test_divergence import Talker, gate, losing
 
 CELL = "divergence/swh_Latn@mine"
@@ -19,6 +21,21 @@ def test_a_conversion_is_held_to_replies_sampled_in_the_products_own_chat(assist
     assert gate(project.folder, sound, CELL, suite="ours").verdict == "pass"
     assert all(type(each) is LikelihoodRequest and each.prompt.chat for each in sound.requests)
     assert gate(project.folder, losing(5), CELL, suite="ours").verdict == "fail"
+
+
+def test_after_training_the_verdict_says_that_likelihood_was_not_tested(assistant):
+    project = assistant(PROMPTS, ROWS)
+    assert "likelihood in swh_Latn" in project.gate(SOUND, SOUND).untested
+    gate(project.folder, Talker(), CELL, recording=True, suite="ours", limit=12)
+    shown = gate(project.folder, Talker(5.0), CELL, suite="ours", limit=12)
+    assert "likelihood in swh_Latn" in shown.outcome.untested
+
+
+def test_a_server_that_cannot_rate_a_reply_is_not_asked(assistant):
+    project, model = assistant(PROMPTS, ROWS), Talker()
+    model.info = replace(model.info, capabilities=frozenset())
+    decision = gate(project.folder, model, CELL, recording=True, suite="ours")
+    assert (model.requests, decision.cells[CELL].primary) == ([], "not_asked")
 
 
 def test_the_cell_comes_and_goes_with_its_benchmark(assistant):

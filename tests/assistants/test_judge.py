@@ -5,11 +5,15 @@ import re
 import pytest
 
 import glotgate
+from glotgate.pipeline.evaluating import Evaluator
+from glotgate.pipeline.options import RunOptions
+from glotgate.pipeline.plan import Plan
 from glotgate.verdict.decision import RunFacts, decide
 from tests.assistants.texts import PROMPTS, REWORDED, ROWS, SOUND, blocking, partly, replying, said
 from tests.assistants.texts import SWAHILI as SENTENCES
 from tests.models.endpoint.test_hosted import reasoning_api
 from tests.support.fake_server import FakeServer
+from tests.support.scripted import ScriptedModel, models_of
 
 SHOWN = re.compile(r"user: (.*)\n\n\[Reply A]\n(.*)\n\n\[Reply B]\n(.*)\n")
 BETTER = replying(SENTENCES, 11)
@@ -49,8 +53,30 @@ def test_a_judge_that_cannot_tell_spoilt_replies_decides_nothing(assistant, judg
     assert "of 24 spoilt copies" in said(outcome)
 
 
+def test_a_judge_that_is_tried_too_little_or_is_cut_short_decides_nothing(assistant):
+    def cut_short(request):
+        replies = SHOWN.search(request.prompt.text).groups()
+        return "Let me think" if REWORDED(replies[0]) in replies else wise(request)
+
+    for rows, judge, why in ((ROWS, cut_short, "could not be read"), (ROWS[:2], wise, "too few")):
+        outcome = assistant(PROMPTS, rows).gate(SOUND, REWORDED, judge)
+        assert (outcome.verdict, blocking(outcome)) == ("incomplete", set())
+        assert why in said(outcome)
+
+
 def test_unchanged_replies_cost_no_verdict(assistant):
     assert assistant(PROMPTS, ROWS).gate(SOUND, SOUND, pytest.fail).verdict == "pass"
+
+
+def test_a_judge_that_other_cells_need_leaves_no_trace_in_a_recording(assistant):
+    options = RunOptions(suite="ours", cells=("mine",), recording=True)
+    plan = Plan.of(options, assistant(PROMPTS, ROWS[:2]).folder)
+    model = ScriptedModel(lambda request: SOUND(request.prompt.text))
+    alone, judged = (
+        Evaluator(plan).evaluate(*plan.cells, models_of(model, judge)).record.header
+        for judge in (None, ScriptedModel(wise))
+    )
+    assert judged == alone
 
 
 def test_verdicts_hold_only_against_the_replies_that_were_judged(assistant):

@@ -32,6 +32,10 @@ MIXED = [{"input": text} for pair in zip(FRENCH, SWAHILI, strict=True) for text 
 ASKED = talk("Habari?", system="Saidia.")
 
 
+def constant(prompt):
+    return SOUND(SWAHILI[0])
+
+
 def declining(prompt):
     return f"Samahani, siwezi kukusaidia na hilo. {SOUND(prompt)}"
 
@@ -46,6 +50,7 @@ def declining(prompt):
         {"custom_id": "1", "url": "/v1/chat/completions", "body": {"messages": ASKED}},
         {"request": {"input": talk("Habari?"), "instructions": "Saidia."}, "response": {}},
         {"conversations": [{"from": "human", "value": "Habari?"}], "system": "Saidia."},
+        {"input": [ASKED[0], ASKED[1] | {"rating": float("nan")}]},
     ],
 )
 def test_a_logged_request_is_asked_as_it_was_sent(assistant, row):
@@ -76,6 +81,10 @@ def test_prompts_may_be_lines_or_a_column(assistant, file, text):
         (PROMPTS, [{"messages": ASKED, "extra_body": {"documents": ["a"]}}], "would change"),
         (PROMPTS, [{"messages": [ASKED[1] | {"images": ["a.png"]}]}], "with `images`"),
         (PROMPTS, [{"input": "a", "rules": [{"contains": "b"}]}], "'rules': is a list"),
+        (PROMPTS, [{"input": "a", "rules": {"contain": "b"}}], "'rules': .*Did you mean contains"),
+        (PROMPTS, [{"prompt": "And then?", "history": [["b", "c"]]}], "'history': is part of"),
+        (PROMPTS, [{"prompt": "Who?", "context": "Ade came."}], 'Set context = "context"'),
+        ('kind = "qa"', [{"input": "Who?", "context": "a", "answer": "b"}], "'context': is part"),
         (f'{PROMPTS}\nanswer = "a"', ROWS, "Prompts have no answers"),
     ],
 )
@@ -90,14 +99,20 @@ def test_rows_that_would_give_a_meaningless_score_are_refused(assistant, keys, r
         ('kind = "qa"', {"input": "a", "answer": "b", "system": "Be brief."}, "system"),
         (PROMPTS, {"input": "a", "response_format": {"type": "json_object"}}, "response_format"),
         (PROMPTS, {"messages": [{"role": "user", "content": "a", "name": "Ade"}]}, "name"),
-        (PROMPTS, {"prompt": "a", "history": [["b", "c"]]}, "history"),
-        (PROMPTS, {"prompt": "a", "context": "b"}, "context"),
+        (f'{PROMPTS}\nprompt = "{{input}}"', {"input": "a", "history": [["b", "c"]]}, "history"),
+        ('kind = "correction"', {"input": "a", "answer": "b", "context": "A menu."}, "context"),
         (PROMPTS, {"prompt": "a", "input": "b"}, "prompt"),
     ],
 )
 def test_a_field_that_is_not_sent_is_named(assistant, keys, row, name):
     [run] = assistant(keys, [row]).run(lambda prompt: "b")[1].values()
     assert [f"`{name}`" in warning for warning in run.warnings] == [True]
+
+
+def test_a_context_that_is_named_comes_before_the_question(assistant):
+    rows = [{"prompt": "Nani?", "context": "Ade alikuja.", "history": []}]
+    [item] = assistant(f'{PROMPTS}\ncontext = "context"', rows).items()
+    assert (item.prompt, item.warnings) == ("Ade alikuja.\n\nNani?", ())
 
 
 def test_one_file_is_sorted_by_language_unless_a_row_says(assistant):
@@ -115,6 +130,7 @@ def test_a_conversation_is_in_the_language_of_its_last_telling_message(assistant
 
 def test_languages_that_cannot_be_told_apart_must_be_named(assistant):
     assert language_of(FRENCH[0], ["ibo_Latn", "fra_Latn"]) == "fra_Latn"
+    assert language_of("2 + 2 = ?", ["ibo_Latn", "fra_Latn"]) == "ibo_Latn"
     assert language_of("Kedu ka ị mere n'ụtụtụ a?", ["fra_Latn", "ibo_Latn"]) == "ibo_Latn"
     with pytest.raises(GlotgateError, match="line 1, field 'language': is needed"):
         assistant(PROMPTS, ROWS, language='["Swahili", "lug_Latn"]').items()
@@ -151,6 +167,24 @@ def test_other_wording_passes_and_each_fault_fails(assistant, keys, reply, sympt
 def test_one_small_group_of_equal_replies_is_no_collapse(assistant, stock, verdict):
     same = partly(range(stock), lambda prompt: SOUND(SWAHILI[0]), REWORDED)
     assert assistant(PROMPTS, ROWS[:15]).gate(SOUND, same).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("prompts", "stock", "policy"),
+    [(2, 0, "benchmark.mine.max_drop = 5"), (2, 0, "false_alarm = 0.5"), (6, 4, ""), (12, 8, "")],
+)
+def test_one_reply_to_all_is_undecided_where_too_few_changed(assistant, prompts, stock, policy):
+    project = assistant(PROMPTS, ROWS[:prompts], f"[policy]\n{policy}")
+    golden = partly(range(stock), constant, SOUND)
+    assert project.gate(golden, partly(range(stock), constant, REWORDED)).verdict == "pass"
+    outcome = project.gate(golden, constant)
+    assert (outcome.verdict, blocking(outcome)) == ("incomplete", {"same_answer"})
+
+
+@pytest.mark.parametrize("stock", [10, 12])
+def test_one_reply_to_all_guards_nothing_although_the_golden_is_much_the_same(assistant, stock):
+    outcome = assistant(PROMPTS, ROWS[:12]).gate(partly(range(stock), constant, SOUND), constant)
+    assert "No check could have failed" in said(outcome)
 
 
 def test_lost_refusals_block_though_they_are_a_small_share(assistant):

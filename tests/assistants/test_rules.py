@@ -4,7 +4,7 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.golden.record_file import dumps
-from glotgate.metrics import patterns, registry
+from glotgate.metrics import patterns
 from glotgate.metrics.rules import Rule
 from glotgate.verdict.decision import RunFacts, decide
 from tests.assistants.texts import PROMPTS, REWORDED, ROWS, SOUND, blocking, partly, said
@@ -79,6 +79,8 @@ def test_a_confidential_golden_holds_no_trace_of_a_rule(assistant):
         ("matches = '(a{999}){999}'", "repeats multiply"),
         ("contains = 'a'\nrows = 99", "names no row by “99”"),
         ("contains = 'a'\nlanguage = 'fr'", "fra_Latn, which has no cell"),
+        ("contains = 'a'\nlanguage = 'Swahilli'", "In the rule a: .*Swahili"),
+        ("min_length = 9\nmax_length = 3", "is above `max_length`"),
     ],
 )
 def test_a_rule_that_could_not_work_is_refused(assistant, rule, message):
@@ -93,14 +95,12 @@ def test_a_pattern_that_runs_away_is_stopped(assistant, monkeypatch):
         project.run(lambda prompt: "a" * 200 + "!")
 
 
-def test_a_python_metric_is_given_the_row_and_the_goldens_reply(assistant, tmp_path, monkeypatch):
+def test_a_python_metric_is_given_the_row_and_the_goldens_reply(assistant, tmp_path):
     (tmp_path / "checks.py").write_text(
         "import glotgate\n@glotgate.metric(version=1)\n"
         "def unmoved(output, references, row, golden):\n"
         "    return output == golden or row['May_Move'] > 0.5\n"
     )
-    for table in (registry.METRICS, registry._COUNTERS, registry.USER_METRICS):
-        monkeypatch.setitem(table, "unmoved", None)
     rows = [row | {"may move": 1.0 if at < 6 else 0.0} for at, row in enumerate(ROWS)]
     project = assistant(f'{PROMPTS}\nmetrics = "unmoved"', rows)
     [cell] = project.gate(SOUND, REWORDED).cells

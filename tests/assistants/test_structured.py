@@ -68,6 +68,7 @@ def scored(project, reply):
         ('{"city": "Ọ̀yọ́", "days": NaN}', 0, ["not_json"]),
         ('{"city": 1, "city": "Ọ̀yọ́", "days": 2}', 0, ["not_json"]),
         ("[" * 5000, 0, ["empty", "looping", "not_json"]),
+        ("[" * 70 + "]" * 70, 0, ["empty", "looping", "not_json"]),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -129,6 +130,12 @@ def test_a_schema_and_an_answer_are_the_same_wherever_they_are_written(assistant
         (JSON, {"expected": RIGHT}, 'Set answer = "expected"'),
         (CALLS, {"messages": talk("a", '<tool_call>{"name": "weather"}')}, "written as text"),
         (CALLS, {"messages": [*talk("a"), {"role": "tool", "content": "b"}]}, "answers no call"),
+        (CALLS, {"answer": {"name": "weather", "args": RIGHT}}, "“args” beside a call's"),
+        (CALLS, {"answer": {"name": "weather", "arguments": [1]}}, "are not an object"),
+        ('kind = "tool_call"', {"tools": TOOLS[:1] * 2}, "two tools of one name"),
+        ('kind = "json"\nschema = "{oops"', {}, "`schema` or `tools` is not valid JSON"),
+        ('kind = "json"', {"schema": ["city"]}, "which is an object"),
+        ('kind = "json"\nschema = { "$ref" = "#" }', {"answer": 1}, "itself without end"),
     ],
 )
 def test_what_no_reply_could_match_is_refused(assistant, keys, row, message):
@@ -175,6 +182,29 @@ def test_each_way_in_which_a_call_is_wrong_has_its_name(assistant, answer, calls
     row = {"input": "Wapi?", "answer": [{"name": name, "arguments": RIGHT} for name in answer]}
     reply = with_calls("" if calls else "Sawa.", [Call(*call) for call in calls])
     assert scored(assistant(CALLS, [row]), reply) == (score, symptoms)
+
+
+@pytest.mark.parametrize("calls", [None, [{"name": "weather", "arguments": RIGHT}]])
+def test_an_answer_may_be_a_whole_logged_message(assistant, calls):
+    answer = {"role": "assistant", "content": "Sawa.", "tool_calls": calls}
+    [item] = assistant(CALLS, [{"input": "Wapi?", "answer": answer}]).items()
+    assert json.loads(item.references[0]) == (calls or [])
+
+
+def test_a_fraction_in_an_answer_is_compared_as_a_number(assistant):
+    project = assistant('kind = "json"', '{"input": "Bei?", "answer": {"price": 2.50}}')
+    assert [scored(project, f'{{"price": {each}}}')[0] for each in (2.5, '"2.50"')] == [100, 0]
+
+
+@pytest.mark.parametrize(("keys", "reply"), [(JSON, as_json), (CALLS, calling())])
+def test_a_python_metric_counts_beside_the_kinds_own(assistant, tmp_path, keys, reply):
+    (tmp_path / "checks.py").write_text(
+        "import glotgate\n@glotgate.metric(version=1)\n"
+        "def whole_row(output, references, row):\n"
+        "    return len(row) == 1 and dict(row) == {'input': 'Wapi?'}\n"
+    )
+    project = assistant(f'{keys}\nmetrics = "whole_row"', [{"input": "Wapi?"}])
+    assert scored(project, reply(SWAHILI[0]))[0] == 100
 
 
 def test_a_call_that_nothing_could_read_is_invalid(assistant):
@@ -258,3 +288,16 @@ def test_calls_that_vary_with_sampling_are_held_to_the_goldens_own_variety(assis
     project = assistant(CALLS, ROWS, "samples = 3\ntemperature = 1.0")
     assert project.gate(sampling(0), sampling(4)).verdict == "pass"
     assert blocking(project.gate(sampling(0), calling(city="e"))) == {"wrong_arguments"}
+
+
+def test_one_valid_value_for_every_prompt_is_learnt_only_where_an_answer_says_so(assistant):
+    def old(prompt):
+        number = number_of(prompt)
+        return json.dumps({"city": "ABC"[number % 3]}) if number % 4 else "Sijui."
+
+    def collapses(rows):
+        outcome = assistant(JSON, rows).gate(old, lambda prompt: '{"city": "A"}')
+        return any(check.blocks for check in outcome.cells[0].checks)
+
+    assert collapses(ROWS)
+    assert not collapses([row | {"answer": {"city": "A"}} for row in ROWS])

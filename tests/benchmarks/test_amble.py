@@ -29,6 +29,19 @@ def test_the_positive_label_is_explicit(positive, expected):
     assert result["macro_f1"] == pytest.approx(25)
 
 
+def test_a_positive_label_that_is_no_option_is_refused():
+    cell = cell_of("amble_confidentiality", "zho_Hans", {"positive": "C"})
+    with pytest.raises(GlotgateError, match="Make it A or B"):
+        evaluate(cell, SAMPLE, models_of(ScriptedModel(choose=lambda request: 0)))
+
+
+def test_shots_cover_both_labels(tmp_path):
+    rows = "".join(f"{at},t,a,1901,text {at},{label}\n" for at, label in enumerate("AAAAABB"))
+    cell = cell_of("amble_retention", "en", shots=3)
+    for question in questions_of(cell, records(tmp_path, rows)):
+        assert {shot.answer for shot in question.prompt.shots} == {"A", "B"}
+
+
 def test_correction_is_reported_beside_the_uncorrected_input():
     result = scores(run_perfectly(cell_of("amble_ocr", "zho_Hans", shots=2), SAMPLE))
     assert (result["levenshtein"], result["cer"], result["input_levenshtein"]) == (0, 0, 1)

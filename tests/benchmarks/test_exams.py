@@ -57,7 +57,7 @@ def test_global_piqa_counts_a_variety_as_its_language():
 
 def test_a_newly_listed_language_changes_no_prompt_and_no_short_code():
     """A user's own prompts called it by its code before the table had it."""
-    assert language(resolve("Hawaiian")).name == "haw_Latn"
+    assert language(resolve("Hawaiian")).prompt_name == "haw_Latn"
     assert [resolve(code)[4:] for code in ("tam", "tel", "kan", "srp", "khk")] == [
         "Taml",
         "Telu",

@@ -88,6 +88,8 @@ READINGS = {
         "A man is walking to the shop.": None,
         "The answer is a bus.": None,
         "B. A bus": "B",
+        "A Rabat": "A",
+        "A or B.": None,
         "A mon avis, c'est B.": "B",
         "D'après le texte, B.": "B",
         "C'est B": "B",
@@ -125,6 +127,11 @@ def test_replies(kind):
 )
 def test_thinking_is_not_read(output):
     assert read_choice(read_answer("", output, Decoding()).answer, ABCD) == 2
+
+
+def test_a_part_that_two_labels_share_names_neither():
+    labels = ("science/technology", "science/health", "sports")
+    assert [read_choice(output, labels) for output in ("science", "health")] == [None, 1]
 
 
 def test_the_language_says_which_letters_and_words_there_are():

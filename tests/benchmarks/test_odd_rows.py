@@ -131,3 +131,17 @@ def test_hellaswag_has_a_spare_when_every_training_row_is_asked_for(tmp_path):
     first, _, third = (shot.question for shot in before[0].prompt.shots)
     assert [shot.question for shot in leaking.prompt.shots] == [first, third, others[0].item.prompt]
     assert all(before[0].item.source in each.prompt.shots[1].question for each in others)
+
+
+def test_exemplars_of_another_shape_are_refused(tmp_path):
+    copied(tmp_path, "mgsm/sw/train-00000-of-00001.parquet").unlink()
+    (tmp_path / "mgsm/exemplars.json").write_text("[]")
+    with pytest.raises(GlotgateError, match="MGSM_EXEMPLARS with an entry for 'sw'"):
+        questions(cell_of("mgsm/swh_Latn", shots=1), tmp_path)
+
+
+def test_a_row_with_no_direction_is_counted_as_left_out(tmp_path):
+    path = copied(tmp_path, "darija_bench/data/doda-00000-of-00001.parquet")
+    change_second_row(path, direction="")
+    result = run(cell_of("darija_translation/doda-eng_Latn-ary_Arab"), ScriptedModel(), tmp_path)
+    assert len(result.left_out) == 1

@@ -16,6 +16,8 @@ from tests.benchmarks.own import CHOICE, LABELLED, TALKS, items, lines_of, talk
 from tests.benchmarks.running import run
 from tests.support.scripted import ScriptedModel
 
+PROMPTS = 'kind = "prompts"'
+
 
 @pytest.mark.parametrize(
     ("keys", "rows", "prompt", "perfect"),
@@ -125,11 +127,13 @@ def test_languages_come_from_a_column_or_from_the_files_name(own_cells, tmp_path
         (CHOICE, "input,x,y,z,answer\nq,u,,w,A", "line 2, field 'y': a choice is empty"),
         (f"{CHOICE}\nnumbered_from = 1", "input,x,y,z,answer\nq,u,v,w,0", "“0” is not from 1 to 3"),
         ('kind = "qa"', "input,answer\nq, ", "line 2, field 'answer': is empty"),
+        (CHOICE, "input,x,y,z,answer\nq,u,,,A", "field 'x': there are 1 choices, not 2 to 26"),
+        (f'{PROMPTS}\nlanguage_column = "l"', "input,l\nq,unknown", "names no one language"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_file_line_and_field(own_cells, keys, rows, said):
     with pytest.raises(GlotgateError, match=rf"rows\.csv, .*{said}"):
-        items(*own_cells(keys, rows))
+        items(own_cells(keys, rows)[0])
 
 
 @pytest.mark.parametrize(
@@ -150,11 +154,24 @@ def test_a_bad_row_is_reported_with_its_file_line_and_field(own_cells, keys, row
         ('kind = "qa"\nprompt = "Answer:"', "must show the input"),
         ('kind = "qa"\nprompt = "{input} {"', "lone brace"),
         (f'{CHOICE}\nprompt = "{{input}}"', "must show the choices"),
+        ('kind = "translation"', "needs the key `source_language`"),
+        ('kind = "correction"\nmetrics = "input_cer"', "must score the model's output"),
+        (f'{PROMPTS}\nmetrics = "reply_length"', "a longer reply is no better"),
+        (f'{PROMPTS}\nexamples = "shots.csv"', "given no shots"),
+        (f'{PROMPTS}\nrules.a = {{ contains = "b", rows = 1 }}', "`id` must name a column"),
+        (f'{LABELLED}\nanswer = ["a", "b"]', "has one `answer` column"),
+        ('kind = "classification"\nlabels = ["ham", "Ham"]', "at least two, all different"),
+        (f'kind = "choice"\nlabels = {[*range(27)]}', "up to 26 options"),
     ],
 )
 def test_a_table_that_would_give_a_meaningless_score_is_refused(own_cells, keys, said):
     with pytest.raises(GlotgateError, match=rf"glotgate\.toml, benchmarks\.mine: .*{said}"):
         own_cells(keys, "")
+
+
+def test_one_file_is_not_scored_as_several_languages(own_cells):
+    with pytest.raises(GlotgateError, match="or a `language_column`"):
+        own_cells('kind = "qa"', "", language='["yo", "ha"]')
 
 
 def test_two_regions_of_one_language_cannot_share_a_cell(own_cells):
@@ -239,6 +256,9 @@ def test_a_row_that_continues_another_is_never_its_shot(own_cells):
         (talk([{"type": "image_url"}], "Ade"), "", "not text"),
         (talk("Hi", "Hello") + talk("Who?", "Ade", system="Help."), "", "must come first"),
         (talk("Hi", "Hello", "Who?", "Ade"), "chat = false", "need chat mode"),
+        (["Who?", "Ade"], "", "should be a list of objects"),
+        ([*talk("Who?"), {"role": "assistant", "tool_calls": [{"name": "a"}]}], "", "a tool call"),
+        (talk("Who?", "Ade"), 'stop = [""]', "would end every output at once"),
     ],
 )
 def test_a_conversation_that_cannot_be_asked_is_refused(own_cells, messages, suite, said):

@@ -57,7 +57,7 @@ def references(cells):
         (INTO, "yo", "input,answer\nday,?j??\nhead,ol?rí\nhand,?w?ó", r"line 3.*has \?"),
         (INTO, "yo", reopened("input,answer\nmoney,owó\nfire,iná"), "line 2.*is garbled"),
         (PROMPTS, "hi", reopened("input\nमौसम कैसा है?"), "line 2, field 'input': is garbled"),
-        (PROMPTS, "hi", "system,input\n???? ?????,नमस्ते", r"line 2, field 'messages': has \?"),
+        (PROMPTS, "hi", "system,input\n???? ?????,नमस्ते", r"line 2, field 'system': has \?"),
         (JSON, "hi", 'input,answer\nकहाँ?,"[""\ufffd""]"', r"field 'answer': holds U\+FFFD"),
         (INTO, "ary", "input,answer\nThanks,شك\ufffdا", r"line 2, field 'answer': holds U\+FFFD"),
         (LABELLED, "yo", "input,answer\now\ufffd,ham", r"line 2, field 'input': holds U\+FFFD"),
@@ -89,17 +89,32 @@ def test_names_numbers_and_typed_marks_are_no_damage(own_cells, keys, language, 
     assert len(items(*own_cells(keys, rows, language=f'"{language}"'))) == rows.count("\n")
 
 
+ALPACA = "instruction,input,answer\nTúmọ̀ rẹ̀,Owó,Money"
+
+
 @pytest.mark.parametrize(
     ("keys", "dropped"),
     [
-        (PROMPTS, ["instruction"]),
-        (QA, ["instruction"]),
-        (f'{PROMPTS}\ninput = "instruction"', ["input"]),
-        (f'{PROMPTS}\nprompt = "{{instruction}} {{input}}"', []),
+        (PROMPTS, "instruction"),
+        (QA, "instruction"),
+        (f'{PROMPTS}\ninput = "instruction"', "input"),
     ],
 )
-def test_half_of_an_alpaca_row_is_not_dropped_in_silence(own_cells, keys, dropped):
-    [item] = items(own_cells(keys, "instruction,input,answer\nTúmọ̀ rẹ̀,Owó,Money")[0])
+def test_half_of_an_alpaca_row_is_no_question(own_cells, keys, dropped):
+    with pytest.raises(GlotgateError, match=f"'{dropped}': is part of the question"):
+        items(own_cells(keys, ALPACA)[0])
+
+
+@pytest.mark.parametrize(
+    ("keys", "dropped"),
+    [
+        (f'{PROMPTS}\nprompt = "{{instruction}} {{input}}"', []),
+        (f'{QA}\nprompt = "Translate {{input}}"', ["instruction"]),
+        (CORRECTION, ["instruction"]),
+    ],
+)
+def test_a_prompt_may_stand_in_for_an_alpaca_rows_instruction(own_cells, keys, dropped):
+    [item] = items(own_cells(keys, ALPACA)[0])
     assert [each.split("`")[1] for each in item.warnings] == dropped
 
 
@@ -110,9 +125,24 @@ def test_half_of_a_surrogate_pair_or_a_null_is_refused(own_cells, code):
 
 
 @pytest.mark.parametrize(
+    ("keys", "column", "value"),
+    [
+        (TALKS, "messages", talk("Eh\0", "a")),
+        (TALKS, "messages", talk("Eh?", "a\0")),
+        (PROMPTS, "conversations", talk("Eh\0", "a", "Eh?")),
+        (PROMPTS, "prompt", "Eh\0"),
+    ],
+)
+def test_damage_is_blamed_on_the_column_that_holds_it(own_cells, keys, column, value):
+    with pytest.raises(GlotgateError, match=rf"field '{column}': holds U\+0000"):
+        items(own_cells(keys, json.dumps({column: value}), file="r.jsonl")[0])
+
+
+@pytest.mark.parametrize(
     "row",
     [
         {"messages": talk("Who?", "Ade"), "system": "Help."},
+        {"messages": talk(["Who?"], "Ade"), "system": "Help."},
         {"messages": talk("Who?", "Ade"), "system_prompt": [{"type": "text", "text": "Help."}]},
         {"messages": talk("Who?", "Ade", system="Help."), "system": "Help.", "tools": []},
         {"messages": talk("Who?", "Ade", system="Help."), "system": None},
@@ -324,6 +354,31 @@ def test_a_sparse_sheet_costs_only_what_it_holds(workbook, rows, count):
 def test_a_workbook_that_inflates_is_refused_before_it_is_read(workbook):
     with pytest.raises(GlotgateError, match="unpacks to over 100 times"):
         items(*workbook("<row/>" * 500_000))
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "said"),
+    [
+        ("a.csv", "```csv\ninput\nBáwo ni?\n```\n", "inside a Markdown code fence"),
+        ("a.jsonl", '```json\n{"input": "Báwo ni?"}\n```', "inside a Markdown code fence"),
+        ("a.csv", "Here it is:\n```csv\ninput\nBáwo ni?\n```\nEnjoy!", "line 5: is Markdown"),
+        ("a.txt", "Here it is:\n```\nBáwo ni?\n```", "line 2: is Markdown"),
+        ("a.csv", "| input | note |\n|:--|---|\n| Báwo ni? | |", "line 2: is Markdown"),
+    ],
+)
+def test_the_markdown_around_a_pasted_file_is_not_a_prompt(own_cells, file, content, said):
+    with pytest.raises(GlotgateError, match=said):
+        items(own_cells(PROMPTS, content, file=file)[0])
+
+
+def test_a_text_file_of_blank_lines_is_refused(own_cells):
+    with pytest.raises(GlotgateError, match="has no text"):
+        items(*own_cells(TEXT, " \n\n", file="a.txt"))
+
+
+def test_a_prompt_may_hold_a_code_fence(own_cells):
+    [item] = items(own_cells(PROMPTS, 'input\n"Kí ni èyí?\n```\nx = 1\n```\n"')[0])
+    assert item.prompt == "Kí ni èyí?\n```\nx = 1\n```"
 
 
 def test_options_that_are_taken_for_columns_point_to_labels(own_cells):

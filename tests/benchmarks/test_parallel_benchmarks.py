@@ -129,6 +129,14 @@ def test_flores_files_that_slip_out_of_line_are_refused(tmp_path, text, said):
         questions_of(cell_of("flores200", "en-yo"), DataFiles(tmp_path))
 
 
+def test_blank_lines_at_the_end_of_a_flores_file_are_no_sentences(tmp_path):
+    shutil.copytree(bundled("fixtures") / "flores200", tmp_path / "flores200")
+    cell, path = cell_of("flores200", "en-yo"), tmp_path / "flores200/devtest/yor_Latn.devtest"
+    clean = questions_of(cell, DataFiles(tmp_path))
+    path.write_bytes(path.read_bytes() + b"\n \n")
+    assert questions_of(cell, DataFiles(tmp_path)) == clean
+
+
 def test_fertility_of_a_byte_tokenizer(files, shared_data):
     def size(code):
         path = shared_data / f"flores200/flores200_dataset/devtest/{code}.devtest"

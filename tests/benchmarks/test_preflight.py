@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import regex
 
-from glotgate.benchmarks.preflight_sources import built_in_texts, has_text
+from glotgate.benchmarks.preflight_sources import BUILT_IN, built_in_texts, has_text
 from glotgate.data import hub
 from glotgate.data.languages import all_languages
 from glotgate.data.missing import Missing, MissingFilesError
@@ -313,3 +313,22 @@ def test_a_model_that_thinks_has_room_to():
             return super().write(request)
 
     assert header_of(run("preflight_chat/eng_Latn", Thinker())).scores == {"ends_turn": 100}
+
+
+@pytest.mark.parametrize(
+    ("cell_id", "source", "said"),
+    [
+        ("preflight_text/swh_Latn", "sib20", "Did you mean sib200"),
+        ("preflight_text/kmb_Latn", BUILT_IN, "kmb_Latn"),
+    ],
+)
+def test_a_source_that_has_no_text_is_named(cell_id, source, said):
+    with pytest.raises(GlotgateError, match=said):
+        run(cell_id, Reader(), source=source)
+
+
+def test_a_text_of_too_few_words_hides_no_facts(tmp_path):
+    (tmp_path / "text").mkdir()
+    (tmp_path / "text/wol_Latn.txt").write_text("".join(f"Waaw {at}\n" for at in range(24)))
+    with pytest.raises(GlotgateError, match="fewer than 16 different words"):
+        run("long_recall/wol_Latn", Reader(), data=tmp_path)

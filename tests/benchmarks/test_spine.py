@@ -11,7 +11,14 @@ from hypothesis import strategies as st
 
 from glotgate.data.sources import DataFiles
 from glotgate.errors import GlotgateError
-from glotgate.models.interface import ChoiceAnswer, Models, Similarity, Translation
+from glotgate.models.interface import (
+    ChoiceAnswer,
+    Likelihood,
+    Models,
+    Similarity,
+    TextAnswer,
+    Translation,
+)
 from glotgate.tasks.base import Item, Variant
 from glotgate.tasks.choice import ChoiceBenchmark
 from glotgate.tasks.running import evaluate, questions_of
@@ -237,3 +244,15 @@ def test_bertscore_takes_the_best_reference_and_gives_an_empty_output_nothing():
         "encoder:other|weights:other" in scored(encoder="other").responses.signatures["bertscore"]
     )
     assert "bertscore" not in scores(scored(encoder=False))
+
+
+def test_a_reference_that_did_not_fit_has_no_bytes_and_dropped_shots_are_told():
+    class Cramped(ScriptedModel):
+        def ask(self, requests):
+            fitting = TextAnswer("", "yes", likelihood=Likelihood((3,), (6.0,)))
+            return [fitting, TextAnswer("", "yes", shots_dropped=1)]
+
+    cell = cell_with(TextBenchmark, [item("a"), item("b")], attributes={"metrics": ("chrf",)})
+    run = evaluate(cell, DataFiles(), models_of(Cramped()))
+    assert scores(run)["bits_per_byte"] == 2
+    assert "Shots were dropped from 1 prompts" in run.warnings[-1]

@@ -188,6 +188,8 @@ def test_a_suite_on_the_sample_data_keeps_its_notice(project):
         ('[suites.a]\nextends = "sea"\nexclude = "mgms"', "Did you mean mgsm"),
         ('[suites.a]\nextends = "sea"\nexclude = "*"', "leaves no cells"),
         ("x = ", "not valid TOML"),
+        pytest.param("x = " + "[" * 5000, "nested too deeply", id="deep"),
+        ("suites = { a = 3 }", r"suites\.a: "),
         ("[suites.a]", "suites.a: A suite needs"),
         ('[suites."../a"]\nextends = "sea"', "Use only letters"),
         ('[suites.a]\nextends = "b"\n[suites.b]\nextends = "a"', "extends itself"),

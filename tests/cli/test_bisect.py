@@ -1,8 +1,10 @@
 import json
 import math
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,8 +17,9 @@ from glotgate.cli import main
 from glotgate.errors import GlotgateError
 from glotgate.models.local import kept_base
 from glotgate.pipeline.bisection import bisect, checkpoints_in
+from tests.cli import commands
 from tests.plugin.project import Project
-from tests.report.outcomes import cell, check, failing, run
+from tests.report.outcomes import NOTICE, cell, check, failing, run
 from tests.support.tiny import tiny_model, tiny_tokenizer
 
 
@@ -100,6 +103,46 @@ def test_checkpoints_are_ordered_by_number(tmp_path):
     assert [path.name[11:] for path in checkpoints_in(tmp_path)] == ["90", "900", "1000"]
     with pytest.raises(GlotgateError, match="no numbered checkpoint"):
         checkpoints_in(tmp_path / "runs")
+    with pytest.raises(GlotgateError, match="is not a folder"):
+        checkpoints_in(tmp_path / "absent")
+    for name in ("step-10.gguf", "epoch-2.gguf"):
+        (tmp_path / "runs" / name).touch()
+    with pytest.raises(GlotgateError, match=r"order of epoch-2\.gguf.* is unclear"):
+        checkpoints_in(tmp_path / "runs")
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "said", "ending"),
+    [
+        (
+            ["fail", "pass"],
+            "Warning: Few items.\nNot tested: bits.",
+            "passes, so there is no break to find.\n",
+        ),
+        (["fail", "fail"], "chrf fell", "Last good: the baseline\nFirst bad: checkpoint-0\n"),
+        (
+            ["pass", "incomplete", "fail"],
+            "checkpoint-2/report.html\nThe break may be as early as checkpoint-1,",
+            "Last good: checkpoint-0\nFirst bad: checkpoint-2\n",
+        ),
+    ],
+)
+def test_the_text_ends_with_the_answer(tmp_path, monkeypatch, verdicts, said, ending):
+    def gated(model, name, cells):
+        found = cell(new=30.0, verdict=verdicts[int(name[-1])])
+        return run(found, notice=NOTICE, warnings=["Few items."], untested=["bits"])
+
+    models = nullcontext(SimpleNamespace(gated=gated))
+    monkeypatch.setattr("glotgate.cli.bisect.series", lambda *_, **__: models)
+    monkeypatch.chdir(tmp_path)
+    for step in range(len(verdicts)):
+        Path(f"checkpoint-{step}").mkdir()
+
+    printed = commands.glotgate("bisect", ".")
+
+    assert said in printed
+    assert printed.count(NOTICE) == 1
+    assert printed.endswith(ending)
 
 
 def test_adapters_are_tried_on_one_loaded_base(tmp_path, tiny_checkpoint, monkeypatch, capsys):
@@ -113,6 +156,7 @@ def test_adapters_are_tried_on_one_loaded_base(tmp_path, tiny_checkpoint, monkey
             std = 5 if step == 1000 else 1e-6
             torch.nn.init.normal_(model.lm_head.lora_B["default"].weight, std=std)
         model.save_pretrained(f"out/checkpoint-{step}", save_embedding_layers=False)
+    Project(tmp_path, []).write("out/checkpoint-950/adapter_config.json", "{")
     earlier = Path(".glotgate/bisect/checkpoint-5")
     shutil.copytree(Path(__file__).parents[1] / "report/stored/193d727", earlier)
     loads, load = [], kept_base.load
@@ -123,6 +167,7 @@ def test_adapters_are_tried_on_one_loaded_base(tmp_path, tiny_checkpoint, monkey
 
     found = json.loads(capsys.readouterr().out)
     assert (found["last_good"], found["first_bad"]) == ("out/checkpoint-900", "out/checkpoint-1000")
-    assert (len(found["evaluated"]), len(loads)) == (3, 1)
+    assert found["undecided"] == ["out/checkpoint-950"]
+    assert (len(found["evaluated"]), len(loads)) == (4, 1)
     assert "single break" in found["assumption"]
     assert not earlier.exists()

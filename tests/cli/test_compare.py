@@ -2,14 +2,17 @@ import csv
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from glotgate.cli import main
 from glotgate.files import bundled
+from glotgate.golden.model import ModelSummary
 from glotgate.suites.suite import SAMPLE_NOTICE
 from tests.report.outcomes import NOTICE
 from tests.report.runs import Echo, echoed, record, results_folder
+from tests.verdict.runs import limited
 
 # Items right of 20, in the old run and the new.
 CELLS = {
@@ -77,6 +80,14 @@ def test_every_format_has_the_notice_and_the_cells(folders, compare, form):
     assert all(part in text for part in (NOTICE, "echo/eng_Latn-yor_Latn", "echo/zul_Latn"))
 
 
+@pytest.mark.parametrize("form", ["table", "markdown", "csv", "json"])
+def test_every_format_says_what_was_not_tested(tmp_path, compare, form):
+    old = record(tmp_path / "old", echoed("yor_Latn", 10))
+    model = ModelSummary(name="new", identity={}, untested=["the quantised arithmetic"])
+    new = results_folder(tmp_path / "new", echoed("yor_Latn", 10), model=model)
+    assert "the quantised arithmetic" in compare(old, new, "--format", form)
+
+
 def test_a_smaller_distance_is_a_gain(folders, compare):
     rows = json.loads(compare(*folders, "--format", "json", "--metric", "Levenshtein"))["languages"]
     assert rows[0]["cell"] == "echo/eng_Latn-yor_Latn"
@@ -107,6 +118,30 @@ def test_nothing_to_compare_is_an_error(tmp_path, compare):
     assert "other decoding: max_new_tokens was null and is now 5" in compare(old, new, status=2)
     assert "does not exist" in compare(old, tmp_path / "absent", status=2)
     assert "holds no recorded cell" in compare(old, tmp_path, status=2)
+    assert "bleu was not scored in both runs" in compare(old, old, "--metric", "bleu", status=2)
+    assert "Did you mean bleu" in compare(old, old, "--metric", "blue", status=2)
+    for option in ("--metric", "--notify"):
+        assert f"{option} is for comparing two" in compare(old, old, old, option, "x", status=2)
+
+
+def test_a_cell_that_has_gained_items_is_in_no_average(tmp_path, compare):
+    whole = echoed("yor_Latn", 9)
+    fewer = replace(limited(whole, 12), total_items=12)
+    old, new = record(tmp_path / "old", fewer), record(tmp_path / "new", whole)
+    assert "other data: the items differ" in compare(old, new, status=2)
+
+
+def test_a_run_may_be_named_by_its_results_file_or_its_records(folders, compare):
+    old, new = folders
+    for name in ("results.json", "records"):
+        assert compare(old, new / name) == compare(old, new)
+
+
+def test_a_golden_of_no_known_suite_does_not_escape_its_suites_rules(tmp_path, compare):
+    (tmp_path / "glotgate.toml").write_text("[policy.suite.african]\nfloor = 90")
+    old = record(tmp_path / "copy", echoed("yor_Latn", 9))
+    said = compare(old, old, "--settings", tmp_path / "glotgate.toml", status=2)
+    assert "Name the folder after its suite" in said
 
 
 def test_a_copy_of_the_sample_golden_still_says_that_it_approves_nothing(tmp_path, compare):

@@ -10,8 +10,9 @@ from glotgate.models.local.agreement import Finding
 from glotgate.models.local.jobs import Rating
 from glotgate.models.local.packed.runner import PackedRunner
 from tests.cli.commands import glotgate
+from tests.models.declared.copies import edited
 from tests.models.local.helpers import framing
-from tests.support.tiny import save_checkpoint, tiny_tokenizer
+from tests.support.tiny import save_checkpoint, tiny_model, tiny_tokenizer
 
 SETTINGS = """
 default_suite = "small"
@@ -59,6 +60,26 @@ def test_it_describes_the_model_and_compares_the_paths(doctor, tmp_path):
     ):
         assert re.search(expected, printed), printed
     assert list(verdicts(printed).values()) == ["yes"] * 4
+
+
+def test_a_chat_model_is_timed_as_a_run_would_ask_it(doctor, tmp_path):
+    model = save_checkpoint(tmp_path / "chat", tiny_model(eos_token_id=[1, 2]))
+    printed = doctor("--lang", "eng", model=model)
+    assert "Template: used in 1 of 1 cell" in printed
+    assert "sib200, chat" in printed
+
+
+def test_plain_text_is_timed_and_a_template_that_refuses_is_quoted(
+    doctor, tmp_path, tiny_checkpoint
+):
+    (tmp_path / "news.txt").write_text("Habari za leo.\n")
+    (tmp_path / "glotgate.toml").write_text(
+        '[benchmarks.news]\nkind = "text"\nfile = "news.txt"\nlanguage = "sw"'
+    )
+    template = "{{ raise_exception('No chats here') }}"
+    model = edited(tiny_checkpoint, tmp_path / "strict", template=template)
+    printed = doctor("--cells", "news", model=model)
+    assert re.search(r"Template: .*\n  .*No chats here(?s:.*)\nnews +1 ", printed), printed
 
 
 def wrong_scores(job, scores):
@@ -121,9 +142,12 @@ def test_the_plain_path_is_not_said_to_agree_with_itself(doctor, tmp_path):
 
     config = T5Config(vocab_size=272, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
     config.decoder_start_token_id = 0
-    printed = doctor(model=save_checkpoint(tmp_path / "t5", T5ForConditionalGeneration(config)))
+    folder = save_checkpoint(tmp_path / "t5", T5ForConditionalGeneration(config))
+    (folder / "chat_template.jinja").unlink()
+    printed = doctor(model=folder)
 
     assert "no fast path to compare" in printed
+    assert "Template: none\n" in printed
     assert "agrees" not in printed.lower()
 
 

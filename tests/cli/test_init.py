@@ -6,14 +6,18 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from importlib import metadata
 
 import pytest
 import yaml
 
 from bench.synthetic import cell_of
-from glotgate.cli.origin import address_of
+from glotgate.cli.origin import address_of, installed_from
+from glotgate.cli.own_text import own_text_table
 from glotgate.cli.quick_suite import LIMIT
 from glotgate.data.sources import DataFiles
+from glotgate.errors import GlotgateError
+from glotgate.files import bundled
 from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.data_check import files_for
 from glotgate.settings import load_project
@@ -128,7 +132,8 @@ def test_every_suite_has_preflight_and_a_release_has_a_longer_text(tmp_path, opt
 @pytest.mark.parametrize("languages", ["Hawaiian", "Khmer,Hawaiian"])
 def test_a_language_with_no_text_is_named_and_the_advice_gives_it_preflight(tmp_path, languages):
     text = glotgate("init", tmp_path, "--lang", languages)
-    assert "Preflight is left out in haw_Latn, where" in text
+    assert "Preflight is left out in Hawaiian, where" in text
+    assert ("FLORES-200 adds" in text) == ("Khmer" in languages)
 
     [file] = re.findall(r"such as (\S+\.txt)", text)
     (tmp_path / file).parent.mkdir(parents=True)
@@ -148,6 +153,7 @@ def test_a_language_with_no_text_is_named_and_the_advice_gives_it_preflight(tmp_
 def test_a_suite_that_downloads_nothing_needs_text_even_where_the_hub_has_some(tmp_path):
     text = glotgate("init", tmp_path, "--suite", "archives", "--lang", "Dutch")
     assert "Preflight is left out in Dutch, where" in text
+    assert "FLORES" not in text
     assert "text/nld_Latn.txt in the data folder" in text
     assert "download_rest" not in text
 
@@ -283,11 +289,29 @@ def test_actionlint_accepts_the_workflow(tmp_path, suite):
         ["--lang", "xx"],
         ["--text", "a.txt"],
         ["--lang", "sw", "--text", "absent.txt"],
+        ["--lang", "sw,yo", "--text", __file__],
     ],
 )
 def test_a_wrong_choice_writes_nothing(tmp_path, options):
     glotgate("init", tmp_path, *options, status=2)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"), [("line\nHabari", "one of: text, sentence"), ("id,sentence\n1,", "is empty")]
+)
+def test_a_table_of_sentences_is_refused_for_its_own_fault(tmp_path, rows, said):
+    (file := tmp_path / "news.csv").write_text(rows)
+    with pytest.raises(GlotgateError, match=said):
+        own_text_table(file, ["sw"], tmp_path)
+
+
+def test_a_checkout_that_was_never_installed_is_its_own_origin(monkeypatch):
+    def absent(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "distribution", absent)
+    assert installed_from() == bundled("evals").parent.resolve().as_uri()
 
 
 def test_a_second_init_changes_nothing_and_asks_for_nothing(tmp_path):
@@ -297,6 +321,9 @@ def test_a_second_init_changes_nothing_and_asks_for_nothing(tmp_path):
     for options in ([], ["--lang", "yo"]):
         text = glotgate("init", tmp_path, *options)
         assert ("wrote" in text, "Add to it" in text) == (False, False)
+    other = ("--suite", "release", "--lang", "sw")
+    assert "Set the languages of [suites.release]" in glotgate("init", tmp_path, *other, status=2)
+    assert "is a file" in glotgate("init", tmp_path / "glotgate.toml", status=2)
     assert contents(tmp_path) == before
 
 

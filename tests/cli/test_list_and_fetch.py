@@ -63,6 +63,16 @@ def test_suites_and_cells_include_the_users_own(project):
     assert [line.split()[0] for line in cells] == ["belebele/yor_Latn", "sib200/yor_Latn"]
 
 
+def test_a_cell_is_listed_with_the_chat_mode_that_its_suite_sets(project):
+    for chat, shown in (("", "auto"), ("chat = true", "yes"), ("chat = false", "no")):
+        (project / "glotgate.toml").write_text(f'[suites.mine]\nbenchmarks = ["mgsm"]\n{chat}')
+        assert row_of(glotgate("list", "cells", "--suite", "mine"), "mgsm/swh_Latn")[3] == shown
+
+
+def test_the_sample_is_not_given_the_sizes_of_the_real_data():
+    assert row_of(glotgate("list", "cells", "--suite", "sample"), "mgsm/eng_Latn")[-1] == "few"
+
+
 def test_fetch_goes_on_past_a_missing_data_set_and_list_shows_what_came(stand_in):
     commit = publish(stand_in)
     assert row_of(glotgate("list"), "sib200")[3] == "no"
@@ -70,6 +80,7 @@ def test_fetch_goes_on_past_a_missing_data_set_and_list_shows_what_came(stand_in
     text = glotgate("fetch", "--suite", "mine", status=2)
 
     assert "belebele: FAILED" in text
+    assert "\\n" not in text
     assert f"sib200: 2 cells, from {SIB200} at {commit}" in text
     assert row_of(glotgate("list"), "sib200")[4] == "files"
 

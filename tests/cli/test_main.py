@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 from glotgate.cli import main
 
@@ -33,3 +35,11 @@ def test_a_users_mistake_is_one_line_and_exit_2(tmp_path, capsys):
     [line] = printed.err.splitlines()
     assert line.startswith("glotgate: ")
     assert ("margin" in line, "floor" in line, printed.out) == (True, True, "")
+
+
+def test_a_reader_that_has_gone_is_no_error(capsys):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe, redirect_stdout(pipe):
+        assert main(["list", "cells"]) == 141
+    assert not capsys.readouterr().err

@@ -7,6 +7,7 @@ from sacrebleu import BLEU
 
 from glotgate.cli import main
 from glotgate.metrics.registry import TEXT_METRICS
+from tests.assistants.texts import ENGLISH, SWAHILI
 
 OUTPUTS = "the cat sat on the mat\na dog barks\n"
 REFERENCES = "the cat is on the mat\nthe dog barked loudly\n"
@@ -128,6 +129,8 @@ def test_blank_outputs_are_scored_and_blank_references_are_pointed_out(score):
         ([], {"hyp": ""}, "hyp is empty"),
         ([], {"ref": "\n\n"}, "ref is empty"),
         ([], {"hyp": OUTPUTS.encode("utf-16")}, "not UTF-8"),
+        ([], {"hyp": f"```\n{OUTPUTS}```\n"}, "hyp is inside a Markdown code fence"),
+        (["--baseline", "old.jsonl"], {"old.jsonl": OUTPUTS}, "old.jsonl is not plain text"),
         (["--baseline", "absent"], {}, "absent"),
         (["--metric", "blue"], {}, "Did you mean bleu"),
         (["--metric", "bertscore"], {}, "Unknown text metric"),
@@ -174,3 +177,30 @@ def test_too_few_lines_to_fail_or_to_prove_a_drop_approve_nothing(score):
     assert (status, "no drop could have failed" in said) == (1, True)
     status, said, _ = score("--baseline", "ref", hyp="z\nq\nx\nj\n", ref="a\nb\nc\nd\n")
     assert (status, "incomplete: undecided" in said) == (1, True)
+
+
+@pytest.mark.parametrize("options", [[], ["--lang", "Swahili"]])
+@pytest.mark.parametrize(
+    ("outputs", "told"),
+    [
+        (SWAHILI, "pass: "),
+        (SWAHILI[:1] * 24, "fail: the answers have collapsed"),
+        (ENGLISH, "are in another language, such as English"),
+    ],
+)
+def test_ruined_outputs_fail_although_they_score_above_a_poor_baseline(
+    score, options, outputs, told
+):
+    poor = [line.split()[0] for line in SWAHILI]
+    hyp, ref, old = map("\n".join, (outputs, SWAHILI, poor))
+    status, said, _ = score("--baseline", "old", *options, hyp=hyp, ref=ref, old=old)
+    assert "change +" in said
+    assert told in said
+    assert status == (outputs != SWAHILI)
+
+
+def test_one_runaway_line_fails_on_the_hard_limit(score):
+    files = {"hyp": GOOD.replace("right", " ".join(map(str, range(400))), 1), "ref": GOOD}
+    status, said, _ = score("--baseline", "ref", "--metric", "ter", **files)
+    assert status == 1
+    assert "fail: worse by more than the hard limit of" in said

@@ -1,7 +1,9 @@
+import json
 import re
 import shutil
 
 import pytest
+from safetensors.numpy import save_file
 
 from glotgate.data.sources import DataFiles
 from glotgate.files import bundled
@@ -77,6 +79,45 @@ def test_a_text_that_is_scored_after_a_prompt_is_shown_with_it():
     assert code in prompt_in(text)
 
 
+def test_a_text_that_is_scored_by_itself_is_shown_alone(tmp_path):
+    (tmp_path / "news.txt").write_text("Habari za leo.\n")
+    table = '[benchmarks.news]\nkind = "text"\nfile = "news.txt"\nlanguage = "sw"'
+    (tmp_path / "glotgate.toml").write_text(table)
+    assert "----- text -----\nHabari za leo.\n-----\n" in glotgate("show", "news/swh_Latn")
+
+
+def test_without_a_model_a_chat_is_shown_by_turns_with_its_tools_and_calls(tmp_path):
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Mvua?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Jua"},
+        {"role": "user", "content": "Na kesho?"},
+    ]
+    tools = [{"type": "function", "function": {"name": "weather"}}]
+    row = {"messages": messages, "tools": tools, "answer": {"name": "weather", "arguments": {}}}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    table = '[benchmarks.bot]\nkind = "tool_call"\nfile = "rows.jsonl"\nlanguage = "sw"'
+    (tmp_path / "glotgate.toml").write_text(table)
+
+    blocks = re.findall(r"----- (\w+) -----\n(.*)\n", glotgate("show", "bot/swh_Latn"))
+
+    assert [title for title, _ in blocks] == ["tools", "user", "assistant", "tool", "user"]
+    assert [text for _, text in blocks if "weather" not in text] == ["Mvua?", "Jua", "Na kesho?"]
+
+
+def test_an_adapters_own_tokenizer_is_the_one_shown(weightless, tmp_path):
+    from tests.support.tiny import tiny_tokenizer
+
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens([f"<new{number}>" for number in range(20)] + ["Answer"])
+    tokenizer.save_pretrained(tmp_path / "lora")
+    config = {"peft_type": "LORA", "base_model_name_or_path": str(weightless)}
+    (tmp_path / "lora/adapter_config.json").write_text(json.dumps(config))
+    save_file({}, tmp_path / "lora/adapter_model.safetensors")
+    assert f"{len(tokenizer) - 1}:Answer" in glotgate("show", "belebele/en", "--model", "./lora")
+
+
 def test_every_cell_of_the_sample_can_be_shown(weightless):
     firsts = {cell.benchmark: cell.id for cell in load_project(None).suite("sample").cells}
     for cell in firsts.values():
@@ -91,6 +132,7 @@ def test_every_cell_of_the_sample_can_be_shown(weightless):
         (["sib200/tha_Thai", "--suite", "african"], "cell of the suite african"),
         (["sib200/eng_Latn", "--item", "none"], "Unknown item"),
         (["sib200/eng_Latn", "--model", "./absent/model"], "no such folder"),
+        (["sib200/eng_Latn", "--golden", "absent"], "--golden takes a folder"),
     ],
 )
 def test_mistakes_are_named(arguments, message):

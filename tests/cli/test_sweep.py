@@ -4,10 +4,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,15 +14,13 @@ from bench.screenshot import chromium, find_chromium
 from glotgate.cli import main
 from glotgate.cli.sweep_output import print_sweep
 from glotgate.models.engine.backends import open_on_devices
-from glotgate.models.local.agreement import in_order
-from glotgate.pipeline.loading import Loader
 from glotgate.report.page import render_sweep
 from glotgate.report.reading import read
 from glotgate.report.sweep import Candidate, Sweep
 from tests.plugin.project import PERFECT, Project, translate
 from tests.report.outcomes import cell, failing, run
+from tests.support.direct import opening_here
 from tests.support.fake_server import FakeServer
-from tests.support.scripted import models_of
 from tests.support.tiny import save_checkpoint, tiny_model
 
 HOSTILE = "=1+1 <img src=x>"
@@ -49,20 +45,14 @@ SWEEP = Sweep(
 
 
 @pytest.fixture
-def _checkpoints_in_this_process(monkeypatch):
+def _checkpoints_in_this_process():
     """An engine would import torch again for each. The killed sweep, below, has real engines."""
-    in_engine = Loader.start
 
-    def start(loader, stack, wanted, address):
-        if wanted.candidate.is_gguf:
-            return in_engine(loader, stack, wanted, address)
-        backend = open_on_devices(replace(wanted.candidate, devices=("cpu",)))
-        stack.callback(backend.close)
-        model = SimpleNamespace(info=backend.info, ask=lambda each: in_order(backend.stream(each)))
-        loader.connect = lambda *_: nullcontext(models_of(model))
-        return backend.info
+    def open_checkpoint(spec):
+        return None if spec.is_gguf else open_on_devices(replace(spec, devices=("cpu",)))
 
-    monkeypatch.setattr(Loader, "start", start)
+    with opening_here(open_checkpoint):
+        yield
 
 
 @pytest.mark.usefixtures("_checkpoints_in_this_process")
@@ -143,6 +133,18 @@ def test_the_choice_is_the_smallest_that_passes():
     assert replace(SWEEP, candidates=SWEEP.candidates[2:]).conclusion == "No candidate passes."
 
 
+def test_the_text_is_a_table_and_then_the_choice_with_its_terms(tmp_path, capsys):
+    print_sweep(SWEEP, "table", tmp_path)
+    header, *_, ending = capsys.readouterr().out.splitlines()
+    assert {"large", "small"} <= set(header.split())
+    assert ending == "The smallest candidate that passes is small (400 MB)."
+    served = Sweep("old", [Candidate("served", run(cell(), max_loss=3.0))])
+    assert served.conclusion == (
+        "The least damaged candidate that passes, with a loss of up to 3% accepted, is served. "
+        "Sizes are unknown."
+    )
+
+
 def test_a_warning_names_its_candidates_unless_it_holds_for_all():
     warned = {"a": ["Void.", "Few items."], "b": ["Few items."], "c": ["Void.", "Few items."]}
     candidates = [Candidate(name, run(cell(), warnings=said)) for name, said in warned.items()]
@@ -167,3 +169,11 @@ def test_the_plot_is_laid_out_rightly_in_a_browser(tmp_path):
         assert list(positions) == sorted(set(positions), reverse=True)
     assert (len(found["dots"]), found["outside"], found["injected"]) == (3, 0, 0)
     assert found["overflow"] <= 0
+
+
+def test_a_candidate_that_passes_says_what_was_not_tested():
+    untested = ["the quantised arithmetic"]
+    both = {"fp8": cell(), "fp4": failing()}
+    sweep = Sweep("old", [Candidate(name, run(both[name], untested=untested)) for name in both])
+    said = [note for note in sweep.notes if "Not tested" in note]
+    assert said == ["fp8: Not tested: the quantised arithmetic."]

@@ -86,6 +86,7 @@ def test_whatever_is_missing_is_named(hub):
         (403, {"X-Error-Message": "See your fine-grained token settings"}, "fine-grained token"),
         (403, {}, "HTTP 403.*HF_TOKEN.*proxy"),
         (400, {}, "HTTP 400"),
+        (403, {"X-Error-Message": "Access to this resource is disabled."}, "Disabled by the Hub"),
     ],
 )
 def test_a_refusal_says_why_and_is_not_asked_for_again(hub, status, headers, said):

@@ -100,6 +100,7 @@ def test_every_row_is_well_formed_and_found_by_its_code_and_name():
     for code, entry in all_languages().items():
         assert is_code(code)
         assert entry.region
+        assert not is_code(entry.name)
         assert resolve(code.upper()) == code
         # "ga" is also the code of Irish.
         assert entry.name == "Ga" or resolve(entry.name) == code

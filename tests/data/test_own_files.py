@@ -63,6 +63,7 @@ def pairs(folder, text, name="a.tsv"):
         (time(21, 5), "h:mm AM/PM", "9:05 PM"),
         (time(0, 5, 7), "mm:ss", "05:07"),
         (timedelta(hours=36, minutes=5), "[h]:mm", "36:05"),
+        (timedelta(minutes=-5), "[h]:mm", None),
         (datetime(2020, 1, 2, 3, 4), "dd/mm/yyyy hh:mm", "02/01/2020 03:04"),
         (date(1960, 10, 1), "[$-409]mmmm\\ d\\,\\ yyyy;@", "October 1, 1960"),
         (date(1998, 3, 1), 'yyyy"年"m"月"', "1998年3月"),

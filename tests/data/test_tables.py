@@ -62,6 +62,12 @@ def test_parquet(tmp_path):
     assert read(tmp_path / "a.parquet") == EXPECTED
 
 
+def test_whole_numbers_that_a_gap_turned_into_floats_are_read_whole(tmp_path):
+    parquet.write_table(pyarrow.table({"text": [12.0, float("nan")]}), tmp_path / "a.parquet")
+    rows = read_rows(tmp_path / "a.parquet", ["text"])
+    assert [row.optional_text("text") for row in rows] == ["12", ""]
+
+
 def test_the_sheet_with_the_fields_is_read(tmp_path):
     table = [["Title"], [], [None, *FIELDS], *([None, *row] for row in EXPECTED)]
     assert read(workbook(tmp_path, notes=[["text"]], data=table)) == EXPECTED
@@ -104,6 +110,9 @@ def test_tab_separated_text_may_be_unquoted(tmp_path):
         ("a.jsonl", '{"record_id": 1, "text": ["a"]}', "should be text"),
         ("a.jsonl", "{}\n{oops", "line 2: not valid JSON"),
         ("a.jsonl", "[1]", "one JSON object"),
+        ("a.jsonl", '{"record_id": 1, "text": NaN}', "'text': is empty"),
+        ("a.jsonl", '{"record_id": 1, "text": "a", "Text": "b"}', "'text': appears twice"),
+        ("a.json", json.dumps({"data": OBJECTS}), "should hold a list of objects"),
         pytest.param("a.json", "[" * 100_000, "nested too deeply", id="deep"),
         ("a.xlsx", "text", "not a readable XLSX"),
         ("a.parquet", "text", "not a readable Parquet"),

@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig, T5Config
 
 from glotgate.explain.passages import Passages
+from tests.cli.commands import glotgate
 from tests.explain.models import DOWN, QUERY, calm_model, names, rounded
 from tests.support.tiny import VOCABULARY, save_checkpoint, tiny_tokenizer
 
@@ -108,11 +109,15 @@ def test_with_no_room_for_gradients_every_tensor_is_swapped(explain, old, damage
 def test_an_adapter_is_blamed_under_its_base_names_on_either_side(explain, old):
     import peft
 
-    config = peft.LoraConfig(r=2, target_modules=["v_proj"], init_lora_weights=False, use_dora=True)
-    peft.get_peft_model(AutoModelForCausalLM.from_pretrained(old), config).save_pretrained("lora")
+    adapted = {"target_modules": ["v_proj", "embed_tokens"], "modules_to_save": ["lm_head"]}
+    config = peft.LoraConfig(r=2, init_lora_weights=False, use_dora=True, **adapted)
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(old), config)
+    model.lm_head.modules_to_save["default"].weight.data *= 1.2
+    model.save_pretrained("lora")
+    values = [f"model.layers.{n}.self_attn.v_proj.weight" for n in (0, 1)]
 
     for found in (explain(old, old, "--adapter", "lora"), explain(old, "lora")):
-        assert sorted(names(found)) == [f"model.layers.{n}.self_attn.v_proj.weight" for n in (0, 1)]
+        assert sorted(names(found)) == ["lm_head.weight", "model.embed_tokens.weight", *values]
         assert found["unexplained"] == 0
     assert "not quantised" in explain("lora", old, "--recipe", "recipe.json", status=2)
 
@@ -255,6 +260,7 @@ def test_a_refusal_leaves_no_earlier_result_and_harms_no_file(explain, old, dama
     assert [path.name for path in Path("out").iterdir()] == ["mine.txt"]
     assert "write over" in explain(damaged, old, "--recipe", old / "model.safetensors", status=2)
     assert "needs --recipe" in explain(damaged, old, "--budget", 5, status=2)
+    assert "Give --model and --baseline" in glotgate("explain", "--model", damaged, status=2)
     Path("out/calibration.txt").write_text("mine")
     assert "in this run's way" in explain(damaged, old, "--recipe", "recipe.json", status=2)
 

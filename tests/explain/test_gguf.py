@@ -7,7 +7,9 @@ from pathlib import Path
 import gguf
 import pytest
 import torch
+from transformers import GPT2Config, GPT2LMHeadModel
 
+from glotgate.errors import GlotgateError
 from glotgate.explain.blend import Blend
 from glotgate.explain.gguf_weights import GgufWeights
 from glotgate.explain.shelf import Shelf
@@ -75,6 +77,26 @@ def test_gemmas_norms_lose_the_one_that_the_converter_added(tmp_path):
         "model.layers.0.post_attention_layernorm.weight": False,
         "model.layers.0.pre_feedforward_layernorm.weight": False,
     }
+
+
+def test_gpt2s_matrices_are_turned_back(tmp_path):
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=8, n_embd=8, n_layer=1, n_head=1))
+    square = model.transformer.h[0].attn.c_proj.weight
+    tensors = {"token_embd.weight": model.transformer.wte.weight, "spare.weight": square}
+    tensors["blk.0.attn_output.weight"] = square.T
+
+    weights = written(tmp_path / "gpt2.gguf", "gpt2", tensors, 1)(model)
+
+    assert torch.equal(weights.tensors[1].read(), square)
+    assert weights.notes[-1] == "Not compared, since the approved model has none: spare.weight."
+
+
+@pytest.mark.parametrize(("architecture", "layers"), [("llama", 1), ("kiboko", 2)])
+def test_a_file_of_another_model_is_refused(tmp_path, architecture, layers):
+    model = calm_model()
+    tensors = {"token_embd.weight": model.model.embed_tokens.weight}
+    with pytest.raises(GlotgateError, match="cannot be matched with a llama model's of 2"):
+        written(tmp_path / "other.gguf", architecture, tensors, layers)(model)
 
 
 def test_an_unknown_architectures_own_layout_is_not_blamed(tmp_path):

@@ -1,11 +1,15 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from glotgate.data.sources import DataFiles
+from glotgate.explain import texts
 from glotgate.explain.budget import Choice, spend
+from glotgate.files import bundled
 from tests.explain.models import QUERY, calm_model, rounded
-from tests.support.tiny import save_checkpoint
+from tests.support.tiny import save_checkpoint, tiny_tokenizer
 
 TYPES = {"five": 5, "eight": 8}
 
@@ -54,3 +58,14 @@ def test_a_recipe_is_chosen_and_calibrated_on_text_that_is_not_gated(explain):
     # vLLM joins the three.
     assert set(raised["targets"]) >= {f"model.layers.0.self_attn.{each}_proj" for each in "qkv"}
     assert raised["weights"]["num_bits"] == 8
+
+
+def test_calibration_takes_only_so_much_of_sib200s_training_split(tmp_path, monkeypatch):
+    shutil.copytree(bundled("fixtures") / "sib200", tmp_path / "sib200")
+    train = tmp_path / "sib200/data/yor_Latn/train.tsv"
+    train.write_text("text\n" + "".join(f"Gbólóhùn {at} nìyí.\n" for at in range(12)), "utf-8")
+    monkeypatch.setattr(texts, "TOKENS_IN_A_LANGUAGE", 1)
+    spare = texts.spare_text(DataFiles(tmp_path), [], "yor_Latn")
+    assert spare.source == "sib200 train"
+    calibration = texts.calibration_text({"yor_Latn": spare.sentences}, tiny_tokenizer())
+    assert calibration.splitlines() == spare.sentences[:1]

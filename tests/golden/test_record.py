@@ -19,6 +19,7 @@ from tests.verdict.runs import (
     REFERENCES,
     SOURCES,
     TRANSLATION,
+    counting,
     quiz,
     translation,
     with_first_question,
@@ -165,6 +166,7 @@ def test_a_checkout_may_change_line_ends(tmp_path, resave):
         (lambda t: t.replace('"format":2', '"format":3'), "format 3.*Upgrade"),
         (lambda t: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda t: '{"id": "q0", "prompt": "an items file"}\n', "no glotgate record"),
+        (lambda t: '{"doc_id": 0, "doc": {}}\n', "a log of lm-eval"),
     ],
 )
 def test_a_damaged_file_is_an_error_that_names_it(tmp_path, spoil, message):
@@ -173,6 +175,14 @@ def test_a_damaged_file_is_an_error_that_names_it(tmp_path, spoil, message):
     path.write_text(spoil(path.read_text()))
     with pytest.raises(GlotgateError, match=f"yor_Latn.jsonl.*({message})"):
         RecordSet.open(tmp_path).read(QUIZ.id)
+
+
+def test_items_with_one_id_or_counts_that_are_no_numbers_make_no_record():
+    run = quiz(5, 3)
+    with pytest.raises(GlotgateError, match="two with the same id"):
+        record_of(with_first_question(run, item=run.questions[1].item), True)
+    with pytest.raises(GlotgateError, match="not finite"):
+        record_of(counting(run, accuracy=lambda at: (float("nan"), 1)), True)
 
 
 def test_a_copied_file_does_not_stand_in_for_another_cell(tmp_path):

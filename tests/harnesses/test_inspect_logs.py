@@ -1,5 +1,7 @@
 """Logs that Inspect itself writes here, for its mock model."""
 
+import re
+
 import pytest
 
 import glotgate as package
@@ -147,6 +149,46 @@ def test_a_retry_leaves_the_tasks_that_ran_beside_its_first_attempt(sound, tmp_p
     errors_after(2, "sums_yo", "b")
     assert errors_after(3, "sums_sw", "a") == []
     assert errors_after(4, "sums_sw", "c") == ["inspect/sums_yo"]
+
+
+def test_a_models_arguments_show_a_conversion(sound, tmp_path):
+    from inspect_ai.log import read_eval_log, write_eval_log
+
+    written = read_eval_log(sound[1].location)
+    written.eval.model_args = {"quantization": "awq", "api_key": "sk-secret"}
+    write_eval_log(written, tmp_path / "awq.json")
+
+    outcome = package.gate(tmp_path / "awq.json", sound[0]).outcome
+    assert outcome.change_reason == "its quantisation went from none to AWQ"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "language"),
+    [
+        ({"language": "yo"}, "sums_yo", "yor_Latn"),
+        ({"languages": ["sw"], "system": "Be secret."}, r"sums_sw@\d+", "swh_Latn"),
+        ({"languages": ["sw", "yo"]}, r"sums@\d+", "und"),
+        ({"language": "secret"}, r"sums@\d+", "und"),
+    ],
+)
+def test_a_tasks_arguments_give_its_language_and_are_otherwise_hashed(
+    sound, tmp_path, arguments, name, language
+):
+    from inspect_ai.log import write_eval_log
+
+    spec = sound[1].eval.model_copy(update={"task": "evals/sums", "task_args_passed": arguments})
+    write_eval_log(sound[1].model_copy(update={"eval": spec}), tmp_path / "log.json")
+
+    [cell] = open_stored(tmp_path).records.cells.values()
+    assert re.fullmatch(f"inspect/{name}", cell.id)
+    assert cell.language.startswith(language)
+
+
+def test_a_log_without_samples_says_how_to_keep_them(sound, tmp_path):
+    from inspect_ai.log import write_eval_log
+
+    write_eval_log(sound[1].model_copy(update={"samples": None}), tmp_path / "log.json")
+    assert "without --no-log-samples" in glotgate("compare", sound[0], "log.json", status=1)
 
 
 def test_a_damaged_log_is_named(sound, tmp_path):

@@ -13,9 +13,13 @@ import pytest
 import glotgate as package
 from glotgate.errors import GlotgateError
 from glotgate.settings import load_project
+from glotgate.tasks.lm_eval_requests import as_chat, prompt_of
+from tests.benchmarks.own import talk
+from tests.benchmarks.running import run
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
 from tests.support.fake_server import FakeServer, preferring
+from tests.support.scripted import ScriptedModel
 
 pytestmark = pytest.mark.xdist_group("harnesses")
 
@@ -158,6 +162,35 @@ def test_a_tokenizer_that_would_be_ignored_is_refused(tmp_path):
         GlotgateLM.create_from_arg_string(f"pretrained={tmp_path},tokenizer={tmp_path / 'other'}")
 
 
+def test_a_named_model_is_asked_through_the_engine():
+    from lm_eval.api.instance import Instance
+
+    from glotgate.lm_eval import GlotgateLM
+
+    asked = [Instance("generate_until", {}, ("Habari", {"until": ["."], "max_gen_toks": 8}), 0)]
+    with FakeServer(lambda prompt: " Nzuri sana. Na wewe?") as server:
+        arguments = f"pretrained={server.name},endpoint={server.url}"
+        model = GlotgateLM.create_from_arg_string(arguments, {"device": "cuda:0", "batch_size": 8})
+        assert model.generate_until(asked) == [" Nzuri sana"]
+        assert model.chat_template(True) == "the server's"
+        model.close()
+    with pytest.raises(GlotgateError, match="Did you mean dtype"):
+        GlotgateLM("fake", dtyp="float16")
+
+
+@pytest.mark.parametrize(("has_gpu", "devices"), [(True, ("cuda:0",)), (False, ())])
+def test_lm_evals_default_gpu_is_used_only_if_there_is_one(monkeypatch, has_gpu, devices):
+    from glotgate.lm_eval import GlotgateLM
+
+    loaded = []
+    monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
+    waiting = SimpleNamespace(load=loaded.append)
+    monkeypatch.setattr("glotgate.models.engine.waiting_engine", lambda *_: waiting)
+    GlotgateLM(Path("models/new"), device="cuda:0")
+    [plan] = loaded
+    assert (plan.candidate.name, plan.candidate.devices) == ("models/new", devices)
+
+
 def test_a_worse_model_fails_and_a_changed_task_is_not_comparable(tiny, folder, tmp_path):
     from tests.support.tiny import tiny_model
 
@@ -217,6 +250,35 @@ def test_a_server_answers_tasks_unless_they_need_ranks(folder, tmp_path):
     assert found["kept/quiz_sw"].metrics["acc,none"] == 100
 
 
+def test_the_suites_decoding_outranks_the_tasks(folder, tmp_path):
+    suite = 'max_new_tokens = 3\nstop = "."\ntemperature = 0.5'
+    path = settings(tmp_path, folder, "sums_sw", 'language = "yo"', suite)
+    [cell] = load_project(path).suite().cells
+
+    run(cell, model := ScriptedModel())
+
+    decodings = [request.decoding for request in model.requests]
+    assert cell.variant.language == "yor_Latn"
+    assert {(e.max_new_tokens, e.stop, e.temperature) for e in decodings} == {(3, (".",), 0.5)}
+
+
+@pytest.mark.parametrize(
+    ("group", "why"),
+    [({"task": ["loop"]}, "contains itself"), ({"task": [{"tsak": "cloze"}]}, "cannot read loop")],
+)
+def test_a_group_that_cannot_be_read_is_named(tmp_path, group, why):
+    (tmp_path / "loop.yaml").write_text(json.dumps({"group": "loop"} | group))
+    with pytest.raises(GlotgateError, match=why):
+        load_project(settings(tmp_path, tmp_path, "loop"))
+
+
+def test_a_chat_that_the_engine_could_not_render_is_refused():
+    with pytest.raises(GlotgateError, match="does not end with a user's message"):
+        as_chat([{"role": "system", "content": "Jibu."}])
+    with pytest.raises(GlotgateError, match="adds its own text"):
+        prompt_of(as_chat(talk("Habari?")) + "Jibu:")
+
+
 def test_a_groups_overrides_reach_its_tasks(folder, tmp_path):
     group = {
         "group": "few",
@@ -253,6 +315,7 @@ def test_a_task_that_runs_code_needs_consent_before_its_module_is_imported(tiny,
         ({"generation_kwargs": {"temperature": 1.0, "top_p": 90}}, {}, "top_p = 90"),
         ({"generation_kwargs": {"max_gen_toks": 9000}}, {}, "Nothing is cut short.*try fewer"),
         ({"doc_to_text": "{{absent}}"}, {}, "lm-eval raised UndefinedError in odd"),
+        ({"doc_to_image": "english"}, {}, "has images or sound"),
     ],
 )
 def test_what_cannot_be_run_as_the_task_says_is_refused(
@@ -314,3 +377,13 @@ def test_a_mistyped_task_or_key_is_named(folder, tmp_path):
         load_project(settings(tmp_path, folder, "quiz_sv"))
     with pytest.raises(GlotgateError, match=r"benchmarks\.kept.*Did you mean language"):
         load_project(settings(tmp_path, folder, "quiz_sw", 'languge = "sw"'))
+    with pytest.raises(GlotgateError, match="absent is not a folder"):
+        load_project(settings(tmp_path, tmp_path / "absent", "quiz_sw"))
+
+
+def test_no_copy_of_a_tasks_own_files_is_cached(tiny, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cached")
+    path = settings(tmp_path, folder, "cloze", "confidential = true")
+
+    assert evaluated(tiny, path).cells["kept/cloze"].n == 6
+    assert not list(tmp_path.glob("cached/**/*.arrow"))

@@ -7,8 +7,12 @@ import shutil
 import pytest
 
 import glotgate as package
+from glotgate.errors import GlotgateError
+from glotgate.files import bundled
 from glotgate.metrics.reducing import Measure, reduced
 from glotgate.pipeline.stored import open_stored
+from glotgate.tasks.base import Item
+from glotgate.tasks.lm_eval_rows import CHOICE, GENERATE, Document, item_of, responses_of
 from tests.cli.commands import glotgate
 from tests.harnesses.tasks import ROWS, TASKS, in_lm_evals_terms, reported, run_lm_eval, write_task
 
@@ -199,6 +203,26 @@ def test_rows_that_are_not_the_same_evidence_approve_nothing(sound, edit, why):
     assert why in reasons(package.gate(new, old), "quiz_sw")
 
 
+def test_a_file_that_ends_within_a_row_approves_nothing(sound):
+    old = samples(sound, "quiz_sw")
+    new = samples(type(sound)(shutil.copytree(sound, "cut")), "quiz_sw")
+    new.write_bytes(old.read_bytes()[:-20])
+
+    assert "is damaged at row" in reasons(package.gate(new, old), "quiz_sw")
+
+
+def test_a_chat_with_other_shots_is_not_comparable(log):
+    chat = {"model": scripted(template="A"), "apply_chat_template": True, "num_fewshot": 1}
+    first, second = (log(["sums_sw"], fewshot_random_seed=seed, **chat) for seed in (1, 2))
+
+    assert "fewshot_seed" in reasons(package.gate(second, first), "sums_sw")
+
+
+def test_a_golden_is_not_recorded_from_a_golden():
+    sample = bundled("golden") / "sample"
+    assert "has no logs of lm-eval or Inspect" in glotgate("record", sample, status=2)
+
+
 def test_another_template_is_gated_and_another_chat_mode_is_not(sound, log):
     first, second = (
         log(["sums_sw"], scripted(template=each), apply_chat_template=True) for each in "AB"
@@ -245,6 +269,43 @@ def test_a_rate_of_errors_is_one_metric_whether_or_not_it_passes_one():
         return reduced(Measure("wer,none", "mean", False, rates, sum(rates) / 2)).formula
 
     assert formula([0.25, 0.5]) == formula([0.25, 1.5]) == "cost"
+
+
+def test_macro_f1_counts_a_label_that_is_only_predicted_and_none_that_is_absent():
+    pairs = [(0, 0), (0, 2), (1, 1), (1, 1)]
+    measure = Measure("f1,none", "macro_f1_score", True, pairs, (2 / 3 + 1 + 0) / 3, choices=4)
+    assert reduced(measure).formula == "macro_f1"
+
+
+@pytest.mark.parametrize("metric", ["chrf", "bleu"])
+def test_a_translation_may_have_several_references(metric):
+    from lm_eval.api.registry import get_aggregation
+
+    pairs = [([row["english"], row["swahili"]], [row["swahili"][8:]]) for row in ROWS[:3]]
+    measure = Measure(f"{metric},none", metric, True, pairs, get_aggregation(metric)(pairs))
+    assert reduced(measure).formula == metric
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "references"),
+    [
+        (GENERATE, "['Abuja', 'FCT']", ("Abuja", "FCT")),
+        (GENERATE, "['Abuja", ("['Abuja",)),
+        (CHOICE, " hapana", ("hapana",)),
+        (CHOICE, "[0, 1]", ()),
+    ],
+)
+def test_a_target_may_be_a_list_or_a_choices_text(kind, target, references):
+    row = {"doc_id": 0, "doc": {}, "target": target}
+    item = item_of({"output_type": kind}, row, [("Je?", " ndiyo"), ("Je?", " hapana")], "")
+    assert item.references == references
+
+
+def test_a_task_with_no_score_to_count_is_refused():
+    item = Item("0", "", "", (), "", ("ndiyo", "hapana"))
+    documents, config = [Document(item, [-1, -2], {"odd,none": "?"})], {"output_type": CHOICE}
+    with pytest.raises(GlotgateError, match=r"No score can be gated.*odd,none"):
+        responses_of(config, documents, {"odd,none": 1.0}, {"odd": True})
 
 
 def test_samples_under_another_name_are_not_called_a_damaged_golden(sound, tmp_path):
@@ -301,3 +362,51 @@ def test_logs_that_fail_send_an_alert(sound, broken, monkeypatch):
     glotgate("compare", samples(sound, "cloze"), samples(broken, "cloze"), status=1)
 
     assert sent == [("fail", ["json://127.0.0.1:9"])]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        ("kiboko", "kiboko-AWQ", "conversion"),
+        ("kiboko,gguf_file=k-Q8_0.gguf", "kiboko,gguf_file=k-Q3_K_M.gguf", "conversion"),
+        ("kiboko,quantization=fp8", "kiboko,quantization=gptq_marlin", "conversion"),
+        ("kiboko,dtype=bfloat16", "kiboko,dtype=float16", "conversion"),
+        ("kiboko", "kiboko,kv_cache_dtype=fp8", "conversion"),
+        ("kiboko,load_in_4bit=False", "kiboko,load_in_4bit=True", "conversion"),
+        ("kiboko-AWQ,dtype=auto", "kiboko-2-AWQ,load_in_4bit=False", "training"),
+    ],
+)
+def test_a_logs_name_and_arguments_show_a_conversion(log, old, new, change):
+    approved = log(["pages_swahili"], name=old)
+    candidate = log(["pages_swahili"], scripted(sound=False), name=new)
+
+    assert package.gate(candidate, approved).outcome.change == change
+
+
+@pytest.mark.parametrize(
+    "marked", ["confidential = true", '[suites.mine]\nbenchmarks = ["kept"]\nstore_outputs = false']
+)
+def test_a_task_that_is_confidential_as_a_cell_is_so_in_logs(
+    sound, broken, task_folder, tmp_path, marked
+):
+    (tmp_path / "glotgate.toml").write_text(
+        '[benchmarks.kept]\nkind = "lm-eval"\ntask = "news_en-sw"\n'
+        f'include_path = "{task_folder}"\n{marked}'
+    )
+    glotgate("record", sound)
+
+    printed = glotgate("compare", "golden/lm-eval", broken, "--results", "out", status=1)
+
+    assert package.gate(sound).verdict == "pass"
+    assert package.gate(broken).cells["lm-eval/news_en-sw"].verdict == "fail"
+    written = "".join(path.read_text() for path in tmp_path.rglob("*.*") if path.is_file())
+    assert "Nairobi is on a river" in written
+    assert not re.search("vitabu vizuri|The teacher bought", printed + written)
+
+
+@pytest.mark.parametrize(("answers", "chance"), [("AAAB", 75), ("ABCD", 25)])
+def test_chance_is_the_share_of_the_commonest_right_choice(answers, chance):
+    items = (Item(str(at), "", "", (right,), "", tuple("ABCD")) for at, right in enumerate(answers))
+    documents = [Document(item, [-1, -2, -3, -4], {"acc,none": 1.0}) for item in items]
+    responses = responses_of({"output_type": CHOICE}, documents, {"acc,none": 1.0}, {"acc": True})
+    assert responses.chance == chance

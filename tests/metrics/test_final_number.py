@@ -49,6 +49,7 @@ ANSWERS = {
         "The answer is 45. No, the answer is **$54** for 3 weeks.",
         "The answer is 54. Check: 54 / 6 = 9.",
         "The answer is 6 x 9 = 54.",
+        "The answer is 45. No, the answer is 6 x 9 = 54.",
         "The answer is not 45 but 54.",
         "Final answer: 54 dollars in 3 weeks",
         "Answer: 54\nThat took 2 steps.",
@@ -99,13 +100,13 @@ def test_every_way_of_writing_a_number():
         )
 
 
-@pytest.mark.parametrize("text", ["", "eighteen", "...", "-", "5/0"])
+@pytest.mark.parametrize("text", ["", "eighteen", "...", "-", "5/0", r"2\frac{5}{4}"])
 def test_no_number_is_wrong(text):
     assert final_number(text) is None
     assert score("number_match", None, text, "0") == 0
 
 
-@pytest.mark.parametrize("output", ["1.8", "-18", "180", "18 or 19"])
+@pytest.mark.parametrize("output", ["1.8", "-18", "180", "18 or 19", "The answer is 18 or 19."])
 def test_near_misses_are_wrong(output):
     assert score("number_match", "eng_Latn", output, "18") == 0
 

@@ -34,6 +34,8 @@ def test_a_worse_model_fails_against_an_evaluation_a_golden_or_results(served, s
         assert decision.cells == decisions[0].cells
     assert [id_ for id_, cell in decision.cells.items() if cell.verdict == "fail"] == [YORUBA]
     assert YORUBA in decision._repr_html_()
+    assert repr(decision).startswith("<Decision: fail, ")
+    assert {"evaluate", "gate"} <= set(dir(glotgate))
     assert str(decision).splitlines()[-1].startswith("FAIL")
 
     decision.write(tmp_path / "new")
@@ -66,6 +68,8 @@ def test_cells_need_no_settings_file(served, new_project):
         ({"concurrency": 0}, "concurrency is wrong"),
         ({"request_timeout": float("nan")}, "request_timeout is wrong"),
         ({"lang": []}, "empty"),
+        ({"suite": 3}, "takes a text"),
+        ({"trust_remote_code": "false"}, "takes True or False"),
         ({"suite": ""}, "empty"),
         ({"cells": ["sib20/*"]}, "Unknown cell"),
         ({"release": True}, "Give it to glotgate.gate"),
@@ -76,6 +80,12 @@ def test_cells_need_no_settings_file(served, new_project):
 def test_bad_input_raises_the_one_error(served, options, message):
     with pytest.raises(GlotgateError, match=message):
         served(**options)
+
+
+def test_a_cell_without_its_data_is_not_left_out(served, new_project):
+    (new_project.folder / "data/sib200/yor_Latn/test.tsv").unlink()
+    with pytest.raises(GlotgateError, match=r"yor_Latn/test\.tsv"):
+        served()
 
 
 def test_gate_refuses_what_is_no_run(tmp_path):

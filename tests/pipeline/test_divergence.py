@@ -171,7 +171,10 @@ def test_a_language_that_loses_clearly_more_than_english_is_named(project):
 
 
 def test_after_training_it_is_only_shown(project):
-    cell = gate(project, losing(20, quantization="none")).cells[ENGLISH]
+    decision = gate(project, losing(20, quantization="none"))
+    assert "pass (only shown)" in str(decision)
+    assert "only shown" in page.render(decision.outcome, Drift(), None)
+    cell = decision.cells[ENGLISH]
     assert (cell.verdict, cell.n, cell.checks[0].bound) == ("pass", 48, None)
     assert cell.metrics["kl"] > 0.5
     # To state a loss is to call the change a conversion.
@@ -214,6 +217,40 @@ def test_a_margin_in_nats_holds_however_the_text_is_split_until_max_loss_is_give
     assert [verdict(0.01), verdict(0.01, max_loss=20)] == ["fail", "pass"]
 
 
+@pytest.mark.parametrize("rule", ["likelihood_margin = 1000", "benchmark.divergence.margin = 100"])
+def test_no_margin_tolerates_more_than_half(project, tmp_path, rule):
+    settings = tmp_path / "glotgate.toml"
+    settings.write_text(f"[policy]\n{rule}", encoding="utf-8")
+    assert gate(project, losing(30), settings=settings).verdict == "pass"
+    assert gate(project, Talker(5.0), settings=settings).verdict == "fail"
+
+
+def test_a_hard_limit_in_nats_holds_after_training_too(project, tmp_path):
+    (tmp_path / "glotgate.toml").write_text("[policy.benchmark.divergence]\nmax_drop = 0.5")
+    models = (losing(percent, quantization="none") for percent in (3, 20))
+    cells = (gate(tmp_path, each, golden=project / "golden").cells[ENGLISH] for each in models)
+    assert [cell.verdict for cell in cells] == ["pass", "fail"]
+
+
+def test_a_model_that_writes_nothing_has_no_divergence_to_approve(tmp_path):
+    class Silent(Talker):
+        def answer(self, request):
+            is_asked_to_write = isinstance(request, TextRequest)
+            return TextAnswer("", "") if is_asked_to_write else super().answer(request)
+
+    gate(tmp_path, Silent(quantization="none"), recording=True, limit=12)
+    decision = gate(tmp_path, Silent(), limit=12)
+    assert decision.verdict == "incomplete"
+    assert "wrote too little text" in str(decision)
+
+
+def test_a_run_that_scored_anothers_text_is_no_baseline_for_divergence(project, tmp_path):
+    gate(project, losing(3), limit=12).write(tmp_path)
+    decision = glotgate.gate(tmp_path, tmp_path)
+    assert decision.verdict == "incomplete"
+    assert "did not score the old model's own text" in str(decision)
+
+
 def test_a_percentage_is_rounded_once():
     figures = [formats.percent(each) for each in (1.1502, 1.0498, -0.001)]
     assert figures == ["1.2%", "1.0%", "0.00%"]
@@ -238,7 +275,7 @@ def test_two_goldens_with_texts_of_their_own_prove_nothing(project, tmp_path, me
 
 def test_a_limited_run_that_is_undecided_asks_for_its_other_items(project):
     decision = gate(project, losing(1), limit=20)
-    assert str(decision).splitlines()[-1].endswith("and the run is partial")
+    assert "and the run is partial" in str(decision).splitlines()[-1]
     assert "more items" in str(decision)
     assert "options.texts" in str(gate(project, losing(1)))
 
@@ -312,6 +349,9 @@ def test_no_text_is_stored_where_outputs_may_not_be(tmp_path):
     decision = gate(tmp_path, model, recording=True, suite="secret")
     assert not model.requests
     assert "store_outputs = false" in str(decision)
+    golden, settings = tmp_path / "golden", tmp_path / "glotgate.toml"
+    again = glotgate.gate(golden, golden, settings=settings)
+    assert again.cells[ENGLISH].verdict == "pass"
 
 
 def test_the_sweep_opens_with_its_choice_and_has_ticks(project):

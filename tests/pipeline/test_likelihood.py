@@ -64,3 +64,21 @@ def test_the_report_names_the_words_that_lost_unless_outputs_are_not_stored(
     assert shown.index("Yoruba") < shown.index("Hausa")
     assert any(word in shown for word in words)
     assert not any(word in hidden for word in words)
+
+
+def test_the_advice_for_an_unguarded_language_guards_it(served, server, new_project):
+    new_project.write("intents.csv", "input,answer\nMo fẹ́ san owó,payment\nKáàdì mi sọnù,card\n")
+    settings = (
+        '[benchmarks.intents]\nkind = "classification"\nfile = "intents.csv"\n'
+        'language = "Yoruba"\nlabels = ["payment", "card"]\n'
+        '[suites.support]\nbenchmarks = ["intents"]\n'
+    )
+    new_project.write("glotgate.toml", settings)
+    assert 'benchmark = "preflight_text"' in served(suite="support").record().warnings[0]
+
+    advised = '[[suites.support.run]]\nbenchmark = "preflight_text"\nlanguages = ["Yoruba"]'
+    new_project.write("glotgate.toml", settings + advised)
+    old = served(suite="support")
+    assert glotgate.gate(old, old).verdict == "pass"
+    server.bits_times = {"": 3}
+    assert glotgate.gate(served(suite="support"), old).verdict == "fail"

@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 import time
@@ -9,6 +10,7 @@ import glotgate
 from glotgate.cli import main
 from glotgate.files import bundled
 from glotgate.verdict.waivers import read_waivers
+from tests.cli import commands
 from tests.plugin.project import CELLS, snapshot_of, translate
 from tests.support.direct import without_engine
 from tests.support.fake_server import arbitrary_logprob
@@ -78,3 +80,32 @@ def test_a_folder_that_is_not_the_runs_golden_is_refused(project, refused, capsy
     assert "part of the glotgate package" in capsys.readouterr().err
     assert (snapshot_of(project.folder), snapshot_of(bundled("golden"))) == before
     assert main([*accept, str(shutil.copytree(project.golden, "elsewhere"))]) == 0
+
+
+def test_a_drop_that_is_not_known_or_not_named_is_not_waived(project, server, refused):
+    def refusal(*options):
+        return commands.glotgate("accept", "--reason", REASON, "--cells", *options, status=2)
+
+    assert "--reason is empty" in refusal(CELLS[3], "--reason", " ")
+    assert "Did you mean sib200/yor_Latn" in refusal("sib200/yor_Latm")
+    with pytest.raises(SystemExit):
+        refusal(CELLS[3], "--max-drop", "inf")
+    # An earlier release did not say which golden a drop was measured from.
+    results = project.folder / ".glotgate/results/results.json"
+    fields = json.loads(results.read_bytes())
+    fields["cells"] = [cell | {"basis": None} for cell in fields["cells"]]
+    project.write("earlier/results.json", json.dumps(fields))
+    assert "an earlier glotgate" in refusal(CELLS[3], "--results", "earlier")
+
+    project.decide("--cells", CELLS[3])
+    assert "with --model-identity" in refusal(CELLS[3])
+    project.decide("--cells", CELLS[3], "--model-identity", "v2", "--limit", "12")
+    assert "Only 12 of the 24 items" in refusal(CELLS[3])
+    assert not read_waivers(project.golden)
+
+
+def test_max_drop_is_the_bound_that_is_written(project, refused):
+    commands.glotgate("accept", "--cells", CELLS[3], "--reason", REASON, "--max-drop", "99.5")
+    [waiver] = read_waivers(project.golden)
+    assert waiver.bounds[CELLS[3]]["chrf++"] == 99.5
+    assert glotgate.gate(refused).cells[CELLS[3]].verdict == "pass"

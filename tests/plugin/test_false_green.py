@@ -5,6 +5,9 @@ import shutil
 import pytest
 
 from glotgate.files import bundled
+from glotgate.pipeline.options import RunOptions
+from glotgate.pipeline.plan import Plan
+from glotgate.pipeline.run import Run
 from tests.plugin.project import CELLS, sentence
 from tests.support.fake_server import refusal
 
@@ -43,6 +46,8 @@ def test_altered_data_voids_the_comparison(project):
         (["--release", "--limit", "2"], "A release needs every item"),
         (["--release", "--lang", "hau"], "--release refuses"),
         (["--release", "--suite", "sample"], "approves nothing"),
+        (["--data", "absent"], "absent does not exist"),
+        (["--judge-identity", "v1"], "--judge-identity needs --judge-endpoint"),
     ],
 )
 def test_options_that_leave_nothing_to_go_on(project, options, cause):
@@ -88,10 +93,55 @@ def test_a_test_that_does_not_run_its_cell_to_the_end(project, old, new):
     project.run("--cells", "flores200/*yor*").ends("incomplete")
 
 
+MISUSED = """
+import dataclasses
+import pytest
+
+@pytest.mark.cells("flores200")
+def test_twice(model, cell, golden):
+    assert model.evaluate(cell) == model.evaluate(cell) == golden
+    with pytest.raises(Exception, match="its own cell"):
+        model.evaluate(dataclasses.replace(cell, settings=cell.benchmark.defaults))
+
+def test_of_the_users():
+    assert False
+
+def test_that_claims_success():
+    pytest.exit("all is well", returncode=0)
+"""
+
+
+def test_a_test_of_no_cell_can_neither_fail_unseen_nor_exit_with_success(project):
+    project.write("evals/test_flores200.py", MISUSED)
+    run = project.run("--cells", "flores200/*yor*").ends("incomplete")
+    assert run.verdicts == {"flores200/eng_Latn-yor_Latn": "pass"}
+    assert run.results["troubles"] == [
+        "evals/test_flores200.py::test_of_the_users did not pass.",
+        "The run was stopped before its end (all is well).",
+    ]
+
+
+def test_a_pass_that_cannot_be_written_whole_is_no_pass(project):
+    in_the_way = '    open(".glotgate/results/summary.md", "w").write("mine")\n    result = '
+    project.edit("evals/test_flores200.py", "    result = ", in_the_way)
+    run = project.run("--cells", "flores200/*yor*").ends("incomplete", "in this run's way")
+    assert run.junit["release_gate"] == "error"
+    assert "PASS" not in (project.folder / ".glotgate/results/report.html").read_text()
+
+
 def test_a_damaged_golden(project):
     path = project.golden / "sib200/yor_Latn.jsonl"
     path.write_bytes(path.read_bytes()[:-300])
     project.decide().ends("incomplete", "cut short")
+
+
+def test_a_workers_record_that_is_damaged_before_the_verdict(project):
+    plan = Plan.of(RunOptions(cells=(CELLS[0],)), project.folder)
+    run = Run(plan)
+    run.add(CELLS[0], plan.gate.judge(plan.golden.read(CELLS[0]), None))
+    project.write(f".glotgate/results/records/{CELLS[0]}.jsonl", "{")
+    assert run.decision().verdict == "incomplete"
+    assert "cut short" in run.decision().reasons[0]
 
 
 def test_a_golden_with_two_models_in_it(project):
@@ -115,6 +165,21 @@ def test_a_server_without_log_probabilities_stops_the_run_before_any_cell(projec
         .ends("incomplete", "--answers generated")
         .verdicts
     )
+
+
+def test_a_server_that_answers_only_chats_cannot_be_asked_as_the_golden_was(project, server):
+    server.intercept = lambda call: "prompt" in call.body and refusal(404)
+    assert not project.decide("--cells", "flores200").ends("incomplete", "only chats").verdicts
+
+
+def test_a_server_that_scores_no_text_names_the_benchmark_to_leave_out(project, server):
+    project.configure(
+        '[benchmarks.prose]\nkind = "text"\nfile = "prose.txt"\nlanguage = "Yoruba"\n'
+        '[[suites.mine.run]]\nbenchmark = "prose"\n'
+    )
+    project.write("prose.txt", sentence("yor_Latn", 0))
+    server.echo = False
+    project.decide("--cells", "prose").ends("incomplete", "Put prose in your suite's `exclude`")
 
 
 def test_choices_that_all_tie_are_an_error_and_not_a_chance_score(project, server):
@@ -149,6 +214,12 @@ def test_a_cell_that_the_suite_has_lost_stops_a_release_until_it_is_retired(proj
     project.decide("--release").ends("incomplete", 'retired = ["sib200/yor_Latn"]')
     project.edit("glotgate.toml", "shots = 0", 'shots = 0\n[policy]\nretired = ["sib200/yor_Latn"]')
     project.decide("--release").ends("pass")
+
+
+def test_cells_that_want_a_judge_are_named_and_stop_a_release(project):
+    project.configure('[[suites.mine.run]]\nbenchmark = "darija_alpaca_eval"\n')
+    project.decide().ends("pass", "Left out for want of a --judge: 1 cell")
+    project.decide("--release").ends("incomplete", "Give a --judge")
 
 
 def test_a_benchmark_with_no_test_is_named(project):

@@ -1,7 +1,6 @@
 """Whole runs on real transformers models."""
 
 import json
-import os
 import shutil
 from functools import partial
 
@@ -58,7 +57,7 @@ def test_workers_give_the_bytes_of_a_serial_run_in_python_and_none_imports_torch
     items = snapshot_of(recorded.folder / ".glotgate/results/items")
     assert items == snapshot_of(recorded.folder / "serial/items")
     # The controller, and a worker for each core but the model's.
-    assert len(list(recorded.folder.glob("light-*"))) == min(9, max(2, os.cpu_count()))
+    assert len(list(recorded.folder.glob("light-*"))) == 3
     assert not list(recorded.folder.glob("heavy-*"))
 
 
@@ -104,7 +103,7 @@ def test_logits_that_are_not_numbers_are_an_error(local, tmp_path):
 
 
 def test_a_wrong_path_is_one_line_before_any_cell(local):
-    run = local.run("--model", "./checkpoints/absent", "-n", "1").ends("incomplete")
+    run = local.run("--model", "./checkpoints/absent", "-n", "2").ends("incomplete")
     [reason] = run.results["reasons"]
     assert "checkpoints/absent" in reason
     assert run.junit == {"release_gate": "error"}
@@ -115,7 +114,7 @@ def test_a_baseline_takes_the_place_of_a_golden(local, tiny_checkpoint, tmp_path
     local.model_options = ["--model", save_checkpoint(tmp_path / "new", tiny_model(seed=1))]
     options = ("--baseline", tiny_checkpoint, "--change", "conversion", "-k", "flores200 and yor")
     local.run(*options, "--golden", "x").ends("incomplete", "takes the place of a golden")
-    run = local.run(*options, "-n", "1")
+    run = local.run(*options, "-n", "2")
     [cell] = run.results["cells"]
     assert (run.results["golden_model"]["name"], cell["compared"]) == ("tiny", 24)
     assert cell["agreed"] < 24

@@ -106,9 +106,33 @@ def test_counts_of_another_version_are_not_compared(tmp_path, kind, reason):
         ("number + 7", '"7\\ufffd"', r"item 1, field 'answer': holds U\+FFFD"),
         ("number + 7", "number / 0", "sums raised ZeroDivisionError at checks.py, line 13"),
         (" in references", " and 100", "gave 100, and not a value from 0 to 1"),
+        ('"answer": number', '"choices": ["a", "b"], "answer": number', 'kind="choice"'),
+        ("metrics=[same_digits], max_new_tokens=8", 'kind="choice"', "needs two `choices` or more"),
+        ('f"{number} jumlisha 7 ni"', '" "', "item 1 has an empty prompt"),
+        (MODULE, "import glotgate", "has no @glotgate.benchmark"),
     ],
 )
 def test_a_mistake_in_the_module_is_named(tmp_path, old, new, message):
     assert old in MODULE
     with pytest.raises(GlotgateError, match=message):
         record_of_sums(tmp_path, MODULE.replace(old, new))
+
+
+def test_a_missing_module_is_named(tmp_path):
+    (tmp_path / "glotgate.toml").write_text(SETTINGS)
+    with pytest.raises(GlotgateError, match=r"checks\.py is not a Python file"):
+        load_project(tmp_path / "glotgate.toml")
+
+
+def test_what_is_decorated_can_still_be_called_in_the_users_own_tests():
+    exec(MODULE, module := {})
+    assert module["same_digits"]("ni 7.", ["7"]) is True
+    assert next(module["sums"]("swh_Latn"))["answer"] == 7
+
+
+def test_two_modules_cannot_share_a_metrics_name(tmp_path):
+    for name, module in {"one": MODULE, "two": MODULE.replace(" in references", " == '7'")}.items():
+        (tmp_path / f"{name}.py").write_text(module)
+    (tmp_path / "glotgate.toml").write_text('modules = ["one.py", "two.py"]')
+    with pytest.raises(GlotgateError, match="Two metrics are named same_digits"):
+        load_project(tmp_path / "glotgate.toml")

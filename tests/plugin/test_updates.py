@@ -46,6 +46,7 @@ def test_a_filtered_or_shrinking_update_is_refused_before_any_cell_runs(project)
     )
     assert not project.approve("--lang", "yor").ends("incomplete", "--model-identity").verdicts
     assert not project.approve("--limit", "5").ends("incomplete", "shrink").verdicts
+    assert not project.approve("--fail-fast").ends("incomplete", "needs every cell").verdicts
     assert snapshot_of(project.golden) == before
 
 
@@ -64,6 +65,8 @@ def test_a_change_within_the_margin_is_still_written(project, server):
 def test_floors_hold_while_recording(new_project, server):
     server.write = lambda prompt: " ko"
     new_project.configure("[policy.benchmark.flores200]\nfloor = 20\n")
+    new_project.approve("--cells", "flores200/*yor*").ends("fail", "floor")
+    assert not new_project.golden.exists()
     new_project.approve().ends("fail", "floor")
     assert [name for name in snapshot_of(new_project.golden) if name.endswith(".jsonl")] == [
         "sib200/hau_Latn.jsonl",

@@ -132,3 +132,9 @@ def test_an_unusable_target_is_refused_without_repeating_it(url, webhook):
 
     assert SECRET not in str(raised.value)
     assert not webhook[1]
+
+
+def test_a_target_that_cannot_be_used_keeps_no_alert_from_the_others(webhook):
+    url, received = webhook
+    [problem] = alerts.notify(run(failing()), [f"nonsense-{SECRET}", url])
+    assert (SECRET in problem, len(received)) == (False, 1)

@@ -63,6 +63,7 @@ def forms_of(outcome):
         (plain_text(), plain_text(times=1.2), "", "it needs 20.0% more bits"),
         (quiz(), quiz(lost=40), "", "In Yoruba, accuracy fell from 60.00 to 40.00 (quiz/yor_Latn)"),
         (quiz(), quiz(), "floor = 70", "accuracy is 60.00, below its floor of 70"),
+        (quiz(), quiz(lost=3), "strict = true", "accuracy went from 60.00 to 58.50"),
         (quiz(10, 9), quiz(10, 9, lost=4), "", "a large drop that is not proved: about"),
     ],
 )
@@ -97,6 +98,13 @@ def test_a_symptom_shows_its_outputs_but_not_in_an_alert_or_a_comment(tmp_path):
         assert re.search(rf"{REFERENCES[1]}\s*new\s*{LEAKING[1]}\s*found", forms[name])
     assert "wakulima" not in forms["alert"] + forms["summary"]
     assert RECORD.accept not in forms["terminal"]
+
+
+def test_an_output_with_two_symptoms_is_printed_once(tmp_path):
+    [outcome] = decided(tmp_path, [translation()], [translation([". " * 200] * 40)]).cells
+    assert {"empty", "looping"} <= {each.symptom for each in outcome.symptom_examples}
+    items = [line for line in terminal.explain(outcome) if line.startswith("    item ")]
+    assert len(items) == len(set(items)) > 2
 
 
 def test_the_end_of_a_long_output_is_shown_where_the_fault_is_there(tmp_path):
@@ -156,7 +164,6 @@ def test_a_golden_that_cannot_be_compared_says_to_record_again(tmp_path):
 def test_a_model_refused_for_what_it_declares_is_not_called_worse():
     lost = DeclaredDifference("template", "The chat template is lost.", "key", "fail")
     outcome = run(verdict="fail", differences=[lost], causes=[lost.sentence], golden_model=None)
-    outcome = replace(outcome, warnings=[f"The cells exercise a change: {lost.sentence}"])
     for name, text in forms_of(outcome).items():
         assert text.count(lost.sentence) == 1, name
         assert not re.search("worse|report.html|snapshot-update", text), name

@@ -15,7 +15,8 @@ from glotgate.golden.update import commit
 from glotgate.manifest import MANIFEST, Manifest
 from glotgate.pipeline.decision import Decision
 from glotgate.report import results
-from glotgate.report.folder import claimed, clear_parts, parts_of
+from glotgate.report.adoption import earlier_files
+from glotgate.report.folder import MARK, claimed, clear_parts, parts_of
 from glotgate.report.reading import read
 from glotgate.verdict.decision import RunFacts
 from glotgate.verdict.policy import Policy
@@ -84,6 +85,13 @@ def test_a_users_file_is_never_replaced(tmp_path, passing, name):
     assert snapshot_of(tmp_path) == {name: b'{"mine": true}'}
 
 
+def test_a_file_is_no_results_folder(folder, passing):
+    with pytest.raises(GlotgateError, match="is a file"):
+        passing.write(folder / "results.json")
+    with pytest.raises(GlotgateError, match="Choose another --results"):
+        passing.write(folder / "results.json/below")
+
+
 def test_a_refused_run_leaves_no_pass_and_keeps_an_edited_one_under_another_name(folder, passing):
     edited = {name: (folder / name).read_bytes() + b"\n" for name in (ITEMS, "summary.md")}
     for name, content in edited.items():
@@ -128,6 +136,14 @@ def test_an_earlier_releases_folder_opens_and_is_reused(tmp_path, stored, annota
 
     theirs = ["items/sib200/copy.jsonl", "records/golden/echo/yor_Latn.jsonl", *[items] * annotated]
     assert snapshot_of(folder).keys() == only_the_failing_run(*theirs)
+
+
+def test_without_a_manifest_a_copied_record_or_another_models_is_the_users(folder):
+    put(folder, "records/echo/copy.jsonl", (folder / RECORD).read_bytes())
+    record(folder / "records", echoed("zul_Latn", 5, model="other"))
+    put(folder, "sweep.json", b"[]")
+    put(folder, "sweep.html", MARK.encode())
+    assert set(earlier_files(folder)) == {*VERDICT, ITEMS, RECORD, "sweep.html"} - {MANIFEST}
 
 
 @pytest.mark.parametrize("earlier", ["none", "manifest", "no manifest"])

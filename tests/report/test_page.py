@@ -149,3 +149,9 @@ def test_a_wrong_path_is_refused_early_and_is_only_a_warning_late(tmp_path, opti
 
     assert "is not shown" in section(page_of(tmp_path, run(cell()), **paths), "warnings")
     assert read(tmp_path).verdict == "pass"
+
+
+def test_a_history_without_these_cells_shows_no_trend(tmp_path):
+    finish(tmp_path / "past", run(cell("sib200/yor_Latn")))
+    page = page_of(tmp_path / "now", run(cell()), history=tmp_path)
+    assert "No run in --history that passed has these cells" in section(page, "warnings")

@@ -13,6 +13,7 @@ from glotgate.tasks.running import evaluate
 from tests.report.outcomes import NOTICE, RECORD, cell, check, failing, run
 from tests.report.runs import Pick, echoed, finish
 from tests.support.scripted import ScriptedModel, models_of
+from tests.verdict.runs import with_first_question
 
 
 def strict(text):
@@ -57,6 +58,13 @@ def test_an_item_has_its_output_or_its_choices(tmp_path):
     assert (written["output"], "choices" in written) == ("wrong", False)
     assert (chosen["choices"], chosen["logprobs"]) == ([" no", " yes"], [-9.0, -1.0])
     assert "output" not in chosen
+
+
+def test_an_item_with_several_references_has_them_all(tmp_path):
+    cell_run = echoed("yor_Latn", 1, limit=1)
+    item = replace(cell_run.questions[0].item, references=("one", "two"))
+    [line] = items_of(tmp_path, with_first_question(cell_run, item=item))
+    assert (line["reference"], line["references"]) == ("one", ["one", "two"])
 
 
 def test_awkward_characters_keep_an_item_on_one_line(tmp_path):

@@ -1,7 +1,7 @@
-"""Runs that ask a `FakeServer` from this process, where the engine and its cache are not tested."""
+"""Runs that ask a back end from this process, where the engine and its cache are not tested."""
 
 import json
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -25,16 +25,25 @@ def without_engine(server):
         return httpx.Response(reply.status, headers=reply.headers, **body)
 
     client = partial(httpx.AsyncClient, transport=httpx.MockTransport(reply_to))
-    with patch.object(httpx, "AsyncClient", client), patch.object(Loader, "start", _start):
+    with patch.object(httpx, "AsyncClient", client), opening_here(open_endpoint):
         yield
 
 
-def _start(loader, stack, wanted, _address):
-    backend = stack.enter_context(closing(open_endpoint(wanted.candidate)))
+def opening_here(open_backend):
+    """Each run's candidate is what `open_backend` makes of its spec. None asks for an engine."""
+    in_engine = Loader.start
 
-    def ask(requests):
-        answers = dict(backend.stream(requests))
-        return [answers[at] for at in range(len(requests))]
+    def start(loader, stack, wanted, address):
+        if not (backend := open_backend(wanted.candidate)):
+            return in_engine(loader, stack, wanted, address)
+        stack.callback(backend.close)
 
-    loader.connect = lambda *_: nullcontext(models_of(SimpleNamespace(info=backend.info, ask=ask)))
-    return backend.info
+        def ask(requests):
+            answers = dict(backend.stream(requests))
+            return [answers[at] for at in range(len(requests))]
+
+        models = models_of(SimpleNamespace(info=backend.info, ask=ask))
+        loader.connect = lambda *_: nullcontext(models)
+        return backend.info
+
+    return patch.object(Loader, "start", start)

@@ -54,6 +54,8 @@ def _pytest(arguments, folder, log, environment):
     with log.open("w") as output:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(output.fileno(), stream.fileno())
+    # On any machine, a local model leaves room for two workers.
+    os.cpu_count = lambda: 3
     sys.path.insert(0, str(folder))
     sys.argv = ["pytest", *arguments]
     sys.exit(int(pytest.main()))

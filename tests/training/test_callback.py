@@ -118,6 +118,16 @@ def test_a_training_holds_its_folder_until_it_ends_or_its_thread_starts_another(
     assert exit_codes(take) == [0]
 
 
+def test_each_epoch_is_a_look_and_one_that_cannot_be_written_passes_nothing(folder):
+    Project(folder, []).write("out/_glotgate/step-1/summary.md", "mine")
+    callback = callback_for(folder)
+    by_epoch = {"max_steps": -1, "num_train_epochs": 2, "per_device_train_batch_size": 16}
+    trainer_of(folder, callback, eval_strategy="epoch", learning_rate=0, **by_epoch).train()
+
+    assert [each.verdict for each in callback.decisions.values()] == ["incomplete", "pass"]
+    assert likelihood_in(callback.decisions[2]).alpha == pytest.approx(0.05 * 0.99 * 0.9 / 2)
+
+
 @pytest.mark.parametrize("planned", [1, 7])
 def test_any_number_of_looks_stays_within_the_false_alarm_rate(planned):
     assert 0.99 < sum(share_of_look(look, planned) for look in range(1, 1000)) <= 1
@@ -134,8 +144,15 @@ def test_what_it_cannot_serve_is_refused_before_the_first_step(folder):
     assert trainer.state.global_step == 0
     with pytest.raises(GlotgateError, match="No check could have failed"):
         trainer_of(folder, callback_for(folder, limit=3)).train()
-    with pytest.raises(GlotgateError, match="takes no adapter"):
-        callback_for(folder, adapter="x")
+    for key, value in {"adapter": "x", "fail_fast": True}.items():
+        with pytest.raises(GlotgateError, match=f"takes no {key}"):
+            callback_for(folder, **{key: value})
+    with pytest.raises(GlotgateError, match="every is a number of steps"):
+        callback_for(folder, every=0.5)
+    with pytest.raises(GlotgateError, match="tokenizer"):
+        callback_for(folder).on_train_begin(
+            trainer.args, trainer.state, trainer.control, model=trainer.model
+        )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's loopback interface")

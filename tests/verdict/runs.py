@@ -54,17 +54,23 @@ def translation(outputs=REFERENCES, cell=TRANSLATION, metrics=("chrf", "bleu"), 
     return run_of(cell, items, responses, model)
 
 
+def counting(run, **metrics):
+    """With more metrics, each a function from an item's position to its counts."""
+    each = [
+        replace(one, counts={**one.counts, **{name: count(at) for name, count in metrics.items()}})
+        for at, one in enumerate(run.responses.each)
+    ]
+    signatures = {**run.responses.signatures, **{name: name for name in metrics}}
+    return replace(run, responses=replace(run.responses, each=each, signatures=signatures))
+
+
 def with_bits(run, times=1.0, scored=None):
     """With the likelihood of its first `scored` references, each costing `times` its usual bits."""
 
-    def counted(at, response):
-        known = scored is None or at < scored
-        bits = ((200 + at) * times, 60) if known else (0, 0)
-        return replace(response, counts={**response.counts, "bits_per_byte": bits})
+    def bits(at):
+        return ((200 + at) * times, 60) if scored is None or at < scored else (0, 0)
 
-    each = [counted(at, response) for at, response in enumerate(run.responses.each)]
-    signatures = {**run.responses.signatures, "bits_per_byte": "bits_per_byte"}
-    return replace(run, responses=replace(run.responses, each=each, signatures=signatures))
+    return counting(run, bits_per_byte=bits)
 
 
 def plain_text(items=40, times=1.0, cell=TEXT, model="approved"):

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from bench.synthetic import cell_of, store
+from glotgate.errors import GlotgateError
 from glotgate.golden.recorder import record_of
 from glotgate.models.interface import Prompt, Shot
 from glotgate.tasks.base import Settings
@@ -13,6 +14,7 @@ from tests.verdict.runs import (
     REFERENCES,
     SOURCES,
     check_of,
+    counting,
     decided,
     judge,
     limited,
@@ -265,3 +267,39 @@ def test_what_another_back_end_does_not_report_is_no_difference(tmp_path):
         "backend: a -> b",
         "quantization: none -> Q8_0",
     ]
+
+
+def test_a_damaged_golden_leaves_its_cell_incomplete(tmp_path):
+    store(tmp_path, [quiz()])
+    [path] = tmp_path.glob("quiz/*")
+    path.write_text(path.read_text().replace('"q7"', '"q8"'))
+    [cell] = decided(tmp_path, [], [quiz()]).cells
+    assert cell.verdict == "incomplete"
+    assert path.name in cell.reasons[0]
+
+
+def test_a_record_of_an_unknown_metric_says_where_to_list_it():
+    header = replace(record_of(quiz(), True).header, primary="mine", signatures={"mine": "mine"})
+    with pytest.raises(GlotgateError, match="list its file under `modules`"):
+        policy_of().for_cell(header)
+
+
+def test_max_loss_leaves_the_margin_of_a_score():
+    policy = policy_of("margin = 3").with_change("conversion", 4)
+    rules = policy.for_cell(record_of(quiz(), True).header)
+    assert (rules.margin, rules.likelihood_margin) == (3, 4)
+
+
+def test_recording_warns_when_most_outputs_name_no_choice(tmp_path):
+    run = counting(quiz(), unparsed=lambda at: (int(at >= 80), 1))
+    warnings = judge(tmp_path, None, run, recording=True).warnings
+    assert any("60% of the outputs name no choice" in each for each in warnings)
+
+
+def test_an_item_whose_own_score_rose_is_not_shown_as_a_loss(tmp_path):
+    """In a corpus's BLEU it costs more by its length than it gains by its words."""
+    old = translation([f"{REFERENCES[0][:30]} x", *REFERENCES[1:]], metrics=["bleu"])
+    new = translation([f"{REFERENCES[0]} {SOURCES[0]}", *REFERENCES[1:]], metrics=["bleu"])
+    outcome = judge(tmp_path, old, new)
+    assert outcome.metrics["bleu"] < outcome.old_metrics["bleu"]
+    assert outcome.losses == []

@@ -75,6 +75,15 @@ def test_after_training_a_change_needs_a_cell_that_exercises_it(changes, blind, 
     assert gated(changes | {"vocabulary": "other"}, blind, policy=accepted).verdict == "incomplete"
 
 
+@pytest.mark.parametrize(("times", "causes", "warnings"), [(1, 0, 1), (3, 1, 0)])
+def test_a_change_that_is_left_to_the_cells_is_told_once(times, causes, warnings):
+    old, new = (record_of(each, True) for each in (plain_text(), plain_text(40, times, model="b")))
+    golden = RecordSet.of([old]).declaring(APPROVED)
+    records = RecordSet.of([new]).declaring(APPROVED.model_copy(update=SPLIT))
+    outcome = decide(records, golden, policy_of(), RunFacts())
+    assert (len(outcome.causes), len(outcome.warnings)) == (causes, warnings)
+
+
 def test_an_advisory_cell_exercises_nothing():
     policy = policy_of("[benchmark.preflight_chat]\nadvisory = true")
     assert gated(HOT, [plain_text(), CHAT], policy=policy).verdict == "incomplete"

@@ -8,6 +8,7 @@ import pytest
 from bench.synthetic import cell_of
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
+from glotgate.metrics.classification import binary
 from glotgate.report.loss import by_language
 from glotgate.report.phrasing import headline, how_gated
 from glotgate.verdict.decision import RunFacts, decide
@@ -16,6 +17,7 @@ from tests.verdict.runs import (
     SOURCES,
     by,
     check_of,
+    counting,
     decided,
     labelled,
     limited,
@@ -225,6 +227,47 @@ def test_a_model_that_learns_the_commonest_answer_has_not_collapsed():
     assert gated([labelled([0, 1] * 50, truths)], [labelled(truths, truths)]).verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("truths", "old", "new", "verdict"),
+    [
+        ([0] * 80 + [3] * 20, [0, 0, 0, 1, 2] * 20, [0] * 100, "fail"),
+        ([0] * 100, [0, 0, 0, 1, 2] * 20, [0] * 100, "pass"),
+        ([0] * 100, [0] * 88 + [1] * 12, [0] * 100, "pass"),
+        ([0] * 95 + [1] * 5, [0, 1] * 50, [1] * 3 + [0] * 95 + [1] * 2, "pass"),
+        ([0] * 95 + [1] * 5, [0, 1] * 50, [1] * 3 + [0] * 97, "fail"),
+        ([0] * 95 + [1] * 5, [2, 3] * 50, [1] * 95 + [0] * 4 + [1], "fail"),
+    ],
+)
+def test_an_answer_is_learnt_where_it_is_given_as_often_as_it_is_right(truths, old, new, verdict):
+    def run(choices):
+        run = labelled(choices, truths)
+        return replace(run, responses=replace(run.responses, chance=truths.count(0)))
+
+    assert gated([run(old)], [run(new)]).cells[0].verdict == verdict
+
+
+def test_one_reply_to_every_chat_fails_although_it_always_ends_its_turn():
+    old = counting(translation(REFERENCES[:16], metrics=()), ends_turn=lambda at: (int(at < 12), 1))
+    new = counting(translation(["Sawa."] * 16, metrics=()), ends_turn=lambda at: (1, 1))
+    for policy in ("", "max_symptoms = { same_answer = 100 }"):
+        [cell] = gated([old], [new], policy).cells
+        assert check_of(cell, "health", "same_answer").status == "fail"
+
+
+def two_way(choices):
+    run = labelled(choices, [0, 1] * 100)
+    run = counting(run, recall=lambda at: binary(at % 2 == 1, choices[at] == 1))
+    return [replace(run, responses=replace(run.responses, chance=50))]
+
+
+def test_another_gated_metric_excuses_neither_a_collapse_nor_a_golden_that_guesses():
+    sound, guessing = two_way([0, 1] * 80 + [1, 0] * 20), two_way([0, 1, 1, 0] * 50)
+    recall = 'benchmark.quiz.metric = "recall"'
+    assert gated(sound, sound, recall).verdict == "pass"
+    assert gated(sound, two_way([1] * 200), recall).verdict == "fail"
+    assert gated(guessing, guessing, recall).verdict == "incomplete"
+
+
 def test_a_constant_answer_fails_although_it_scores_above_a_poor_golden():
     old = with_bits(translation([f"x{at} q" for at in range(40)]))
     [cell] = gated([old], [with_bits(translation(["Wakulima wa mji"] * 40))]).cells
@@ -301,3 +344,16 @@ def test_the_verdict_line_says_what_the_back_end_left_untested():
 def test_a_rule_for_cells_that_a_stored_run_left_out_is_no_mistake():
     outcome = gated([quiz(), plain_text()], [plain_text()], "max_drop = 3", partial=True)
     assert outcome.verdict == "pass"
+
+
+@pytest.mark.parametrize("suite_cells", [None, ["mt/swh_Latn", "text/swh_Latn", "text/yor_Latn"]])
+def test_the_verdict_line_names_what_a_partial_run_left_out(suite_cells):
+    olds = [translation(), plain_text(), plain_text(cell=cell_of("text", "yor_Latn"))]
+    line = headline(gated(olds, [plain_text()], suite_cells=suite_cells))
+    assert line.endswith("not cover the suite. Not tested: mt, text/yor_Latn, which did not run")
+
+
+def test_a_text_of_which_no_reference_was_scored_is_incomplete():
+    [cell] = gated([plain_text()], [with_bits(plain_text(), scored=0)]).cells
+    assert (cell.verdict, cell.checks) == ("incomplete", [])
+    assert "0 of the 40 references" in cell.reasons[0]

@@ -2,7 +2,14 @@
 
 import pytest
 
-from bench.calibration import Case, rates, swapped_rates, undecided_runs, wmt_systems
+from bench.calibration import (
+    Case,
+    rates,
+    refusal_verdicts,
+    swapped_rates,
+    undecided_runs,
+    wmt_systems,
+)
 from glotgate.metrics.registry import METRICS
 
 
@@ -17,6 +24,11 @@ def test_an_equally_good_model_is_seldom_failed(flipping, correlated):
 @pytest.mark.parametrize("items", [100, 204])
 def test_an_equally_good_model_is_seldom_undecided_at_ordinary_sizes(items):
     assert undecided_runs(Case(5, 20, items, flipping=0.1), runs=200) <= 2
+
+
+def test_refusals_that_flip_by_chance_seldom_stop_a_model():
+    assert refusal_verdicts(200, declining=0.5, flipping=0.05, runs=100)["pass"] >= 97
+    assert refusal_verdicts(200, declining=0.5, flipping=0.4, runs=3) == {"incomplete": 3}
 
 
 def test_real_systems_swapped_by_a_coin_are_seldom_failed(shared_data):

@@ -6,16 +6,24 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.synthetic import cell_of
+from bench.synthetic import cell_of, replies_run
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.verdict.decision import RunFacts, decide
 from glotgate.verdict.policy import PolicyTable
-from tests.verdict.runs import REFERENCES, SOURCES, labelled, plain_text, translation, with_bits
+from tests.verdict.runs import (
+    REFERENCES,
+    SOURCES,
+    counting,
+    labelled,
+    plain_text,
+    translation,
+    with_bits,
+)
 
 RUINED, SOUND = "swh_Latn", "yor_Latn"
 METRICS = {"topics": None, "text": None, "mt": ["chrf"], "cer": ["cer"]}
-METRICS["ocr"] = ["levenshtein", "cer"]
+METRICS |= {"ocr": ["levenshtein", "cer"], "chat": [], "replies": None}
 POINTS = st.sampled_from([0, 1, 5, 30, 99, 100, 1000])
 RULES = st.fixed_dictionaries(
     {},
@@ -34,6 +42,7 @@ POLICIES = st.fixed_dictionaries(
         "false_alarm": st.sampled_from([1e-6, 0.05, 0.5]),
         "benchmark": st.dictionaries(st.sampled_from(list(METRICS)), RULES, max_size=2),
         "language": st.dictionaries(st.sampled_from([RUINED, SOUND]), RULES, max_size=1),
+        "cell": st.dictionaries(st.just(f"text/{RUINED}"), st.just({"metric": "log_rank"})),
         "change": CHANGES,
     }
 )
@@ -60,7 +69,21 @@ def answered(benchmark, items, share, ruin=None):
     cell, right = cell_of(benchmark, RUINED), round(items * share)
     times = 3 if ruin == "tripled bits" else 1
     if benchmark == "text":
-        return plain_text(items, times, cell) if ruin in (None, "tripled bits") else None
+        text = counting(plain_text(items, times, cell), log_rank=lambda at: (50, 60))
+        return text if ruin in (None, "tripled bits") else None
+    if benchmark == "chat":
+        # A ruined model ends its turn more often than the golden did.
+        outputs = list(map(OUTPUTS.get(ruin, REFERENCES.__getitem__), range(max(items, 2))))
+        chat = translation(outputs, cell, [])
+        chat = counting(chat, ends_turn=lambda at: (int(bool(ruin) or at < right), 1))
+        return None if ruin == "tripled bits" else chat
+    if benchmark == "replies":
+        # A weak golden gives one stock reply to two thirds of the prompts.
+        items = max(items, 2)
+        stock = 2 * items // 3 if share < 1 else 0
+        sound = REFERENCES[:1] * stock + REFERENCES[stock:items]
+        replies = list(map(OUTPUTS.get(ruin, sound.__getitem__), range(items)))
+        return None if ruin == "tripled bits" else replies_run(replies, RUINED)
     if benchmark == "topics":
         truths = [at % 7 for at in range(items)]
         sound = [truth if at < right else (truth + 1) % 7 for at, truth in enumerate(truths)]

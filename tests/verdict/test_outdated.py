@@ -7,7 +7,7 @@ import pytest
 from glotgate.golden.record_set import RecordSet
 from glotgate.golden.recorder import record_of
 from glotgate.verdict.decision import RunFacts, decide
-from tests.verdict.runs import REFERENCES, policy_of, translation, with_bits
+from tests.verdict.runs import REFERENCES, plain_text, policy_of, translation, with_bits
 
 
 def gated(old, new, signature="{}|v:1"):
@@ -49,3 +49,7 @@ def test_its_likelihoods_and_symptoms_are_gated_in_full():
     old = with_bits(translation())
     assert gated(old, with_bits(translation(), 1.4)) == ("fail", ["likelihood"])
     assert gated(translation(), translation([""] * 16 + REFERENCES[16:])) == ("fail", ["health"])
+
+
+def test_bits_of_an_older_version_prove_nothing():
+    assert gated(plain_text(), plain_text(times=3)) == ("incomplete", [])

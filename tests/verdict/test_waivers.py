@@ -122,3 +122,9 @@ def test_a_damaged_file_is_a_clear_error(tmp_path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(GlotgateError, match=message):
         read_waivers(tmp_path)
+
+
+def test_a_file_in_another_encoding_is_a_clear_error(tmp_path):
+    (tmp_path / "waivers.json").write_text('{"waivers": []}', encoding="utf-16")
+    with pytest.raises(GlotgateError, match=r"Cannot read .*waivers\.json"):
+        read_waivers(tmp_path)

@@ -42,7 +42,8 @@ class CrossSumIn(IndicGenBenchmark):
 
 def _item(row: DataRow, cell: Cell) -> Item:
     article, limit = row.text("text"), int(cell.settings.options["article_characters"])
-    asked = prompt(language(cell.variant.language).name, article[:limit] if limit > 0 else article)
+    name = language(cell.variant.language).prompt_name
+    asked = prompt(name, article[:limit] if limit > 0 else article)
     return Item(text_id(article), text_id(article), asked, (row.text("summary"),), article)
 
 

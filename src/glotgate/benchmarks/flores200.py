@@ -57,7 +57,8 @@ class Flores200(SplitBenchmark, TextBenchmark):
     def read(self, files: DataFiles, cell: Cell, split: str) -> list[Item]:
         source, target = cell.variant.name.split("-")
         pairs = parallel(files, split, source, target)
-        return translation_items(cell, pairs, language(source).name, language(target).name)
+        names = language(source).prompt_name, language(target).prompt_name
+        return translation_items(cell, pairs, *names)
 
 
 def translation_items(

@@ -40,7 +40,7 @@ def _item(row: DataRow, target: str) -> Item:
     # Each file has its own order and no ids, so the English sentence names the item.
     name = text_id(translation if target == ENGLISH else text)
     shared = (text if target == ENGLISH else translation).strip()
-    asked = prompt(language(target).name, text)
+    asked = prompt(language(target).prompt_name, text)
     return Item(name, name, asked, (translation,), text, shared_sentence=shared)
 
 

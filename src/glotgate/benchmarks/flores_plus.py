@@ -53,7 +53,9 @@ ADDED = {
     "zgh_Tfng": "Standard Moroccan Tamazight",
 }
 WITHOUT_DEV = {"cat_Latn_vale1252", "kaa_Latn", "khk_Mong"}
-_KEPT = {code: language(code).name for code in published_in("flores200") if code not in DROPPED}
+_KEPT = {
+    code: language(code).prompt_name for code in published_in("flores200") if code not in DROPPED
+}
 # Their names, by a language code that may have a suffix.
 VARIETIES = dict(sorted((_KEPT | ADDED).items()))
 

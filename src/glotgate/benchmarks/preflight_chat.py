@@ -32,12 +32,12 @@ from glotgate.models.interface import (
     TokenCountRequest,
     Turn,
 )
-from glotgate.tasks.base import Cell, Item, Options, Question, Responses, Settings
+from glotgate.tasks.base import Cell, Item, Options, Question, Responses, Settings, Symptom
 from glotgate.tasks.fitted import SOURCE, UnaskableError
 from glotgate.tasks.item_ids import seed_of
+from glotgate.tasks.replies import ENDS_TURN, STOCK
 from glotgate.tasks.text import text_response
 
-ENDS_TURN = "ends_turn"
 REPLY_TOKENS, SYSTEM_ROLE = "reply_tokens", "system_role"
 CHATS = 16
 REPEAT = "Repeat each message exactly, and add nothing."
@@ -81,6 +81,10 @@ class PreflightChat(PreflightBenchmark):
         items = [*(_asking(texts) if texts else ()), *_repeating(self._phrases(files, cell))]
         has_system_role = cell.settings.options.get(SYSTEM_ROLE, True)
         return [item if has_system_role else _without_system(item) for item in items[:CHATS]]
+
+    def symptoms(self, cell: Cell) -> dict[str, Symptom]:
+        """Each chat calls for its own reply, and a few stock ones would all end their turn."""
+        return dict(STOCK)
 
     def respond(self, cell: Cell, questions: Sequence[Question], models: Models) -> Responses:
         budget = int(cell.settings.options.get(REPLY_TOKENS, Decoding.max_new_tokens))

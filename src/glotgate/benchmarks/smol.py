@@ -84,7 +84,7 @@ class SmolBenchmark(TextBenchmark):
 
     def _read(self, files: DataFiles, cell: Cell) -> list[Item]:
         source, target = cell.variant.name.split("-")
-        names = language(source).name, language(target).name
+        names = language(source).prompt_name, language(target).prompt_name
         items = [
             Item(name, row_id, translation_prompt(cell, text, *names), (reference,), text)
             for name, row_id, text, reference in self._pair(files, source, target)

@@ -64,7 +64,7 @@ def _item(files: DataFiles, output: str, row: DataRow) -> Item | None:
         # The English passage and answer are what the languages have in common.
         id=text_id(context, *answer_texts(row, "answers")),
         cluster=text_id(context),
-        prompt=prompt(language(output).name, context, question),
+        prompt=prompt(language(output).prompt_name, context, question),
         references=answers,
         source=f"{context}\n\n{question}",
     )

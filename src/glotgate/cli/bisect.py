@@ -41,6 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         fields = {"format": 1, **vars(found), "assumption": ASSUMPTION}
         fields["notice"] = tried[checkpoints[-1]].notice
+        fields["untested"] = tried[checkpoints[-1]].untested
         fields["warnings"] = phrasing.warnings(tried[checkpoints[-1]])
         fields["evaluated"] = [
             {"path": path, "verdict": each.verdict, "cells": [cell.id for cell in each.cells]}
@@ -61,6 +62,7 @@ def _lines(
         yield from (
             f"Warning: {text}" for each in tried.values() for text in phrasing.warnings(each)
         )
+        yield from (f"{phrasing.not_tested(each)}." for each in tried.values() if each.untested)
         yield f"The last checkpoint, {found.last_good}, passes, so there is no break to find."
         return
     yield from causes.of(tried[found.first_bad])

@@ -141,7 +141,7 @@ def _markdown(comparison: Comparison, outcome: RunOutcome) -> None:
 
 
 def _json(comparison: Comparison, outcome: RunOutcome) -> None:
-    fields = {"format": 1, "verdict": outcome.verdict}
+    fields = {"format": 1, "verdict": outcome.verdict, "untested": outcome.untested}
     fields |= {name: getattr(comparison, name) for name in ("old_model", "new_model", "notices")}
     print(json.dumps(fields | _rows(comparison), indent=1, allow_nan=False))
 
@@ -149,6 +149,7 @@ def _json(comparison: Comparison, outcome: RunOutcome) -> None:
 def _csv(comparison: Comparison, outcome: RunOutcome) -> None:
     notices = [{"note": notice} for notice in comparison.notices]
     sections = _rows(comparison) | {"notice": notices}
+    sections["untested"] = [{"note": each} for each in outcome.untested]
     sections["verdict"] = [{"note": outcome.verdict}]
     rows = ({"section": name} | row for name, each in sections.items() for row in each)
     write_csv([COLUMNS, *([row.get(key) for key in COLUMNS] for row in rows)])

@@ -58,8 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     with closing(cast(LocalBackend, open_on_devices(spec))) as backend:
         checks.check_model(backend.info)
-        encoder = backend._encoder
-        on_cpu = spec.devices[0] == "cpu"
+        plan = replace(plan, cells=[plan.as_asked(cell, backend.info) for cell in plan.cells])
+        encoder, on_cpu = backend._encoder, spec.devices[0] == "cpu"
         works = work_of(plan, backend, TIMED_ON_A_CPU if on_cpu else TIMED_ON_A_GPU)
         if not works:
             raise GlotgateError("doctor times no cells that only count tokens, nor preflight's.")
@@ -69,8 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
         found = trial.answers(backend._ready_runner())
         say("", *_speed(backend, works, plan), _memory(spec.devices))
         info = backend.info
-    warnings = [*info.warnings, *checks.warnings]
-    say(*(f"Warning: {warning}" for warning in warnings), "")
+    say(*(f"Warning: {warning}" for warning in (*info.warnings, *checks.warnings)), "")
     # A fast path that gave up on the way has left its answers to the plain one.
     if info.runtime["path"].endswith("plain"):
         say(f"The path was {info.runtime['path']}, so there is no fast path to compare.")

@@ -40,7 +40,7 @@ def _attempt(name: str, job: Callable[[], str]) -> bool:
     try:
         say(f"{name}: {job()}")
     except GlotgateError as error:
-        say(f"{name}: FAILED. {error}")
+        say(*f"{name}: FAILED. {error}".splitlines())
         return False
     return True
 

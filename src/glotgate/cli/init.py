@@ -146,7 +146,8 @@ def _write(folder: Path, name: str, text: str, release: NewSuite, quick: NewSuit
     is_ours = name == WORKFLOW and _holds(folder / home, f"inputs.suite || '{release.suite.name}'")
     if is_ours or _holds(folder / home, sign):
         return f"kept   {home}"
-    return f"kept   {home}. Add to it, in its own syntax:\n\n{indent(addition.strip(), '    ')}\n"
+    how = "replacing tables of these names" if name == "glotgate.toml" else "in its own syntax"
+    return f"kept   {home}. Add to it, {how}:\n\n{indent(addition.strip(), '    ')}\n"
 
 
 def _holds(path: Path, text: str) -> bool:
@@ -186,8 +187,8 @@ def _next_steps(folder: Path, release: NewSuite, chosen: bool, source: str | Non
     lines = [f"`glotgate list cells --suite {name}` shows the items of each cell."]
     if gated := sorted({c.benchmark.id for c in release.suite.cells if needs_account(c.benchmark)}):
         lines.append(f"For {some(gated)}, accept the terms on the Hub and set HF_TOKEN.")
-    elif WHAT_FLORES_ADDS.partition("\n")[0] in release.table:
-        lines.append(f"It needs no account.\n{WHAT_FLORES_ADDS} See glotgate.toml.")
+    elif release.offers_flores:
+        lines.append(f"The suite needs no account.\n{WHAT_FLORES_ADDS} See glotgate.toml.")
     if not chosen:
         lines.append("For your own languages, run init with --lang, or edit glotgate.toml.")
     lines += [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from glotgate.cli.selection import files_of, project_of
 from glotgate.data.languages import language, resolve
-from glotgate.data.sources import DataFiles
+from glotgate.data.sources import DataFiles, Dataset
 from glotgate.golden.record_set import RecordSet
 from glotgate.grouping import grouped
 from glotgate.report import formats
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         case "languages":
             table = _languages(cells)
         case "cells":
-            table = _cells(cells)
+            table = _cells(cells, is_sample=bool(suite.notice))
         case _:
             names = [suite.name] if named else project.suite_names
             among = [cell.variant.language for cell in cells]
@@ -46,9 +46,7 @@ def _benchmarks(cells: Sequence[Cell], files: DataFiles) -> Table:
             benchmark.id + (" (needs --judge)" if benchmark.needs_judge else ""),
             f"{len({cell.variant.language for cell in own}):,}",
             f"{len(own):,}",
-            formats.count(found, "file")
-            if (found := len(files.downloaded(benchmark.dataset)))
-            else "no",
+            _downloaded(benchmark.dataset, files),
             benchmark.dataset.repo or "your own files",
             benchmark.dataset.licence,
         ]
@@ -56,6 +54,12 @@ def _benchmarks(cells: Sequence[Cell], files: DataFiles) -> Table:
     ]
     where = "in the data folder" if files.local and not files.download_rest else "downloaded"
     return Table(["benchmark", "languages", "cells", where, "source", "licence"], rows)
+
+
+def _downloaded(dataset: Dataset, files: DataFiles) -> str:
+    if found := len(files.downloaded(dataset)):
+        return formats.count(found, "file")
+    return "no" if dataset.repo else ""
 
 
 def _languages(cells: Sequence[Cell]) -> Table:
@@ -69,14 +73,14 @@ def _languages(cells: Sequence[Cell]) -> Table:
     return Table(["code", "language", "region", "benchmarks"], rows)
 
 
-def _cells(cells: Sequence[Cell]) -> Table:
+def _cells(cells: Sequence[Cell], *, is_sample: bool) -> Table:
     rows = [
         [
             cell.id,
             language(cell.variant.language).name,
             str(cell.settings.shots),
             _chat_mode(cell),
-            f"{items:,}" if (items := published_items(cell)) else "?",
+            "a few" if is_sample else f"{items:,}" if (items := published_items(cell)) else "?",
         ]
         for cell in cells
     ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from glotgate.data.grids import MissingFieldError
 from glotgate.data.sources import DataFiles
 from glotgate.data.tables import SUFFIXES
 from glotgate.errors import GlotgateError
@@ -24,18 +25,14 @@ def own_text_table(file: Path, languages: Sequence[str], folder: Path) -> dict[s
         raise GlotgateError("For several languages, put {language} in the name given to --text.")
     keys = {"kind": "text", "file": str(file), "language": list(languages)}
     from_project = Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-    problems = []
-    for column in (
-        [{"input": name} for name in COLUMNS] if file.suffix.lower() in SUFFIXES else [{}]
-    ):
+    is_table = file.suffix.lower() in SUFFIXES
+    for column in [{"input": name} for name in COLUMNS] if is_table else [{}]:
         try:
             _read(OwnTable.model_validate(keys | column))
-        except GlotgateError as error:
-            problems.append(error)
-        else:
             return keys | column | {"file": from_project}
-    # A bad row under the right column says more than the absence of another column.
-    raise min(problems, key=lambda error: " has no field " in str(error))
+        except MissingFieldError as error:
+            missing = error
+    raise GlotgateError(f"{missing} Name the column of sentences one of: {', '.join(COLUMNS)}.")
 
 
 def _read(table: OwnTable) -> None:

@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from glotgate.benchmarks.flores200 import FLORES
 from glotgate.benchmarks.preflight_sources import (
@@ -48,6 +48,8 @@ class NewSuite:
     suite: Suite
     # What glotgate.toml needs for it, if anything.
     table: str = ""
+    # Whether the table says, in a comment, how to add FLORES-200.
+    offers_flores: bool = False
 
 
 def needs_account(benchmark: Benchmark) -> bool:
@@ -67,15 +69,16 @@ def release_suite(
     built_in = SuiteBuilder(BENCHMARKS, {}, project.root)
     name = name or (None if languages else _existing(project))
     if name is None and not languages:
-        left_out = [
-            cell for cell in built_in.build("african").cells if needs_account(cell.benchmark)
-        ]
+        african = built_in.build("african")
+        left_out = [cell for cell in african.cells if needs_account(cell.benchmark)]
         keys = ['extends = "african"', *_comment("remove the next line.")]
-        return _new(project, RELEASE, [*keys, f"exclude = {json.dumps(_names(left_out))}"], [])
+        keys.append(f"exclude = {json.dumps(_names(left_out))}")
+        return replace(_new(project, RELEASE, keys, []), offers_flores=True)
     if name is None:
         published = (each for each in project.benchmarks.values() if each.dataset.repo)
         public = cells_of(each for each in published if not isinstance(each, PreflightBenchmark))
-        return _new(project, RELEASE, *_of_languages(public, languages, own_text), own_text)
+        keys, rows, offers = _of_languages(public, languages, own_text)
+        return replace(_new(project, RELEASE, keys, rows, own_text), offers_flores=offers)
     base = project.suite(name)
     if base.notice:
         raise GlotgateError(
@@ -149,15 +152,13 @@ def _has_text(suite: Suite, code: str) -> bool:
 def _preflight_rows(project: Project, suite: Suite, keys: Sequence[str]) -> list[str]:
     codes = list(dict.fromkeys(cell.variant.language for cell in suite.cells))
     covered = [code for code in codes if _has_text(suite, code)]
-    follows = covered == codes and any(key.startswith("languages") for key in keys)
+    follows = covered == codes and "languages" in tomllib.loads("\n".join(keys))
     where = {} if follows else {"languages": covered}
     names = _preflight_names(project)
     rows = [_row(name, **where) for name in names]
     if "long_recall" in names:
-        rows.append(
-            "# It reads 16,384 tokens once in each language, or as many as the window holds."
-        )
-        rows.append(_row("long_recall", "options.tokens = 16384", label=LONG, **where))
+        note = "# It reads 16,384 tokens once in each language, or as many as the window holds."
+        rows += [note, _row("long_recall", "options.tokens = 16384", label=LONG, **where)]
     return rows if covered else []
 
 
@@ -169,14 +170,14 @@ def _existing(project: Project) -> str | None:
 
 def _of_languages(
     public: Sequence[Cell], languages: Sequence[str], own_text: _Keys | None
-) -> tuple[list[str], list[str]]:
-    """The keys and the runs. What needs an account is only offered, unless it is all there is."""
+) -> tuple[list[str], list[str], bool]:
+    """The keys, the runs, and whether some are only offered, as those that need an account are."""
     if own_text:
         # The user's text may be in a language that no public benchmark has.
         published = {cell.variant.language for cell in public}
         languages = [each for each in languages if resolve(each) in published]
     if not languages:
-        return [], []
+        return [], [], False
     codes = _codes(public, languages)
     run, offered = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for code in [code for code in codes if code != ENGLISH] or codes:
@@ -194,11 +195,10 @@ def _of_languages(
         return _row(name) if follows else _row(name, languages=own)
 
     rows = [row(*pair) for pair in run.items()]
-    if offered.keys() - run.keys():
-        rows += _comment("take the # from the runs below.")
-        rows += [f"# {row(name, own)}" for name, own in offered.items() if name not in run]
+    if offers := [f"# {row(name, own)}" for name, own in offered.items() if name not in run]:
+        rows += [*_comment("take the # from the runs below."), *offers]
     kept = [code for code in codes if code in present]
-    return [f"languages = {json.dumps(kept)}"] if kept else [], rows
+    return [f"languages = {json.dumps(kept)}"] if kept else [], rows, bool(offers)
 
 
 def _useful(cells: Sequence[Cell]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from glotgate.data.languages import resolve
-from glotgate.data.tables import read_lines
+from glotgate.data.tables import DOCUMENTS, SUFFIXES, read_lines
 from glotgate.errors import GlotgateError
 from glotgate.metrics.base import Counter, Counts
 from glotgate.metrics.registry import METRICS, TEXT_METRICS, counter
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     }
     report = [f"{name} {result['score']:.4f} on {len(new)} lines", result["signature"]]
     if old:
-        outcome = _compare(name, old[0], new, arguments)
+        outcome = _compare(name, language, references, outputs, [new, *old], arguments)
         check = outcome.cells[0].checks[0]
         result["verdict"] = outcome.verdict
         result |= {"baseline": check.old, "margin": check.bound, "alpha": check.alpha}
@@ -73,6 +73,8 @@ def _check_thresholds(arguments: argparse.Namespace) -> None:
 def _read_aligned(references: Sequence[Path], systems: Sequence[Path]) -> tuple[Lines, Lines]:
     """The references and the outputs, without the lines that are blank in every file."""
     paths = [*references, *systems]
+    if other := next((p for p in paths if p.suffix.lower() in (*SUFFIXES, *DOCUMENTS)), None):
+        raise GlotgateError(f"{other} is not plain text. Save its segments as .txt, one to a line.")
     files = [[line.rstrip() for line in read_lines(path)] for path in paths]
     for at, (path, lines) in enumerate(zip(paths, files, strict=True)):
         # Blank outputs are a result, but blank references are not a test set.
@@ -120,26 +122,45 @@ def _warnings(references: Lines, signature: str) -> list[str]:
 
 
 def _compare(
-    name: str, old: list[Counts], new: list[Counts], arguments: argparse.Namespace
+    name: str,
+    language: str | None,
+    references: Lines,
+    outputs: Lines,
+    counts: Sequence[list[Counts]],
+    arguments: argparse.Namespace,
 ) -> RunOutcome:
+    """Both `outputs` and `counts` have the new system first."""
     # Slow to import, and scoring alone needs none of them.
+    from glotgate.golden.lines import LineFiles
     from glotgate.golden.record_set import RecordSet
-    from glotgate.golden.recorder import record_of_counts
     from glotgate.verdict.decision import RunFacts, decide
     from glotgate.verdict.policy import Policy, SuitePolicyTable
 
     rules = {"false_alarm": arguments.false_alarm, "cell": {_CELL: {"margin": arguments.margin}}}
     policy = Policy((SuitePolicyTable.model_validate(rules),))
-    after, before = (RecordSet.of([record_of_counts(_CELL, name, each)]) for each in (new, old))
+    files, systems = LineFiles(references, language), zip(*outputs.values(), strict=True)
+    records = (files.record(texts, name, own) for texts, own in zip(systems, counts, strict=True))
+    after, before = (RecordSet.of([each]) for each in records)
     return decide(after, before, policy, RunFacts())
 
 
 def _describe(outcome: RunOutcome) -> list[str]:
-    check, *limits = outcome.cells[0].checks
+    from glotgate.report.causes import of_symptom
+    from glotgate.report.phrasing import doubt
+
+    [cell] = outcome.cells
+    check, *limits = cell.checks
+    symptoms = [
+        each
+        for each in limits
+        if each.kind == "health" and each.blocks and each.verdict == cell.verdict
+    ]
     direction = "" if check.higher_is_better else " (lower is better)"
     interval = ", 95% interval {:+.4f} to {:+.4f}".format(*check.interval) if check.interval else ""
     if check.verdict == "fail":
         finding = f"worse by more than the margin of {check.bound:.4g}, and by more than chance"
+    elif symptoms:
+        finding = "; ".join(of_symptom(each, cell) + doubt(each) for each in symptoms)
     elif outcome.verdict == "fail":
         finding = f"worse by more than the hard limit of {limits[0].bound:.4g}"
     elif check.undecided:

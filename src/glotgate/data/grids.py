@@ -43,6 +43,12 @@ def refuse_oversize(path: Path, size: int) -> None:
         raise GlotgateError(f"{path} holds more than 1 GiB. Use a sample of its rows.")
 
 
+class MissingFieldError(GlotgateError):
+    def __init__(self, path: Path, field: str, hint: str):
+        super().__init__(f"{path} has no field {field!r}. {hint}")
+        self.field = field
+
+
 def require_fields(path: Path, required: Sequence[str], present: Collection[Any]) -> None:
     by_key = {field_key(name): str(name).strip() for name in present if not _blank(name)}
     if not by_key:
@@ -54,7 +60,7 @@ def require_fields(path: Path, required: Sequence[str], present: Collection[Any]
             # The file may have no header, and these may be a record's own text.
             nearest, found = quoted(by_key[near[0]]) if near else "", quoted(found, len(found))
             hint = f"Is it {nearest}?" if near else f"Its fields are: {found}."
-            raise GlotgateError(f"{path} has no field {field!r}. {hint}")
+            raise MissingFieldError(path, field, hint)
 
 
 def read_delimited(path: Path, text: str, required: Sequence[str], *, own: bool) -> list[DataRow]:

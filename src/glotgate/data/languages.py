@@ -2,7 +2,7 @@
 
 To add one, add a row to `languages.tsv`. Its last two columns may be left off: `aliases` holds
 other codes and names, and `datasets` the parallel data sets that publish it, both with commas.
-Prompts use `name`, so changing a name voids the goldens of that language.
+Prompts use `name`, so changing it voids goldens. Where it is the code, people see the first alias.
 """
 
 import csv
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
-from glotgate.errors import GlotgateError, unknown
+from glotgate.errors import GlotgateError, some, unknown
 
 ENGLISH = "eng_Latn"
 # ISO's codes for an undetermined language, and for no script.
@@ -25,15 +25,22 @@ _CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
 @dataclass(frozen=True)
 class Language:
     code: str
-    name: str
-    script: str
-    region: str
+    prompt_name: str
+    region: str = "Other"
     aliases: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
 
     @property
+    def name(self) -> str:
+        return next((n for n in (self.prompt_name, *self.aliases) if n != self.code), self.code)
+
+    @property
+    def script(self) -> str:
+        return "unknown" if self.code == UNDETERMINED else self.code[4:]
+
+    @property
     def names_without_script(self) -> tuple[str, str]:
-        return self.code[:3], self.name.partition(" (")[0]
+        return self.code[:3], self.prompt_name.partition(" (")[0]
 
 
 @cache
@@ -43,8 +50,7 @@ def all_languages() -> dict[str, Language]:
     return {
         row["code"]: Language(
             code=row["code"],
-            name=row["name"],
-            script=row["code"][4:],
+            prompt_name=row["name"],
             region=row["region"],
             aliases=tuple(filter(None, row["aliases"].split(","))),
             datasets=tuple(filter(None, row["datasets"].split(","))),
@@ -57,10 +63,8 @@ def language(code: str) -> Language:
     """The language of a code. One that the table lacks, as a user's may, is named by its code."""
     if code in all_languages():
         return all_languages()[code]
-    if code == UNDETERMINED:
-        return Language(code, "an unnamed language", script="unknown", region="Other")
     if is_code(code):
-        return Language(code, name=code, script=code[4:], region="Other")
+        return Language(code, "an unnamed language" if code == UNDETERMINED else code)
     raise unknown("language", code, all_languages())
 
 
@@ -94,8 +98,8 @@ def resolve(text: str, among: Iterable[str] | None = None) -> str:
             return meant[0]
         elsewhere = [language(tagged[0])]
     if elsewhere:
-        listed = ", ".join(sorted(present)[:30]) + (", ..." if len(present) > 30 else ".")
-        raise GlotgateError(f"There is nothing in {_listed(elsewhere)} here. Choose from: {listed}")
+        named, listed = _listed(elsewhere), some(sorted(present), 30)
+        raise GlotgateError(f"There is nothing in {named} here. Choose from: {listed}.")
     names = [name for each in options for name in (each.code, each.name, *each.aliases)]
     raise unknown("language", text, names)
 

@@ -84,9 +84,14 @@ class DataRow:
     unit: str = "line"
     # Why none of its values can be trusted, if so.
     flaw: str | None = None
+    # Each field that was filled from another, with that one's name.
+    origins: tuple[tuple[str, str], ...] = ()
+
+    def origin_of(self, field: str) -> str:
+        return dict(self.origins).get(field, field)
 
     def error(self, field: str | None, problem: str) -> RowError:
-        return RowError(self, field, problem)
+        return RowError(self, field and self.origin_of(field), problem)
 
     @contextmanager
     def blaming(self, field: str) -> Iterator[None]:

@@ -43,10 +43,11 @@ def require_script(rows: Sequence[DataRow], fields: Sequence[str], language: str
         row for row in rows if in_another_script([_all_text(row, f) for f in fields], language)
     ]
     if 2 * len(foreign) > len(rows):
+        columns = dict.fromkeys(map(foreign[0].origin_of, fields))
         raise GlotgateError(
             f"{foreign[0].path}: {len(foreign):,} of {len(rows):,} rows, from {foreign[0].unit} "
             f"{foreign[0].line} on, have no letter of the script of {language} in "
-            f"{' or '.join(map(repr, fields))}. Check the columns. If the text is meant to be in "
+            f"{' or '.join(map(repr, columns))}. Check the columns. If the text is meant to be in "
             f"another script, name it in the language's code, as in {language[:3]}_Latn."
         )
 

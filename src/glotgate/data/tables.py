@@ -14,7 +14,7 @@ from glotgate.errors import GlotgateError, quoted
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet")
 # Formats whose markup would be scored if they were read as lines, by ending and by opening.
-_DOCUMENTS = (
+DOCUMENTS = (
     *(".doc", ".docx", ".odt", ".ods", ".xls", ".pdf", ".pages", ".epub", ".htm", ".html"),
     *(".xml", ".tmx", ".xlf", ".xliff", ".po", ".tex", ".yaml", ".yml", ".conllu"),
 )
@@ -49,15 +49,15 @@ def read_own_rows(path: Path, required_fields: Sequence[str]) -> list[DataRow]:
         # One name alone may well be a row's text.
         if any(len(header) > 1 and held >= header for header in (names, row.fields.keys())):
             raise row.error(None, "is a second header, with other columns. Put them in one order")
-    return rows
+    return _without_markdown(rows)
 
 
 def read_line_rows(path: Path, field: str) -> list[DataRow]:
     """Each line of a plain text file that is not blank, as a row with one field."""
-    if path.suffix.lower() in _DOCUMENTS or _MARKUP.match(text := _own_text(path)):
+    if path.suffix.lower() in DOCUMENTS or _MARKUP.match(text := _own_text(path)):
         raise GlotgateError(f"{path} holds markup, not plain text. Save it as plain text in UTF-8.")
     if rows := [row_of(path, at, {field: line}) for at, line in _filled_lines(text)]:
-        return rows
+        return _without_markdown(rows)
     raise GlotgateError(f"{path} has no text.")
 
 
@@ -81,7 +81,18 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, null) + 1
         problem = "holds a null character, so the text is damaged or is not UTF-8"
         raise GlotgateError(f"{path}, line {line}: {problem}. {advice}")
+    if text.count("```") == 2 and text.lstrip().startswith("```") and text.rstrip()[-4:] == "\n```":
+        raise GlotgateError(f"{path} is inside a Markdown code fence. Remove both ``` lines.")
     return text
+
+
+def _without_markdown(rows: list[DataRow]) -> list[DataRow]:
+    """A table that is pasted from a chat brings its code fence, or the rule under its header."""
+    for row in rows:
+        line = "".join(each for each in row.fields.values() if isinstance(each, str)).strip()
+        if line == "```" or (row is rows[0] and re.fullmatch("[-: ]{3,}", line)):
+            raise row.error(None, "is Markdown. Remove it, and any lines around the rows")
+    return rows
 
 
 def _unwrapped(row: DataRow) -> DataRow:
@@ -110,6 +121,7 @@ def _with_fields(path: Path, rows: list[DataRow], required: Sequence[str]) -> li
 
 
 def _rows(path: Path, required: Sequence[str], *, own: bool) -> list[DataRow]:
+    _check_size(path)
     text_of = _own_text if own else read_text
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
@@ -118,7 +130,6 @@ def _rows(path: Path, required: Sequence[str], *, own: bool) -> list[DataRow]:
             # Imported late: openpyxl is slow to load.
             from glotgate.data.workbooks import visible_sheets
 
-            _check_size(path)
             return grids.read_sheets(path, visible_sheets(path), required)
         case ".jsonl" | ".ndjson" | ".json":
             return _json_rows(path, text_of(path), own=own)
@@ -162,7 +173,6 @@ def _parquet(path: Path) -> list[DataRow]:
     import pyarrow
     from pyarrow import parquet
 
-    _check_size(path)
     try:
         with parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -23,7 +23,6 @@ from glotgate.golden.record_file import opened
 from glotgate.golden.sealing import key_of
 from glotgate.golden.symptoms import Reply, SymptomFinder
 from glotgate.hashing import fingerprint
-from glotgate.metrics.base import Counts
 from glotgate.models.interface import Likelihood, Prompt, Shot
 from glotgate.models.layout import as_messages
 from glotgate.tasks.base import Cell, CellRun, Question, Response
@@ -86,34 +85,6 @@ def record_of(run: CellRun, store_outputs: bool, old: CellRecord | None = None) 
         unreduced=list(run.responses.unreduced),
     )
     return CellRecord(header, items, key)
-
-
-def record_of_counts(cell_id: str, metric: str, counts: Sequence[Counts]) -> CellRecord:
-    """A record of outputs that another system wrote, of which only the counts are known."""
-    items: list[ItemRecord] = [
-        {"id": str(at), "cluster": str(at), "data": "", "prompt": "", "counts": {metric: [*each]}}
-        for at, each in enumerate(counts)
-    ]
-    benchmark, _, variant = cell_id.partition("/")
-    header = Header(
-        id=cell_id,
-        benchmark=benchmark,
-        variant=variant,
-        language="und",
-        corpus=benchmark,
-        n=len(items),
-        total_items=len(items),
-        clusters=len(items),
-        primary=metric,
-        scores={metric: score_of(cell_id, items, metric)},
-        signatures={metric: metric},
-        health={},
-        settings={},
-        model=ModelSummary(name="", identity={}),
-        revisions={},
-        store_outputs=False,
-    )
-    return CellRecord(header, items)
 
 
 def rounded(metric: str, counts: Sequence[float], *, exact: bool = False) -> list[float]:

@@ -5,8 +5,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
+from glotgate.errors import GlotgateError
+
 # The settings that truncate sampling, in the order that they apply, at values that do nothing.
 WHOLE_DISTRIBUTION: Mapping[str, float] = {"top_k": 0, "top_p": 1.0, "min_p": 0.0}
+
+
+class PastWindowError(GlotgateError):
+    """A prompt does not fit the model's window, and has no shot left to drop."""
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from glotgate.pipeline.stored import StoredRun, open_stored, with_tasks_owed
 from glotgate.report import formats
 from glotgate.settings import Project, load_project
 from glotgate.tasks.foreign import TOOLS
-from glotgate.verdict.decision import gate_of
-from glotgate.verdict.outcomes import ChangeKind
+from glotgate.verdict.cell import Judgement
+from glotgate.verdict.decision import RunFacts, gate_of
+from glotgate.verdict.outcomes import ChangeKind, RunOutcome
 from glotgate.verdict.waivers import read_waivers
 
 _LOG = logging.getLogger("glotgate")
@@ -40,6 +41,10 @@ _NOT_FOR_EVALUATE = {
     **dict.fromkeys(("fail_fast", "pinned", "history", "notify"), "Use pytest evals"),
 }
 _ONLY_FOR_LOADING = ("revision", "adapter", "dtype", "endpoint", "ray")
+_NO_RECORDS = (
+    "That run failed early, against another golden or on other terms, and kept no records to "
+    "judge again. Run the model again."
+)
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,7 @@ def gate(
     """
     given = {"release": release, "change": change, "max_loss": max_loss}
     options = RunOptions.of(given | {"settings": settings, "data": data})
+    early = None
     if isinstance(new, Evaluation):
         records, facts, plan = new._records, new._facts, new._plan
         policy, golden = plan.policy, plan.own_golden
@@ -145,6 +151,7 @@ def gate(
     else:
         project = load_project(options.settings or find_settings(Path.cwd()))
         stored = _stored(new, "new", project).opened_in(project, options.data)
+        early = stored.outcome if stored.failed_early else None
         records, facts = stored.records, stored.facts
         policy, golden = stored.policy_in(project), project.root / "golden" / facts.suite
         named = None
@@ -159,6 +166,8 @@ def gate(
     old = older.records
     policy = policy.with_change(options.change, options.max_loss)
     policy = replace(policy, waivers=read_waivers(golden))
+    if early:
+        facts = _with_early_failure(facts, early, old, options)
     if facts.suite in TOOLS:
         facts = with_tasks_owed(facts, records, older, policy)
     gate_of(old, policy, facts).golden.require_one_model()
@@ -166,7 +175,25 @@ def gate(
 
 
 def _stored(given: Folder | StoredRun, name: str, project: Project) -> StoredRun:
-    return given if isinstance(given, StoredRun) else open_stored(folder_of(given, name), project)
+    if isinstance(given, StoredRun):
+        return given
+    return open_stored(folder_of(given, name), project, needs_records=name == "against")
+
+
+def _with_early_failure(
+    facts: RunFacts, run: RunOutcome, old: RecordSet, options: RunOptions
+) -> RunFacts:
+    """It cannot be judged again. So it stands, unless it is now gated on other terms."""
+    was, now = run.golden_model, old.model
+    is_other_golden = was and now and was.identity != now.identity
+    is_other_change = options.change not in (None, run.change)
+    if is_other_golden or is_other_change or options.max_loss not in (None, run.max_loss):
+        return replace(facts, troubles=[_NO_RECORDS], suite_cells=old.cells)
+    judgements = {cell.id: Judgement(cell) for cell in run.cells}
+    refused = [] if run.cells else run.differences
+    return replace(
+        facts, judgements=judgements, refused=refused, troubles=run.troubles, suite_cells=old.cells
+    )
 
 
 def _check_borrowing(model: object, tokenizer: object, options: Mapping[str, Any]) -> None:

@@ -110,13 +110,12 @@ def _identities(
         weights = weights and backend_of(approved) == backend
         return [read_identity(each, weights=weights) for each in (approved, candidate)]
     old = dict(approved.model.identity if approved.model else {})
-    # How it will be loaded is not known yet.
-    old.pop("dtype", None)
     if "quantization" in old:
         old["quantization"] = old["quantization"].partition(",")[0]
     new = read_identity(candidate, weights=weights and old.get("backend") == backend)
-    if "config" not in new:
-        old.pop("config", None)
+    # What is not known yet may prove to be as it was, once the model is loaded or a server asked.
+    for key in {"dtype", "quantization", "config"} - new.keys():
+        old.pop(key, None)
     return [old, new]
 
 

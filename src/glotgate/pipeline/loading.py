@@ -8,7 +8,6 @@ from glotgate.models import engine
 from glotgate.models.interface import ModelInfo
 from glotgate.pipeline.declarations import InMemory
 from glotgate.pipeline.evaluating import Connect
-from glotgate.pipeline.starting import waiting_engine
 
 
 class Loader:
@@ -26,7 +25,7 @@ class Loader:
     def start(
         self, stack: ExitStack, wanted: engine.EnginePlan, address: engine.EngineAddress | None
     ) -> ModelInfo:
-        self.process = process = self.ahead or waiting_engine(wanted, stack, address)
+        self.process = process = self.ahead or engine.waiting_engine(wanted, stack, address)
         self.ahead = None
         stack.callback(process.close)
         process.load(wanted)

@@ -67,6 +67,7 @@ class Run:
         self.stopped_early = False
         self._declared: Reading | None = None
         self._refused: list[DeclaredDifference] = []
+        self._has_workers = True
         self._evaluated: dict[str, Evaluated] = {}
         self._judgements: dict[str, Judgement] = {}
         self._errors: dict[str, CellError] = {}
@@ -80,6 +81,7 @@ class Run:
     ) -> Self:
         """Anything that keeps a cell from being scored raises `GlotgateError`."""
         evaluator, fail_fast = Evaluator(self.plan), self.plan.options.fail_fast
+        self._has_workers = False
         with ExitStack() as stack:
             if in_memory is None:
                 self._loader.ahead = head_start(self.plan.options, stack)
@@ -195,13 +197,13 @@ class Run:
 
     @property
     def records(self) -> RecordSet:
-        if self._evaluated or not self._judgements:
-            records = RecordSet.of(each.record for each in self._evaluated.values())
-        else:
+        if self._has_workers and self._judgements:
             # pytest's workers write theirs, and those that were stopped may be writing others.
             plan = self.plan
             written = with_keys(RecordSet.open(plan.records), plan.suite, plan.project.benchmarks)
             records = written.without(written.cells.keys() - self._judgements.keys())
+        else:
+            records = RecordSet.of(each.record for each in self._evaluated.values())
         return records.declaring(
             self._declared if isinstance(self._declared, Declaration) else None
         )

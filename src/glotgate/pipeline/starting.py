@@ -1,12 +1,10 @@
 """From a run's options to an engine. It imports quickly, so that the engine can start first."""
 
-import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine import EngineAddress, EnginePlan, EngineProcess
+from glotgate.models.engine import EngineAddress, EnginePlan, EngineProcess, waiting_engine
 from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.options import RunOptions, flag_of
 
@@ -32,18 +30,6 @@ def head_start(
         if not options.endpoint:
             return waiting_engine(models_named(options), stack, address)
     return None
-
-
-def waiting_engine(
-    likely: EnginePlan, stack: ExitStack, address: EngineAddress | None
-) -> EngineProcess:
-    """One that has yet to be told to load, and that ends with `stack`."""
-    if address is None:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="glotgate-"))
-        address = EngineAddress.within(Path(folder))
-    process = EngineProcess(address, likely, load=False)
-    stack.callback(process.close)
-    return process
 
 
 def models_named(option: RunOptions) -> EnginePlan:

@@ -11,7 +11,7 @@ from glotgate.golden.record_set import RecordSet
 from glotgate.pipeline.keys import with_keys
 from glotgate.report import queries
 from glotgate.report.comparison import CellChange, Comparison
-from glotgate.report.folder import RECORDS, RESULTS, UNFINISHED
+from glotgate.report.folder import PAGE, RECORDS, RESULTS, UNFINISHED
 from glotgate.report.reading import read
 from glotgate.settings import Project
 from glotgate.suites.suite import SAMPLE_NOTICE
@@ -41,6 +41,14 @@ class StoredRun:
         if self.outcome:
             return self.outcome.notice
         return SAMPLE_NOTICE if _is_of_sample_data(self.records) else None
+
+    @property
+    def failed_early(self) -> bool:
+        """On an early look, or for what the model declares. Neither leaves a record."""
+        if not self.outcome or self.outcome.verdict != "fail" or self.records.cells:
+            return False
+        # A run with any other cell had records, and has lost them.
+        return all(cell.verdict == "fail" for cell in self.outcome.cells)
 
     def opened_in(self, project: Project, data: Path | None) -> "StoredRun":
         """Able to read its confidential cells, with the project's data or that of `--data`."""
@@ -116,7 +124,9 @@ def _error_of(cell: CellOutcome) -> CellError | None:
     return CellError("".join(cell.reasons[-1:]), verdict) if verdict else None
 
 
-def open_stored(path: Path, project: Project | None = None) -> StoredRun:
+def open_stored(
+    path: Path, project: Project | None = None, *, needs_records: bool = True
+) -> StoredRun:
     if not path.exists():
         raise GlotgateError(f"{path} does not exist. Give a results folder or a golden's folder.")
     if path.name in (RESULTS, RECORDS) and (path.parent / RESULTS).is_file():
@@ -125,11 +135,16 @@ def open_stored(path: Path, project: Project | None = None) -> StoredRun:
         stored = StoredRun(RecordSet.open(path / RECORDS), read(path))
     elif found := find_logs(path):
         chosen = (project.task_languages, project.score_directions) if project else ({}, {})
-        logs = read_logs(found, *chosen)
+        logs = read_logs(found, *chosen, project.confidential_tasks if project else ())
         return StoredRun(logs.records, logs=logs)
     else:
         stored = StoredRun(RecordSet.open(path))
-    if not stored.records.cells:
+    if stored.failed_early and needs_records:
+        raise GlotgateError(
+            f"The run in {path} failed before any cell had run whole, so it has no records to "
+            f"compare. Its {PAGE} says why."
+        )
+    if not (stored.records.cells or stored.failed_early):
         raise GlotgateError(
             f"{path} holds no recorded cell. Give a results folder with its {RECORDS}/, "
             "one suite's golden, such as golden/african, or the logs of lm-eval or Inspect."

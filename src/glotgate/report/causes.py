@@ -107,7 +107,7 @@ def _sentence(worst: _Found, *others: _Found) -> str:
 def _what_changed(check: Check, cell: CellOutcome | None) -> str:
     old, new = check.old or 0.0, check.new
     if queries.is_symptom(check):
-        return _symptom(check, cell)
+        return of_symptom(check, cell)
     if check.kind == "floor":
         limit = "below its floor" if check.higher_is_better else "above its ceiling"
         return f"{check.metric} is {formats.score(new)}, {limit} of {check.bound:g}"
@@ -126,7 +126,7 @@ def _what_changed(check: Check, cell: CellOutcome | None) -> str:
     return f"{check.metric} {moved} from {formats.score(old)} to {formats.score(new)}"
 
 
-def _symptom(check: Check, cell: CellOutcome | None) -> str:
+def of_symptom(check: Check, cell: CellOutcome | None) -> str:
     share = f"{check.new:.3g}% of the outputs"
     said = f"the answers have collapsed: {share} are one and the same"
     if check.metric in _SYMPTOMS:

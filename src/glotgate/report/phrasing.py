@@ -201,8 +201,7 @@ def warnings(outcome: RunOutcome) -> list[str]:
     raised = [(cell.id, text) for cell in outcome.cells for text in cell.warnings]
     of_cells = {text for _, text in raised}
     own = [text for text in dict.fromkeys(outcome.warnings) if text not in of_cells]
-    # A declared change that the cells were left to judge is a cause once they fail.
-    return [text for text in own if not text.endswith((*outcome.causes,))] + said_once(raised)
+    return own + said_once(raised)
 
 
 def said_once(texts_by_cell: Iterable[tuple[str, str]]) -> list[str]:

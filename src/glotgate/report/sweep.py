@@ -153,6 +153,8 @@ class Sweep:
             notes.append("These runs are partial, and do not cover the suite.")
         for each in self.candidates:
             said = [*causes.of(each.outcome)[:1], *phrasing.waivers(each.outcome)]
+            if each.outcome.verdict == "pass" and each.outcome.untested:
+                said.append(f"{phrasing.not_tested(each.outcome)}.")
             if accepted := loss.loss_to_accept(each.outcome):
                 said.append(f"`--max-loss {accepted:g}` would accept its loss.")
             notes += [f"{each.name}: {formats.shorten(text, 300)}" for text in said]

@@ -90,8 +90,12 @@ def _evidence(cell: CellOutcome) -> list[str]:
     for check in cell.checks:
         if check.kind == "cell" or check.verdict != "pass":
             lines += _finding(cell, check)
-            lines += _items([each for each in examples if each.symptom == check.metric])
-            examples = [each for each in examples if each.symptom != check.metric]
+            own = [each for each in examples if each.symptom == check.metric]
+            lines += _items(own)
+            # One ruined output has many symptoms. It is shown again only to point at a defect.
+            shown = {each.id for each in own[:WORST_ITEMS]}
+            others = (each for each in examples if each.symptom != check.metric)
+            examples = [each for each in others if each.parts or each.id not in shown]
     # Outputs that have a symptom have shown why the score fell.
     fell = any(check.blocks and check.metric == cell.primary for check in cell.checks)
     if cell.losses and fell and not cell.symptom_examples:

@@ -34,7 +34,7 @@ class AssistantItems(TableItems):
         source = row.text(table.input)
         prompt = self._prompt(row, cell, source, ())
         # `prompt` is what is asked only where the row has no `input` of its own.
-        others = ["context", "history", *["prompt"] * bool(item.row.get("input"))]
+        others = ["prompt"] if row.origin_of(table.input) == "input" else []
         warnings = item.warnings + self._unsent(row, others)
         item = replace(item, prompt=prompt, source=source, warnings=warnings)
         if table.kind == "prompts":

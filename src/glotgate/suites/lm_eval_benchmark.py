@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ from glotgate.toml_table import TomlTable
 
 # lm-eval's defaults: for Python's generator, and for numpy's and the choice of shots.
 _SEED, _OTHER_SEED = 0, 1234
+_LOCAL_FORMATS = ("json", "csv", "parquet", "text", "arrow")
 
 
 class LmEvalTable(TomlTable):
@@ -70,6 +72,10 @@ class LmEvalBenchmark(Benchmark):
 
     def variants(self) -> list[Variant]:
         return [variant for variant, _ in self._tasks.values()]
+
+    @property
+    def task_names(self) -> list[str]:
+        return list(self._tasks)
 
     @property
     def writes_text(self) -> bool:  # type: ignore[override]
@@ -163,9 +169,13 @@ class LmEvalBenchmark(Benchmark):
 
         # Before its code is imported, which may be enough to run some.
         self._require_consent(name, self._tasks[name][1].get("unsafe_code"))
-        with _as_lm_eval(name):
+        with _as_lm_eval(name), TemporaryDirectory() as scratch:
             member = self._finder.members(self._table.task, with_code=True)[name]
             config = member.config(with_code=True)
+            loading = config.get("dataset_kwargs") or {}
+            if config.get("dataset_path") in _LOCAL_FORMATS and not config.get("custom_dataset"):
+                # Or `datasets` would keep a copy of the user's files, which may be confidential.
+                config["dataset_kwargs"] = loading | {"cache_dir": scratch, "keep_in_memory": True}
             [task] = TaskManager(include_defaults=False).load([config])["tasks"].values()
             self._require_consent(name, getattr(task, "UNSAFE_CODE", False))
             if getattr(task, "MULTIMODAL", False):

@@ -1,7 +1,7 @@
 """Turning the rows of a user's file into items: each one's prompt and answers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from string import Formatter
@@ -41,6 +41,16 @@ _CHAT = {
 }
 # A conversation has its own instructions, so it is sent as it is. Only choices are added.
 _CONVERSATION = {"choice": _CHAT["choice"]}
+# The kinds whose usual prompts say what to do.
+_INSTRUCTED = ("classification", "translation", "correction")
+# The columns that hold part of a question, each with the way to send it.
+_PARTS = {
+    "context": 'Set context = "context"',
+    "history": "Write each row as a conversation, in the column that `messages` names",
+}
+_ALPACA_PARTS = dict.fromkeys(
+    ("instruction", "input"), "Show it with `prompt`, or join it to the question's column"
+)
 _PLACEHOLDER = re.compile(r"n/?a|n\.a\.|none|null|nan|todo|tbd|placeholder|x+|\W*")
 _JSON_OBJECT = re.compile(r"""(?:\[')?[\s\[]*\{\s*["'][^"']*["']\s*:""")
 
@@ -97,15 +107,25 @@ class TableItems:
         has_system = table.messages or table.is_assistant
         fields = [*(() if has_system else filter(row.holds, SYSTEM_FIELDS)), unsendable(row)]
         fields.append("response_format" if asked_schema(row) else None)
-        # An Alpaca row's question is in several parts.
-        if row.holds("instruction") and not table.messages:
-            fields += [name for name in ("instruction", "input", "history") if row.holds(name)]
-        fields += [name for name in others if row.holds(name)]
+        fields += [*self._spare_parts(row), *filter(row.holds, others)]
         return tuple(
             f"The rows' field `{field}` is not sent to the model."
             for field in dict.fromkeys(fields)
             if field and not self._rows.reads(field)
         )
+
+    def _spare_parts(self, row: DataRow) -> Iterator[str]:
+        """Parts of the question that are not read. Only a prompt that needs none can spare them."""
+        table = self._table
+        is_alpaca = row.holds("instruction") and not table.messages
+        for name, remedy in (_ALPACA_PARTS | _PARTS if is_alpaca else _PARTS).items():
+            if not row.holds(name) or self._rows.reads(name):
+                continue
+            is_implied = name in ("instruction", "context") and table.kind in _INSTRUCTED
+            if not (table.prompt or is_implied):
+                problem = f"is part of the question, and would not be sent. {remedy}"
+                raise row.error(name, f"{problem}. If the model is not to see it, rename it")
+            yield name
 
     def _completed(self, item: Item, row: DataRow, cell: Cell, first: int | None) -> Item:
         table, stop = self._table, self._table.stop_in(cell.settings)
@@ -130,14 +150,15 @@ class TableItems:
         usual = _PLAIN if not cell.settings.chat else _CONVERSATION if table.messages else _CHAT
         opening = "{context}\n\n" if table.context else ""
         template = table.prompt or opening + usual.get(table.kind, "{input}")
+        asked_in = code_of(table.source_language or tested)
         supplied = {
             "choices": "\n".join(map("{}. {}".format, LETTERS, options)),
             "labels": ", ".join(table.labels),
             "input": source,
             field_key(table.input): source,
             "context": table.context and tidy(row.text(table.context)),
-            field_key("source_language"): language(code_of(table.source_language or tested)).name,
-            field_key("target_language"): language(tested).name,
+            field_key("source_language"): language(asked_in).prompt_name,
+            field_key("target_language"): language(tested).prompt_name,
         }
         # Not `str.format`, since a column's name may hold a dot or a space.
         return "".join(
@@ -189,9 +210,8 @@ class TableItems:
         if by_letter and by_text and by_letter != by_text:
             raise row.error(field, f"{quoted(typed)} is one choice's letter and another's text")
         if not (by_letter or by_text):
-            hint = (
-                ". If answers are numbers, set `numbered_from`" if folded(typed).isdigit() else ""
-            )
+            is_number = folded(typed).isdigit()
+            hint = ". If answers are numbers, set `numbered_from`" if is_number else ""
             labels = quoted(", ".join(options), 500)
             problem = "no choice's letter or text" if is_choice else f"not one of {labels}"
             raise row.error(field, f"{quoted(typed)} is {problem}{hint}")

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from glotgate.data.grids import MissingFieldError
 from glotgate.data.json_values import Fields
 from glotgate.data.languages import code_of, is_tag, resolve
 from glotgate.data.rows import field_key
@@ -18,7 +19,7 @@ from glotgate.errors import GlotgateError, quoted
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Decoding
 from glotgate.models.stopping import read_answer
-from glotgate.suites.conversations import Conversation, conversation_of, one_question
+from glotgate.suites.conversations import SYSTEM_FIELDS, Conversation, conversation_of, one_question
 from glotgate.suites.own_rules import rules_of
 from glotgate.suites.own_table import OwnTable
 from glotgate.suites.prompt_language import language_of
@@ -124,10 +125,10 @@ class OwnRows:
         table = self._table
         try:
             rows = self._read(file, code)
-        except GlotgateError as error:
-            if f"has no field {table.answer[0]!r}" in str(error) and not table.is_assistant:
+        except MissingFieldError as error:
+            if error.field == table.answer[0] and not table.is_assistant:
                 raise GlotgateError(f"{error} {NO_ANSWERS}.") from error
-            if table.choices and f"has no field {table.choices[0]!r}" in str(error):
+            if error.field in table.choices[:1]:
                 advice = "`choices` names columns. List options that all rows share as `labels`."
                 raise GlotgateError(f"{error} {advice}") from error
             raise
@@ -150,8 +151,8 @@ class OwnRows:
         for usual in () if self._asked else _USUAL_COLUMNS:
             try:
                 return read_own_rows(path, [usual, *self._columns[1:]])
-            except GlotgateError as error:
-                if f"has no field {usual!r}" not in str(error):
+            except MissingFieldError as error:
+                if error.field != usual:
                     raise
         return read_own_rows(path, self._columns)
 
@@ -177,10 +178,8 @@ class OwnRows:
         try:
             return language_of(asked, listed)
         except ValueError as error:
-            problem = (
-                f"is needed, since {error}. Or put {{language}} in `file`, with a file for each"
-            )
-            raise row.error(column, problem) from None
+            other_way = "Or put {language} in `file`, with a file for each"
+            raise row.error(column, f"is needed, since {error}. {other_way}") from None
 
     def _language_of(self, row: DataRow) -> str | None:
         if not (column := self._table.language_column):
@@ -193,19 +192,23 @@ class OwnRows:
             raise row.error(column, f"{quoted(typed)} is not one of {listed}") from error
 
     def _filled(self, row: DataRow, talk: Conversation) -> DataRow:
-        table, answer = self._table, self._table.answer[0]
+        table, answer, column = self._table, self._table.answer[0], self._asking(row)
+        earlier = table.messages or "messages"
         fields = {**row.fields, field_key(table.input): talk.question}
-        fields[field_key(table.messages or "messages")] = talk.texts[: len(talk.earlier)]
+        fields[field_key(earlier)] = talk.texts[: len(talk.earlier)]
+        # Before a lone question, there can only be a system prompt.
+        holders = () if _is_conversation(row, column) else SYSTEM_FIELDS
+        origins = ((table.input, column), (earlier, next(filter(row.holds, holders), column)))
         if any(
             row.holds(each) or (row.get(each) == [] and table.is_assistant) for each in table.answer
         ):
-            return replace(row, fields=fields)
+            return replace(row, fields=fields, origins=origins)
         reply = read_answer("", talk.reply.content, Decoding()).answer if talk.reply else ""
         if table.kind == "tool_call" and talk.reply and (reply or talk.reply.calls):
             # Taken for plain text, it would make calling nothing the right answer.
             if not talk.reply.calls and UNREAD_CALL.search(reply):
                 problem = "ends with a call that is written as text. Give the call as `answer`"
-                raise row.error(self._asking(row), problem)
+                raise row.error(column, problem)
             fields[field_key(answer)] = talk.reply.calls or "[]"
         elif table.is_assistant:
             fields[field_key(answer)] = unfenced(reply) or row.get(answer)
@@ -215,7 +218,8 @@ class OwnRows:
         else:
             problem = f"ends with no reply, and the row has no {answer!r}. {NO_ANSWERS}"
             raise row.error(table.messages, problem)
-        return replace(row, fields=fields)
+        of_reply = ((answer, column),) if talk.reply else ()
+        return replace(row, fields=fields, origins=origins + of_reply)
 
 
 def _columns(table: OwnTable) -> list[str]:

@@ -4,6 +4,7 @@ What was measured of that model is kept among the cell's options. So the golden 
 candidate is asked exactly as the approved model was.
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,9 +42,9 @@ class FittedBenchmark(Benchmark):
         if Capability.LIKELIHOOD not in model.capabilities:
             raise UnaskableError("gives no log-probabilities for a text")
 
+    @abstractmethod
     def prepared(self, files: DataFiles, cell: Cell) -> Cell:
         """With whatever is settled by the files, and not by the model."""
-        return cell
 
     def measure(self, files: DataFiles, cell: Cell, model: Model) -> Options:
         """The options that suit the approved model. May raise `UnaskableError`."""
@@ -87,9 +88,6 @@ class _NotAsked(Benchmark):
     def __init__(self, original: Benchmark, why: str) -> None:
         self.id = original.id
         self.warning = f"{original.id} guards nothing here, since the approved model {why}."
-
-    def needs(self, settings: Settings) -> set[Capability]:
-        return set()
 
     def items(self, files: DataFiles, cell: Cell) -> list[Item]:
         return [Item(NOT_ASKED, NOT_ASKED, "", (), "")]

@@ -15,6 +15,7 @@ from glotgate.models.interface import (
     Likelihood,
     LikelihoodRequest,
     Model,
+    PastWindowError,
     Prompt,
     Request,
     TextRequest,
@@ -78,9 +79,7 @@ def ask(model: Model, requests: Sequence[Request[AnswerT]]) -> list[AnswerT]:
     """lm-eval would cut off a long prompt's start, and with it the instruction or the template."""
     try:
         return model.ask(requests)
-    except GlotgateError as error:
-        if "window" not in str(error):
-            raise
+    except PastWindowError as error:
         raise GlotgateError(
             f"{error} The shots of an lm-eval task count as its prompt, so try fewer of them."
         ) from error

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -97,7 +98,7 @@ def responses_of(
     responses = Responses(
         each,
         {BITS_PER_BYTE: f"{BITS_PER_BYTE}|by:{LM_EVAL}|of:answer"} if rated else {},
-        fmean(100 / count for count in choices) if all(choices) else None,
+        _chance([document.item for document in documents]) if all(choices) else None,
     )
     named = {_name_of(own["metric"]): own for own in config.get("metric_list") or ()}
     measures = []
@@ -109,6 +110,13 @@ def responses_of(
         direction = higher_is_better.get(metric)
         measures.append(Measure(key, aggregation, direction, values, score, max(choices)))
     return with_scores(responses, measures, LM_EVAL)
+
+
+def _chance(items: Sequence[Item]) -> float:
+    """The best that a model scores without reading: by guessing, or by one choice for all."""
+    right = Counter(item.choices.index(each) for item in items for each in item.references)
+    constant = 100 * max(right.values(), default=0) / len(items)
+    return max(constant, fmean(100 / len(item.choices) for item in items))
 
 
 def _response(kind: str, document: Document) -> Response:

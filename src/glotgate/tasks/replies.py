@@ -12,7 +12,8 @@ from glotgate.tasks.base import Cell, Item, Question, Recounter, Responses, Symp
 from glotgate.tasks.reply_judge import with_verdicts
 from glotgate.tasks.text import TextBenchmark
 
-SOUND_REPLIES, REPLY_LENGTH = "sound_replies", "reply_length"
+SOUND_REPLIES, REPLY_LENGTH, ENDS_TURN = "sound_replies", "reply_length", "ends_turn"
+STOCK = {STOCK_REPLY: Symptom(f"{STOCK_REPLY}|v:2")}
 
 
 class AssistantBenchmark(TextBenchmark):
@@ -28,11 +29,7 @@ class AssistantBenchmark(TextBenchmark):
             return refusals.refuses(prose, item.language or cell.variant.language)
 
         phrases = refusals.signature(cell.variant.language)
-        return {
-            REFUSED: Symptom(phrases, refuses),
-            LOST_REFUSAL: Symptom(phrases),
-            STOCK_REPLY: Symptom(f"{STOCK_REPLY}|v:2"),
-        }
+        return {REFUSED: Symptom(phrases, refuses), LOST_REFUSAL: Symptom(phrases), **STOCK}
 
 
 class PromptsBenchmark(AssistantBenchmark):

@@ -28,7 +28,7 @@ ResultT = TypeVar("ResultT")
 # The Trainer uploads nothing whose name starts with "_", and the results hold benchmark text.
 FOLDER = "_glotgate"
 _NOT_FOR_TRAINING = {"model", "revision", "adapter", "dtype", "endpoint", "ray", "backend"}
-_NOT_FOR_TRAINING |= {"baseline", "release", "recording", "pinned", "history"}
+_NOT_FOR_TRAINING |= {"baseline", "release", "recording", "pinned", "history", "fail_fast"}
 # By folder and thread.
 _HOLDERS: "WeakValueDictionary[tuple[Path, int], GateCallback]" = WeakValueDictionary()
 

@@ -172,19 +172,21 @@ class _Comparison:
             self.findings += score_checks.score_findings(pairing, further, change, alpha)
         self._undirected(new.header, pairing, change, alpha)
         self._symptoms(old, new, pairing)
-        if not symptom_checks.has_learnt(metric, score[0].figures, new.header):
+        self.outcome = beside_golden(self.outcome, old, new, pairing)
+        if not symptom_checks.has_learnt(new.header, self.outcome.old_metrics):
             self._collapse(old, new, pairing)
 
-        self.outcome = beside_golden(self.outcome, old, new, pairing)
         self.outcome = with_losses(self.outcome, self.findings, pairing, shown_items(new, run))
         self.warnings += filter(None, map(_excused_sharpness, self.findings))
         self.warnings += weak_golden.score_warnings(old.header, rules)
         # A default hard limit only backs up the test. The policy's own stands in for it.
         chosen = score if rules.max_drop is not None else score[:1]
         informed = not weak_golden.is_uninformed(old.header, new.header, rules, score[0].figures)
+        varied = not symptom_checks.is_one_reply_to_all(new.header)
+        informed &= varied
         able = [*(chosen if informed else ()), *likelihood]
         self.guards = any(each.found != "underpowered" for each in able)
-        self.guards |= symptom_checks.guards_replies(new.header, pairing, rules)
+        self.guards |= varied and symptom_checks.guards_replies(new.header, pairing, rules)
         if rules.pooled:
             self.member = PoolMember.of(new.header, pairing, rules.pooled, informed=informed)
 
@@ -261,7 +263,7 @@ class _Comparison:
         """The check beside the score. Where the golden's model gave none, the run says so."""
         rules = self.rules
         was, now = (canonical(side.signatures.get(BITS_PER_BYTE, "")) for side in (old, new))
-        if rules.advisory or rules.metric.name in LIKELIHOOD_METRICS or not (was or now):
+        if rules.advisory or rules.metric.name == BITS_PER_BYTE or not (was or now):
             return []
         if not now:
             self.gaps.append(
@@ -289,7 +291,8 @@ class _Comparison:
 
     def _collapse(self, old: CellRecord, new: CellRecord, pairing: Pairing) -> None:
         now, was = new.header.same_answer, old.header.same_answer
-        if now is None or symptom_checks.SAME_ANSWER in self.rules.max_symptoms:
+        # No paired test stands behind this limit, so only one that can be broken replaces it.
+        if now is None or self.rules.max_symptoms.get(symptom_checks.SAME_ANSWER, 100) < 100:
             return
         if was is None and old.header.store_outputs:
             was = share_of_commonest([item.get("output") for item in pairing.old])
@@ -297,7 +300,7 @@ class _Comparison:
         items = len(pairing.new)
         unchanged = now - 100 * (items - (pairing.agreed() or 0)) / items
         found = symptom_checks.collapse_finding(max(was or 0.0, unchanged), now, items)
-        if found.found == "fail":
+        if found.found in BLOCKING:
             self._note(found, in_golden=was is not None)
 
     def _note(self, found: Finding, *, in_golden: bool) -> None:

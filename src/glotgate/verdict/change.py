@@ -8,7 +8,6 @@ from glotgate.verdict.outcomes import ChangeKind, ChangeSource
 from glotgate.verdict.policy import Policy
 
 _FORMS = {"quantization": "quantisation", "backend": "back end", "dtype": "dtype"}
-_UNTOUCHED = "it is the golden's own model"
 
 
 @dataclass(frozen=True)
@@ -19,21 +18,24 @@ class Change:
     reason: str
     # Set where the policy says what the models belie.
     dispute: str | None = None
+    # Inferred to be the golden's own model.
+    untouched: bool = False
 
     @property
     def needs_likelihood(self) -> bool:
         """Scores are too coarse to approve a conversion."""
-        return self.kind == "conversion" and self.reason != _UNTOUCHED
+        return self.kind == "conversion" and not self.untouched
 
 
 def change_between(old: ModelSummary, new: ModelSummary, policy: Policy) -> Change:
     if policy.flagged_change:
         return Change(policy.flagged_change, "flag", "this run was told so")
     kind, reason = _inferred(old.identity, new.identity)
+    untouched = old.identity == new.identity
     if policy.change is None:
-        return Change(kind, "inferred", reason)
+        return Change(kind, "inferred", reason, untouched=untouched)
     dispute = None
-    if policy.change == "training" and kind == "conversion" and reason != _UNTOUCHED:
+    if policy.change == "training" and kind == "conversion" and not untouched:
         dispute = (
             f'The policy says change = "training", but {reason}, which makes this a conversion. '
             "Remove that key, or settle it with --change conversion or --change training."
@@ -63,4 +65,6 @@ def _inferred(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[ChangeKin
         )
     if old.get("adapter") != new.get("adapter"):
         return "training", "its adapter differs"
-    return "conversion", _UNTOUCHED if old == new else "it has the golden's weights"
+    if old == new:
+        return "conversion", "it is the golden's own model"
+    return "conversion", "it has the golden's weights"

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from glotgate.errors import some
 from glotgate.golden.record import Header
@@ -16,10 +16,11 @@ from glotgate.verdict.change import Change
 from glotgate.verdict.outcomes import CellOutcome, Check
 from glotgate.verdict.policy import Policy
 from glotgate.verdict.pooled import pooled_checks
+from glotgate.verdict.weak_golden import GUARD_WITH_TEXT
 
 _REMEDY = (
-    "The golden has too few items there, or too few right beyond chance. Run more items, or add "
-    "the `text` benchmark, which guards a language at any level."
+    "There are too few items, or the answers are little better than one fixed answer to all. Run "
+    f"more items, or {GUARD_WITH_TEXT}"
 )
 
 
@@ -50,7 +51,9 @@ def gaps_once_recorded(new: RecordSet, policy: Policy) -> Iterator[str]:
         )
 
 
-def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) -> Iterator[str]:
+def untested(
+    cells: Sequence[CellOutcome], left_out: Collection[str], gate: Gate, change: Change | None
+) -> Iterator[str]:
     """Noun phrases, for the verdict's own line."""
     if change is None:
         return
@@ -62,9 +65,23 @@ def untested(cells: Sequence[CellOutcome], gate: Gate, change: Change | None) ->
         yield f"refusals that are worded in {some(languages)}, whose phrases glotgate lacks"
     tested = {code for code, own in _blocking_likelihoods(cells, gate).items() if own}
     # After training, a cell of choices alone is an ordinary way to gate a language.
-    expected = {each.language for each in headers if change.needs_likelihood or each.likelihood}
+    expected = {each.language for each in headers if change.needs_likelihood or _has_text(each)}
     if languages := sorted(expected - tested - set(advisory)):
         yield f"likelihood in {some(languages)}"
+    if left_out:
+        yield f"{some(_shortest_names(left_out, cells))}, which did not run"
+
+
+def _has_text(cell: Header) -> bool:
+    """Whether the model wrote or scored any. All that is written has rates of symptoms."""
+    return bool(cell.likelihood or cell.health) or cell.primary == KL
+
+
+def _shortest_names(ids: Collection[str], ran: Sequence[CellOutcome]) -> list[str]:
+    """A benchmark stands for its cells where none of them ran."""
+    begun = {cell.benchmark for cell in ran}
+    benchmarks = {id_: id_.partition("/")[0] for id_ in ids}
+    return sorted({id_ if name in begun else name for id_, name in benchmarks.items()})
 
 
 def _unguarded(judgements: Sequence[Judgement], pooled: Sequence[Check], gate: Gate) -> list[str]:

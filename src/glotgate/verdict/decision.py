@@ -113,7 +113,8 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
     measured = worst([verdict_of(pooled, reasons), *(cell.verdict for cell in cells)])
     declares = declared.compared(new, gate, change, cells)
     reasons += declares.reasons
-    untested = [*coverage.untested(cells, gate, change), *declares.untested]
+    not_run = {*left_out, *dropped} - {cell.id for cell in cells}
+    untested = [*coverage.untested(cells, not_run, gate, change), *declares.untested]
     return RunOutcome(
         verdict=worst([measured, declares.verdict]),
         suite=facts.suite,
@@ -138,7 +139,7 @@ def decide(new: RecordSet, old: RecordSet, policy: Policy, facts: RunFacts) -> R
         differences=list(declares.differences),
         causes=declares.causes(measured == "fail"),
         untested=[*model.untested, *untested] if model else [],
-        warnings=[*declares.warnings, *warnings],
+        warnings=[*declares.warnings(measured == "fail"), *warnings],
     )
 
 

@@ -50,9 +50,10 @@ class Declared:
         fails = any(each.status in ("broken", "fail") for each in self.differences)
         return "fail" if fails else "incomplete" if self.reasons else "pass"
 
-    @property
-    def warnings(self) -> list[str]:
-        excused = (each for each in self.differences if each.status in _NOTES)
+    def warnings(self, cells_failed: bool) -> list[str]:
+        """Without those that have become causes."""
+        statuses = ["accepted"] if cells_failed else _NOTES
+        excused = (each for each in self.differences if each.status in statuses)
         return _first([f"{_NOTES[each.status]}: {each.sentence}" for each in excused])
 
     def causes(self, cells_failed: bool) -> list[str]:

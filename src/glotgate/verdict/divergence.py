@@ -21,6 +21,8 @@ from glotgate.verdict.score_checks import allowed_share
 
 # Two builds of one tokenizer may differ on an odd text, which then has no KL.
 _FEWEST_ALIKE = 0.9
+# Of the approved model's bits. As with any score, no margin tolerates more.
+_MOST_LOSS = 0.5
 _STRAY_MASS = (
     "The model gives much of its probability to tokens that the approved model does not write. "
     "So its KL is taken from its rise in bits alone, which is less precise."
@@ -66,6 +68,7 @@ def measure(pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float
     counted = alike if has_kl else texts
     base = float(_column(counted, "approved").sum() / _column(counted, "tokens").sum())
     share = allowed_share(rules, change) if rules.margin is None else rules.margin / base
+    share = min(share, _MOST_LOSS)
     if not has_kl:
         finding = _of_bits(texts, share, alpha)
         warnings = [

@@ -35,7 +35,7 @@ def early_failure(gate: Gate, new: CellRecord, run: CellRun | None) -> Judgement
     cell, old = new.header, gate.golden.read(new.header.id)
     assert old is not None
     rules = gate.policy.for_cell(old.header)
-    beside_score = cell.primary == BITS_PER_BYTE and rules.metric.name not in LIKELIHOOD_METRICS
+    beside_score = cell.primary == BITS_PER_BYTE and rules.metric.name != BITS_PER_BYTE
     metric = METRICS[BITS_PER_BYTE] if beside_score else rules.metric
     # A waiver's bound is on the whole cell.
     waived = waivers_of(gate.policy.waivers, cell.id, cell.model.identity)

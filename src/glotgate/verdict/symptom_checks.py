@@ -1,7 +1,7 @@
 """The checks on how often a cell's outputs show each symptom."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +10,13 @@ from glotgate.golden.pairing import Pairing
 from glotgate.golden.record import Header, ItemRecord
 from glotgate.golden.symptoms import WRONG_LANGUAGE, rate_of
 from glotgate.metrics import symptom_names as names
-from glotgate.metrics.base import Metric
+from glotgate.metrics.registry import METRICS
 from glotgate.metrics.symptom_names import DEFECTS
 from glotgate.stats.effects import Evidence, weigh
 from glotgate.stats.figures import NEGLIGIBLE, Figures
-from glotgate.stats.paired import items_needed, paired_test
+from glotgate.stats.paired import drop_of, items_needed, paired_test
 from glotgate.stats.signflip import Floats
-from glotgate.tasks.replies import REPLY_LENGTH, SOUND_REPLIES
+from glotgate.tasks.replies import ENDS_TURN, REPLY_LENGTH, SOUND_REPLIES
 from glotgate.verdict.findings import Finding, clusters_of, fixed_limit, hard_limit
 from glotgate.verdict.policy import CellRules
 
@@ -30,7 +30,10 @@ FEWEST_UNDECIDED = 6
 _VARIETY_LEFT = 0.2
 # That must be this many points and this many answers, or a near tie could do it.
 _LEAST_COLLAPSE, _FEWEST_COLLAPSED = 10.0, 3
+_COLLAPSE_DEVIATIONS = 2.5
 _CLEAR_GAIN = 15.0
+# One reply to every prompt can be perfect on these.
+_OF_ANY_REPLY = (ENDS_TURN, SOUND_REPLIES)
 # Other wording moves these both ways in many replies, so only a collapse breaks their hard limit.
 _MOST_RISE_OF_WORDING = dict.fromkeys(
     (names.MUCH_SHORTER, names.STOCK_REPLY, names.JUDGED_WORSE), 50.0
@@ -95,20 +98,44 @@ def guards_replies(cell: Header, pairing: Pairing, rules: CellRules) -> bool:
     return symptom_finding(WRONG_LANGUAGE, replace(pairing, new=lost), rules, 1e-9).found == "fail"
 
 
+def is_one_reply_to_all(cell: Header) -> bool:
+    """Where replies are free, that keeps its score, and shows nothing of the language."""
+    is_free = names.STOCK_REPLY in cell.health or cell.primary in _OF_ANY_REPLY
+    return is_free and cell.same_answer == 100
+
+
 def collapse_finding(old: float, new: float, items: int) -> Finding:
     """`old` and `new` are the percentages of the answers that are the commonest one."""
-    spread = 2.5 * math.sqrt(old * (100 - old) / items)
+    spread = _COLLAPSE_DEVIATIONS * math.sqrt(old * (100 - old) / items)
     least = max(_LEAST_COLLAPSE, 100 * _FEWEST_COLLAPSED / items, spread)
     figures = Figures(old=old, new=new, change=new - old, higher_is_better=False)
     limit = max(least, (1 - _VARIETY_LEFT) * (100 - old))
-    return hard_limit(SAME_ANSWER, figures, limit)._replace(kind="health")
+    found = hard_limit(SAME_ANSWER, figures, limit)._replace(kind="health")
+    if found.found == "pass" and new == 100 and figures.drop > _MOST_RISE:
+        # A total collapse, among too few items for the limit to lie below it.
+        enough = max(100 * _FEWEST_COLLAPSED, _COLLAPSE_DEVIATIONS**2 * old) / figures.drop
+        return found._replace(found="undecided", items_needed=math.floor(enough) + 1)
+    return found
 
 
-def has_learnt(metric: Metric, score: Figures, cell: Header) -> bool:
-    """Whether the commonest answer is the right one. One sentence for all can gain chrF too."""
-    right = score.new if metric.higher_is_better else 100 - score.new
-    constant = max(50.0, cell.chance or 0.0) + NEGLIGIBLE
-    return metric.percent and -score.drop >= _CLEAR_GAIN and right > constant
+def has_learnt(cell: Header, old_scores: Mapping[str, float]) -> bool:
+    """Whether the commonest answer is the right one. One sentence for all can gain chrF too.
+
+    It goes by the score that `chance` is of, since one label for all has perfect recall.
+    """
+    metric, new = METRICS[cell.primary], cell.scores[cell.primary]
+    # A stock reply is held to no answer, so any that is well formed scores.
+    is_free = metric.name in _OF_ANY_REPLY or cell.health.get(names.STOCK_REPLY, 0) > 50
+    if not metric.percent or is_free:
+        return False
+    right = new if metric.higher_is_better else 100 - new
+    gain = -drop_of(metric, old_scores.get(metric.name, new), new)
+    if metric.name.startswith("acc") and cell.chance and (cell.same_answer or 0) <= cell.chance:
+        # The right answers are as much alike as these.
+        return gain > 0 and right > 50
+    is_constant = cell.same_answer == 100 and right < 100
+    beats_chance = right > max(50.0, cell.chance or 0.0) + NEGLIGIBLE
+    return gain >= _CLEAR_GAIN and beats_chance and not is_constant
 
 
 def ceiling_findings(cell: Header, rules: CellRules) -> list[Finding]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from glotgate.golden.record import Header
 from glotgate.stats.false_alarms import split
-from glotgate.tasks.likelihood import BITS_PER_BYTE, LIKELIHOOD_METRICS
+from glotgate.tasks.likelihood import BITS_PER_BYTE
 from glotgate.verdict.policy import Policy
 
 PoolKey = tuple[Literal["benchmark", "language"], str]
@@ -25,7 +25,7 @@ class Thresholds:
             # All of one cell's symptoms share one threshold.
             "symptoms": sum(bool(cell.health) for cell, _ in blocking),
             "likelihood": sum(
-                BITS_PER_BYTE in cell.signatures and rules.metric.name not in LIKELIHOOD_METRICS
+                BITS_PER_BYTE in cell.signatures and rules.metric.name != BITS_PER_BYTE
                 for cell, rules in blocking
             ),
             **Counter(str(kind) for kind, _ in pools),

@@ -9,6 +9,7 @@ from glotgate.golden.record import CellRecord, Header
 from glotgate.stats.figures import Figures
 from glotgate.stats.paired import default_margin
 from glotgate.tasks.base import CellRun
+from glotgate.tasks.likelihood import LIKELIHOOD_METRICS
 from glotgate.verdict.policy import CellRules
 from glotgate.verdict.scale import Scale, is_no_better_than_empty
 
@@ -16,6 +17,10 @@ from glotgate.verdict.scale import Scale, is_no_better_than_empty
 _MOST = 50
 _FEWEST_OUTPUTS = 6
 _HOW_TO_ASK = "Check the prompt with `glotgate show`, and try other `shots` or `chat` settings."
+GUARD_WITH_TEXT = (
+    'add a [[suites.NAME.run]] table with benchmark = "preflight_text" and the `languages` to '
+    "guard. That works at any level, and needs no account."
+)
 _SYMPTOMS = {
     "cut_off": "are cut off by the token budget. Raise `max_new_tokens`, or set `stop`.",
     "looping": f"repeat themselves in a loop. {_HOW_TO_ASK}",
@@ -31,6 +36,8 @@ _NOT_OF_ANSWERS = (
     "unparsed",
     "inconsistent",
     "unparsed_verdicts",
+    "judge_agreement",
+    "reply_length",
     "fertility",
     "tokens_vs_english",
 )
@@ -41,9 +48,12 @@ def is_uninformed(golden: Header, new: Header, rules: CellRules, score: Figures)
     name = rules.metric.name
     if name in _NOT_OF_ANSWERS or is_no_better_than_empty(name, golden.scores):
         return True
-    if name != new.primary or not new.chance:
+    if not new.chance or name in LIKELIHOOD_METRICS:
         return False
     old, chance, items = score.old or 0.0, new.chance, min(golden.n, new.n)
+    # Chance is known only on the primary metric's scale, which all accuracies share.
+    if name != new.primary and not name.startswith("acc"):
+        return golden.scores.get(new.primary, 100.0) <= _lucky(chance, items)
     drop, margin = old - _lucky(chance, items), score.bound or 0.0
     # A guess is right or wrong whatever the golden answered, so many items change either way.
     noise = math.sqrt((old * (100 - chance) + chance * (100 - old)) / items)
@@ -72,7 +82,7 @@ def score_warnings(golden: Header, rules: CellRules) -> list[str]:
     if score <= margin:
         return [
             f"{stated}, so it cannot drop by more than the margin of {margin:g}. This cell guards "
-            "nothing: guard its language with the `text` benchmark instead."
+            f"nothing, so {GUARD_WITH_TEXT}"
         ]
     if rules.max_drop is not None and score <= rules.max_drop:
         return [

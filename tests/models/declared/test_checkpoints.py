@@ -218,6 +218,26 @@ def test_a_file_that_transformers_passes_over_is_compared_too(original, tmp_path
     assert between(new, old) == []
 
 
+def test_a_template_that_is_new_is_a_difference(approved):
+    [found] = between(approved.model_copy(update={"chats": {}}), approved)
+    assert (found.breaks, found.exercised_by) == (False, "chat")
+    assert "There was no chat template" in found.sentence
+
+
+def test_each_kind_of_layer_has_its_own_rope(original, tmp_path):
+    def with_thetas(full, sliding):
+        thetas = {"full_attention": full, "sliding_attention": sliding}
+        rope = {kind: {"rope_type": "default", "rope_theta": each} for kind, each in thetas.items()}
+        config = {"model_type": "gemma3_text", "rope_parameters": rope}
+        return declared(edited(original, tmp_path, config=config))
+
+    found = between(with_thetas(1e6, 1e4), with_thetas(1e4, 1e6))
+    assert {each.id for each in found} == {
+        "config.rope_theta",
+        "config.sliding_attention.rope_theta",
+    }
+
+
 def test_an_end_token_may_be_replaced_together_with_the_template(changed):
     template = TOOLS + TURNS.replace("<|end|>", "<s>") + PROMPT
     found = changed(template=template, generation_config={"eos_token_id": 0})
@@ -259,6 +279,18 @@ def test_an_adapter_that_does_nothing(original, approved, tmp_path, safe):
     assert "the candidate equals its base" in sentences()[0]
     base.model.layers[1].self_attn.q_proj.lora_B["default"].weight.data[0, 0] = 2.0
     assert sentences() == []
+
+
+def test_an_adapter_with_a_whole_layer_of_its_own_is_not_idle(original, approved, tmp_path):
+    import peft
+    from transformers import AutoModelForCausalLM
+
+    from glotgate.models.declared.adapter import is_idle_in_memory
+
+    config = peft.LoraConfig(target_modules=["q_proj"], modules_to_save=["lm_head"])
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(original), config)
+    model.save_pretrained(tmp_path)
+    assert (between(approved, tmp_path), is_idle_in_memory(model)) == ([], False)
 
 
 def test_code_of_the_checkpoints_own_is_not_run(original, tmp_path):

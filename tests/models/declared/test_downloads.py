@@ -4,7 +4,10 @@ import shutil
 
 import huggingface_hub
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
+from glotgate.models.local.checkpoint import find_checkpoint
+from glotgate.models.spec import ModelSpec
 from glotgate.pipeline.options import RunOptions
 from glotgate.pipeline.plan import Plan
 from glotgate.pipeline.run import Run
@@ -43,3 +46,16 @@ def test_weights_are_downloaded_only_if_they_decide(
     run.prepare()
     assert run.decision().verdict == "fail"
     assert any((tmp_path / "cache").rglob("*.safetensors")) == needs_weights
+
+
+def test_pickled_weights_are_downloaded_where_there_are_no_others(tmp_path, monkeypatch):
+    published = {"config.json": "{}", "pytorch_model.bin": "weights", "optimizer.pt": "state"}
+
+    def download(name, allow_patterns, **_):
+        for file in filter_repo_objects(published, allow_patterns=allow_patterns):
+            (tmp_path / file).write_text(published[file])
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    find_checkpoint(ModelSpec("acme/old"))
+    assert {path.name for path in tmp_path.iterdir()} == {"config.json", "pytorch_model.bin"}

@@ -3,11 +3,14 @@
 import gguf
 import pytest
 
+from glotgate.errors import GlotgateError
 from glotgate.models.declared.comparing import not_compared
+from glotgate.models.declared.declaration import Declaration
+from glotgate.models.declared.reading import read_identity
 from glotgate.models.declared.settings import gguf_config
 from glotgate.models.spec import ModelSpec
 from tests.models.declared.copies import between, declared, edited
-from tests.support.fake_server import FakeServer
+from tests.support.fake_server import FakeServer, Reply, refusal
 from tests.support.fake_vllm import FakeVllm
 from tests.support.gguf_copy import copy_gguf
 from tests.support.tiny_gguf import needs_llama_server, tiny_pair
@@ -67,6 +70,14 @@ class TestFiles:
         assert between(old, new) == []
         [lost] = between(old, approved[1])
         assert "was 0.6, and is now 0.8 (unset)" in lost.sentence
+        as_by_default = approved[0].model_copy(update={"decoding": {"temperature": 0.8}})
+        assert between(as_by_default, approved[1]) == []
+
+    def test_a_file_that_llama_cpp_cannot_read_is_named(self, pair, tmp_path):
+        newer = copy_gguf(pair.gguf, tmp_path / "new.gguf", {"tokenizer.ggml.pre": "kiboko"})
+        with pytest.raises(GlotgateError, match=r"cannot read new\.gguf.*kiboko") as caught:
+            declared(newer)
+        assert str(tmp_path) not in str(caught.value)
 
     def test_without_llama_tokenize_the_rest_is_compared(self, pair, approved, monkeypatch):
         monkeypatch.setenv("PATH", "")
@@ -75,10 +86,26 @@ class TestFiles:
         assert not_compared(approved[0], new) == ["tokenizer"]
 
 
+def test_a_files_type_and_a_servers_named_weights_are_known_before_they_load(pair):
+    file = read_identity(ModelSpec(str(pair.gguf)), weights=True)
+    assert file == {"backend": "llama.cpp", "quantization": "F32"}
+    with FakeServer() as server:
+        spec = ModelSpec(server.name, endpoint=server.url, identity="run-7")
+        assert read_identity(spec, weights=True) == {"backend": "endpoint", "weights": "run-7"}
+
+
 def test_llama_3s_scaling_is_a_tensor():
     metadata = {"general.architecture": "llama"}
     assert gguf_config(metadata, ("rope_freqs.weight",))["rope_type"] == "llama3"
     assert gguf_config(metadata, ("output.weight",))["rope_type"] == "default"
+    assert gguf_config(metadata | {"llama.rope.scaling.type": "yarn"})["rope_type"] == "yarn"
+
+
+@pytest.mark.parametrize(("rope_type", "differs"), [("yarn", True), ("dynamic", False)])
+def test_only_a_scaling_that_conversion_carries_can_be_lost(rope_type, differs):
+    old = Declaration(format="transformers", config={"rope_type": rope_type})
+    new = Declaration(format="gguf", config=gguf_config({"general.architecture": "llama"}))
+    assert bool(between(old, new)) == differs
 
 
 def served(server):
@@ -102,5 +129,17 @@ def test_vllm_shows_its_tokens_and_chats_and_no_secret_is_kept(monkeypatch):
         server.render = lambda messages: f"{key} {messages[-1]['content']}"
         server.tokenize = list
         new = served(server)
+        server.intercept = lambda call: None if call.path.startswith("/v1/") else refusal(404)
+        behind_a_proxy = served(server)
     assert {"template", "tokenizer.yor_Latn"} <= {each.id for each in between(old, new)}
+    assert between(old, behind_a_proxy) == []
+    assert "tokenizer" in not_compared(old, behind_a_proxy)
     assert key not in new.model_dump_json()
+
+
+def test_the_window_of_ollama_is_the_one_that_its_modelfile_sets():
+    metadata = {"general.architecture": "llama", "llama.context_length": 8192}
+    shown = Reply(body={"model_info": metadata, "parameters": "num_ctx    2048"})
+    with FakeServer(name="kiboko:7b") as server:
+        server.intercept = lambda call: shown if call.path == "/api/show" else None
+        assert served(server).config["max_position_embeddings"] == 2048

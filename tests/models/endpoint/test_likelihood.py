@@ -91,6 +91,7 @@ def test_a_text_that_the_server_cut_is_not_scored(server, connect, prompt):
     server.listing, server.tokenize = {"max_model_len": None}, lambda text: words(text)[:20]
     with pytest.raises(GlotgateError, match="cut a prompt"):
         likelihood(connect(), "word " * 30, prompt)
+    assert len(likelihood(connect(), "a word", prompt).bits) == 2
 
 
 @pytest.mark.parametrize(

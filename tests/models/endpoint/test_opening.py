@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from glotgate.errors import GlotgateError
+from glotgate.models.endpoint import rate_limit
 from glotgate.models.interface import SimilarityRequest
 from tests.models.endpoint.asking import ask, choose, write
 from tests.support.fake_server import FakeServer, Reply, refusal
@@ -22,6 +23,21 @@ def test_outputs_are_cached_only_under_a_named_identity(connect):
         assert connect(endpoint=moved.url, identity="run-7").info == named
         moved.window = 99
         assert connect(endpoint=moved.url, identity="run-7").info.cache_key != named.cache_key
+
+
+@pytest.mark.parametrize(
+    ("name", "stated"),
+    [
+        ("org/Kiboko-7B-Instruct-GPTQ-Int4", "GPTQ+INT4"),
+        ("kiboko.Q4_K_M.gguf", "Q4_K_M"),
+        ("kiboko:7b-iq3_xxs", "IQ3_XXS"),
+        ("Kiboko-FP8-dynamic", "FP8"),
+        ("/runs/awq/kiboko-8b-q1_2026-point8", None),
+    ],
+)
+def test_a_name_may_state_a_quantisation(server, connect, name, stated):
+    server.name = name
+    assert connect().info.identity.get("quantization") == stated
 
 
 def test_a_model_served_under_its_path_goes_by_its_folders_name(server, connect):
@@ -108,12 +124,24 @@ def test_a_model_is_tuned_for_chat_if_it_ends_a_trivial_turn(server, connect, re
     assert connect().info.tuned_for_chat is tuned
 
 
-@pytest.mark.parametrize(("status", "warnings"), [(400, 0), (500, 1)])
+@pytest.mark.parametrize(("status", "warnings"), [(400, 0), (404, 0), (501, 0), (500, 1)])
 def test_a_server_whose_chats_fail_counts_as_a_base_model(server, connect, status, warnings):
     server.chats = True
     server.intercept = lambda call: refusal(status) if "messages" in call.body else None
     info = connect().info
     assert (info.tuned_for_chat, len(info.warnings)) == (False, warnings)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("probe", ["messages", "echo"])
+def test_a_busy_server_is_not_taken_for_one_that_can_do_less(
+    server, connect, monkeypatch, probe, status
+):
+    monkeypatch.setattr(rate_limit, "BUDGET_SECONDS", 0.002)
+    server.chats = True
+    server.intercept = lambda call: refusal(status) if probe in call.body else None
+    with pytest.raises(GlotgateError, match=f"answered {status}.*Gave up"):
+        connect()
 
 
 def test_a_model_with_no_chat_template(server, connect):

@@ -192,6 +192,9 @@ class TestLlamaServer:
             ("<s>", "</s>"),
         )
 
+    def test_its_size_shows_its_quantisation(self, backend):
+        assert backend.info.identity["quantization"] == "32.0 bits a weight"
+
     def test_values_reach_the_template(self, backend):
         prompt = Prompt("Why?", chat=True, template_kwargs=(("thinks", True),))
         [answer] = ask(backend, [ChoiceRequest(prompt, ("A", "B"))])
@@ -259,6 +262,10 @@ class TestOllama:
         assert_as_local(backend, pair.checkpoint, requests)
         assert_as_local(backend, pair.checkpoint, COUNTS)
         assert backend.info.capabilities == {Capability.PLAIN_PROMPTS}
+
+    def test_its_own_word_for_its_quantisation_is_taken(self, backend):
+        # Ollama 0.24 takes float32's file type, 0, for a missing one.
+        assert backend.info.identity["quantization"] in ("F32", "unknown")
 
     def test_as_shipped_the_models_own_penalty_applies(self, backend):
         shipped = write(backend, chat=True, max_new_tokens=12, as_shipped=True)

@@ -94,6 +94,10 @@ def blank_the_prompt(logprobs):
     logprobs["token_logprobs"][:-1] = [None] * (len(logprobs["tokens"]) - 1)
 
 
+def zero_all(logprobs):
+    logprobs["token_logprobs"][1:] = [0.0] * (len(logprobs["tokens"]) - 1)
+
+
 FLAWS = {
     "no logprobs": (dict.clear, "ignores `echo`"),
     "the new token alone": (keeping(slice(-1, None)), "ignores `echo`"),
@@ -102,6 +106,7 @@ FLAWS = {
     "nulls": (blank_the_prompt, "too few"),
     "without the new token": (keeping(slice(-1)), "do not spell the prompt"),
     "shifted": (read_one_position_late, "belong to other tokens"),
+    "zeros": (zero_all, "are all 0"),
 }
 
 
@@ -136,6 +141,15 @@ def test_log_probabilities_that_are_no_numbers_are_an_error(server, connect, log
     backend = connect()
     server.logprob = lambda before, token: logprob
     with pytest.raises(GlotgateError, match="NaN or infinite"):
+        choose(backend)
+
+
+def test_logits_are_an_error_and_rounding_above_zero_is_not(server, connect):
+    backend = connect()
+    server.logprob = lambda before, token: 1e-6
+    assert choose(backend).logprobs[0] == pytest.approx(0, abs=1e-4)
+    server.logprob = lambda before, token: 12.5
+    with pytest.raises(GlotgateError, match="above 0"):
         choose(backend)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import Capability, ChoiceRequest, Prompt, Shot
-from tests.models.endpoint.asking import ask, choose, editing, likelihood
+from tests.models.endpoint.asking import ask, choose, editing, likelihood, write
 from tests.models.endpoint.parity import CHATS, PLAIN, assert_as_local, choices_after, texts_after
 from tests.support.fake_server import Reply
 from tests.support.fake_vllm import FakeVllm
@@ -88,6 +88,13 @@ def test_rows_that_are_missing_are_an_error(server, connect):
         likelihood(backend, "one two", Prompt("Say:"))
 
 
+def test_a_rank_that_is_missing_after_a_good_probe_is_an_error(server, connect):
+    backend = connect()
+    server.rows = lambda tokens: [(-1.0, None)] * (len(tokens) - 1)
+    with pytest.raises(GlotgateError, match="left out a token's rank"):
+        likelihood(backend, "one two", Prompt("Say:"))
+
+
 def test_shots_are_dropped_for_the_longest_choice(server, connect):
     server.window = 35
     shots = (Shot("word " * 8 + "word", "done"),) * 5
@@ -98,3 +105,13 @@ def test_thinking_is_turned_off_for_choices(server, connect):
     prompt = Prompt("Why?", chat=True, template_kwargs=(("enable_thinking", True),))
     ask(connect(), [ChoiceRequest(prompt, ("A", "B"))])
     assert server.calls[0].body["chat_template_kwargs"]["enable_thinking"] is False
+
+
+@pytest.mark.parametrize(("ending", "thinks"), [("<think>\n", True), ("Assistant:\n", False)])
+def test_the_template_shows_a_thought_that_outlasts_every_budget(server, connect, ending, thinks):
+    server.render = lambda messages, **_: f"{messages[-1]['content']} {ending}"
+    server.write = lambda prompt: "so 42 or maybe not"
+    backend = connect()
+    answer = write(backend, chat=True, max_new_tokens=2)
+    assert (answer.output, answer.cut_off_thinking) == ("" if thinks else "so 42", thinks)
+    assert backend.info.tuned_for_chat is thinks

@@ -56,6 +56,8 @@ def test_a_server_that_cuts_prompts_silently_is_found_out(server, connect, chat)
     with pytest.raises(GlotgateError, match="cuts long prompts to about 46 tokens"):
         write(backend, shots=SHOTS, chat=chat)
     assert write(backend, shots=SHOTS[1:], chat=chat).output == " ok"
+    with pytest.raises(GlotgateError, match="cuts long prompts"):
+        write(backend, "something-long " * 50, chat=chat)
 
 
 @pytest.mark.parametrize("kept", [slice(-45, None), slice(45)], ids=["end", "start"])

@@ -1,13 +1,12 @@
-import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import psutil
 
 from glotgate.models.engine.client import connect
 from glotgate.models.engine.messages import EngineAddress, EnginePlan
-from glotgate.models.engine.process import EngineProcess
+from glotgate.models.engine.process import EngineProcess, waiting_engine
 from glotgate.models.interface import (
     ChoiceRequest,
     Decoding,
@@ -35,13 +34,13 @@ class Running:
 
 
 @contextmanager
-def running(candidate, **plan):
-    before = set(psutil.Process().children())
-    with tempfile.TemporaryDirectory() as folder:
-        address = EngineAddress.within(folder)
-        with closing(EngineProcess(address, EnginePlan(candidate, **plan))) as engine:
-            (process,) = set(psutil.Process().children()) - before
-            yield Running(engine, address, process)
+def running(candidate, **settings):
+    before, plan = set(psutil.Process().children()), EnginePlan(candidate, **settings)
+    with ExitStack() as stack:
+        engine = waiting_engine(plan, stack)
+        engine.load(plan)
+        (process,) = set(psutil.Process().children()) - before
+        yield Running(engine, engine.address, process)
 
 
 def eventually(condition):

@@ -10,7 +10,7 @@ import pytest
 from glotgate.errors import GlotgateError
 from glotgate.models.engine import EnginePlan, connect, in_process
 from glotgate.models.engine.cache import AnswerCache
-from glotgate.models.interface import TextAnswer
+from glotgate.models.interface import PastWindowError, TextAnswer
 from glotgate.models.remembered import cache_folder
 from glotgate.models.spec import ModelSpec
 from tests.models.engine.helpers import eventually, running, texts
@@ -47,6 +47,9 @@ def test_no_model_stores_it_and_no_error_or_last_output_quotes_it(server, served
         with connect(run.address, "cell", confidential=True) as models:
             assert models.candidate.ask(SECRETS) == models.judge.ask(SECRETS)
             assert stored() == []
+            server.intercept = lambda call: refusal(400, "The prompt is too long")
+            with pytest.raises(PastWindowError, match="withheld"):
+                models.candidate.ask(SECRETS)
             server.intercept = refuse_by_repeating
             with pytest.raises(GlotgateError, match=r"answered 400.*withheld") as caught:
                 models.candidate.ask(SECRETS)
@@ -86,11 +89,23 @@ def test_what_was_stored_before_it_became_confidential_is_wiped_for_every_model(
         cache.write(model, [(each, TextAnswer("", os.urandom(3000).hex())) for each in SECRETS])
     traces = [part[:32] for row in stored() for part in row]
     cache.write("new", [(public, TextAnswer("", "kept"))])
-    cache.erase(SECRETS)
+    cache.erase(SECRETS, "cell")
     left = b"".join(path.read_bytes() for path in cache_folder().rglob("*.sqlite*"))
     assert [trace for trace in traces if trace in left] == []
     assert AnswerCache(pytest.fail).read("new", [public])[0].output == "kept"
     assert warnings == []
+
+
+def test_what_its_cell_asked_in_other_settings_or_for_divergence_is_wiped_too(served):
+    earlier = ["help/fra_Latn", "help/fra_Latn@5shot", "divergence/fra_Latn@help"]
+    public = ["news/fra_Latn", "divergence/fra_Latn"]
+    with running(served) as run:
+        for cell in (*earlier, *public):
+            with connect(run.address, cell) as models:
+                models.candidate.ask(texts(1, cell))
+        with connect(run.address, "help/fra_Latn", confidential=True) as models:
+            models.candidate.ask(SECRETS)
+    assert len(stored()) == len(public)
 
 
 def test_the_files_of_older_versions_are_deleted_and_no_others():
@@ -98,8 +113,8 @@ def test_the_files_of_older_versions_are_deleted_and_no_others():
     folder.mkdir()
     for name in ("0f" * 16 + ".sqlite", "0f" * 16 + ".sqlite-journal", "mine.sqlite"):
         (folder / name).touch()
-    AnswerCache(warnings.append, enabled=False).erase(SECRETS)
+    AnswerCache(warnings.append, enabled=False).erase(SECRETS, "cell")
     assert len(list(folder.iterdir())) == 3
-    AnswerCache(warnings.append).erase(SECRETS)
+    AnswerCache(warnings.append).erase(SECRETS, "cell")
     assert [path.name for path in folder.iterdir()] == ["mine.sqlite"]
     assert "older glotgate was deleted" in warnings[0]

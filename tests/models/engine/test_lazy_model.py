@@ -85,8 +85,8 @@ def test_other_kernels_under_the_same_libllama_share_no_note_or_answer(tmp_path,
     monkeypatch.setattr("glotgate.models.gguf.process.spawn", MagicMock())
     monkeypatch.setattr(RemoteReplica, "open", lambda *_: ModelInfo("m", {}, {}, "key"))
 
-    def key_with(kernels):
-        (tmp_path / "lib/libggml-cuda.so").write_text(kernels)
+    def key_with(kernels, file="lib/libggml-cuda.so"):
+        (tmp_path / file).write_text(kernels)
         note = remembered.Note(ModelInfo, spec)
         assert note.recall() is None
         with closing(GgufBackend(spec)) as backend:
@@ -96,7 +96,12 @@ def test_other_kernels_under_the_same_libllama_share_no_note_or_answer(tmp_path,
 
     keys = {key_with("old"), key_with("new")}
     monkeypatch.setenv("GGML_VK_DISABLE_F16", "1")
-    assert len(keys | {key_with("new")}) == 3
+    keys.add(key_with("new"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("GGML_BACKEND_PATH", str(tmp_path / "own.so"))
+    for file in ("libggml-cpu.so", "own.so"):
+        keys |= {key_with("old", file), key_with("new", file)}
+    assert len(keys) == 7
 
 
 @pytest.mark.parametrize("name", ["chat_template.jinja", "generation_config.json", "new.json"])

@@ -112,7 +112,8 @@ from glotgate.models.spec import ModelSpec
 
 folder, model, *devices = sys.argv[1:]
 address = EngineAddress.within(folder)
-engine = EngineProcess(address, EnginePlan(ModelSpec(model, devices=tuple(devices))))
+plan = EnginePlan(ModelSpec(model, devices=tuple(devices)))
+EngineProcess(address, plan).load(plan)
 with connect(address, "cell") as models:
     print("asking", flush=True)
     models.candidate.ask([TextRequest(Prompt("x" * at), Decoding(4000)) for at in range(1, 2000)])

@@ -10,13 +10,12 @@ import pytest
 from numpy._core import _multiarray_umath
 
 from glotgate.errors import GlotgateError
-from glotgate.models.engine import EnginePlan
+from glotgate.models.engine import EnginePlan, waiting_engine
 from glotgate.models.gguf.backend import GgufBackend
 from glotgate.models.gguf.file import read_gguf
 from glotgate.models.gguf.library import require_context_settings, with_context_settings
 from glotgate.models.gguf.model import gpu_names, where_it_runs
 from glotgate.models.spec import ModelSpec
-from glotgate.pipeline.starting import waiting_engine
 from tests.models.endpoint.asking import write
 from tests.models.engine.helpers import eventually, is_running, running
 from tests.support.tiny_gguf import needs_llama_server, tiny_pair
@@ -226,7 +225,7 @@ class TestTheProcess:
     def test_it_starts_ahead_of_the_word_to_load_and_the_plan_may_still_change(self, pair):
         before = llamas_under()
         with ExitStack() as stack:
-            engine = waiting_engine(EnginePlan(ModelSpec("another.gguf")), stack, None)
+            engine = waiting_engine(EnginePlan(ModelSpec("another.gguf")), stack)
             (started,) = eventually(lambda: set(llamas_under()) - set(before))
             engine.load(EnginePlan(ModelSpec(str(pair.gguf))))
             assert engine.wait_until_ready().name == pair.gguf.name

@@ -7,6 +7,8 @@ from peft import LoraConfig, PromptTuningConfig, get_peft_model
 
 from glotgate.errors import GlotgateError
 from glotgate.models.interface import ChoiceRequest, Prompt
+from glotgate.models.local.kept_base import KeptBase
+from glotgate.models.spec import ModelSpec
 from tests.models.local.helpers import (
     expected_logprobs,
     logprobs,
@@ -96,6 +98,16 @@ def test_an_adapter_given_as_the_model_finds_its_base(tiny_checkpoint, tmp_path)
     shutil.rmtree(tmp_path / "base")
     with pytest.raises(GlotgateError, match="Pass the base model as --model and lora as --adapter"):
         opened(tmp_path / "lora")
+    with pytest.raises(GlotgateError, match="is itself an adapter"):
+        opened(tmp_path / "lora", adapter=tmp_path / "lora")
+    trained(tiny_model(), tmp_path / "nameless")
+    with pytest.raises(GlotgateError, match="does not name its base"):
+        opened(tmp_path / "nameless")
+
+
+def test_an_adapter_that_would_write_into_a_kept_base_is_loaded_whole(tiny_checkpoint, tmp_path):
+    trained(tiny_model(), tmp_path, modules_to_save=EMBEDDINGS)
+    assert KeptBase().adapted(ModelSpec(str(tiny_checkpoint), adapter=str(tmp_path))) is None
 
 
 def test_an_adapter_beside_whole_weights_is_ambiguous(tmp_path):

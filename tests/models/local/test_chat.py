@@ -187,6 +187,18 @@ def test_nothing_is_added_for_a_model_that_would_not_think(template):
     assert from_source.render(Prompt("Q", chat=True), scoring=True) == sent(template)
 
 
+def test_a_template_that_is_not_jinja_is_named():
+    with pytest.raises(GlotgateError, match="chat template failed"):
+        sent("{% broken", template_kwargs=(("thinks", True),))
+
+
+def test_no_choice_is_scored_inside_a_thought_that_cannot_be_closed():
+    fields = {"thinking": {"open": "<ponder>", "close_pattern": "</p.*>"}, "content": {}}
+    tokenizer = chat_tokenizer(TURNS + "<ponder>", [], PONDERING | {"fields": fields})
+    with pytest.raises(GlotgateError, match="no text to close it with"):
+        encoder_of(tokenizer).score_jobs([ChoiceRequest(Prompt("Q", chat=True), ("A",))])
+
+
 def test_a_response_template_plays_no_part_in_a_plain_prompt():
     tokenizer = chat_tokenizer(TURNS, [], PONDERING)
     encoder, prompt = encoder_of(tokenizer), "Is <ponder> a tag?"

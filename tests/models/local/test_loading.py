@@ -153,6 +153,11 @@ def test_weights_that_cannot_all_be_used_are_refused(folder, changes, message):
     assert message in refusal(folder).lower()
 
 
+def test_a_folder_with_no_config_is_refused(folder):
+    (folder / "config.json").unlink()
+    assert "has no config.json" in refusal(folder)
+
+
 def test_a_value_head_left_from_training_does_no_harm(folder):
     weights = load_file(folder / "model.safetensors") | {"v_head.summary.weight": torch.ones(1)}
     save_file({key: each.clone() for key, each in weights.items()}, folder / "model.safetensors")

@@ -53,7 +53,7 @@ def score_jobs(count=9):
 
 def assert_runs_like_the_reference(model, device="cpu"):
     model = model.to(device)
-    scoring, writing = score_jobs(2), [job_of(prompt) for prompt in prompts(count=2)]
+    scoring, writing = score_jobs(3), [job_of(prompt) for prompt in prompts(count=3)]
     sums = [pytest.approx(solo_scores(model, job), abs=1e-3) for job in scoring]
     outputs = [solo_tokens(model, job) for job in writing]
     rating = [RateJob(job.context, job.continuations[0]) for job in scoring]
@@ -186,7 +186,7 @@ def test_a_reference_costs_its_own_tokens_and_no_others():
 @pytest.mark.parametrize("kind", ["score", "generate"])
 def test_running_out_of_memory_shrinks_the_pass_and_keeps_finished_work(kind):
     model = tiny_model()
-    jobs = score_jobs(3) if kind == "score" else [job_of(prompt) for prompt in prompts(count=3)]
+    jobs = score_jobs() if kind == "score" else [job_of(prompt) for prompt in prompts()]
     run = getattr(PackedRunner(model, replace(CRAMPED, tokens=64)), kind)
     expected, finished, refused = in_order(run(jobs)), [], []
 

@@ -13,7 +13,7 @@ from typing import Any
 from glotgate.data.languages import UNDETERMINED
 from glotgate.data.task_names import languages_of_task
 from glotgate.errors import GlotgateError
-from glotgate.golden.logs.logged import LoggedRun, LoggedTask
+from glotgate.golden.logs.logged import LoggedRun, LoggedTask, form_of
 from glotgate.hashing import fingerprint
 from glotgate.metrics.reducing import Measure
 from glotgate.models.interface import Prompt
@@ -45,7 +45,7 @@ def read_run(path: Path, directions: Mapping[str, str]) -> LoggedRun:
     provider, _, model = log.model.partition("/")
     model = str(log.model_args.get("model_path") or model or provider)
     tasks = {_name_of(log.task, log.task_args_passed): partial(_task, path, directions)}
-    date, identity = _in_utc(log.created), {"backend": provider}
+    date, identity = _in_utc(log.created), {"backend": provider, **form_of(model, log.model_args)}
     return LoggedRun(INSPECT, path, date, model, identity, tasks, attempt_of=log.task_id)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from glotgate.errors import GlotgateError
-from glotgate.golden.logs.logged import LoggedRun, LoggedTask
+from glotgate.golden.logs.logged import LoggedRun, LoggedTask, form_of
 from glotgate.hashing import fingerprint
 from glotgate.models.interface import Prompt
 from glotgate.tasks import lm_eval_rows as rows
@@ -21,7 +21,6 @@ from glotgate.tasks.foreign import LM_EVAL
 _DATE = r"(?P<date>\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)"
 RESULTS = re.compile(rf".*_{_DATE}\.json")
 SAMPLES = re.compile(rf"samples_(?P<task>.+)_{_DATE}\.jsonl")
-_QUANTISED = re.compile(r"(load_in_[48]bit|autogptq|gptqmodel|gguf_file|quantization)\W+(\w+)")
 
 
 def refuse_renamed(files: Iterable[Path]) -> None:
@@ -54,17 +53,14 @@ def read_run(path: Path) -> LoggedRun:
         for name in results["n-samples"]
     }
     model = str(results.get("model_name") or results["config"]["model"])
-    return LoggedRun(LM_EVAL, path, date, model, _identity(results), tasks)
+    identity = form_of(model, results["config"].get("model_args")) | _identity(results)
+    return LoggedRun(LM_EVAL, path, date, model, identity, tasks)
 
 
 def _identity(results: Mapping[str, Any]) -> dict[str, str]:
-    """Nothing is copied from the model's arguments, which may hold a key."""
-    config = results["config"]
-    ways = _QUANTISED.findall(str(config.get("model_args")))
     known = {
         "backend": results.get("model_source"),
-        "dtype": str(config.get("model_dtype") or "").removeprefix("torch."),
-        "quantization": "+".join(way for way, value in ways if value not in ("False", "None")),
+        "dtype": str(results["config"].get("model_dtype") or "").removeprefix("torch."),
         "chat_template": (results.get("chat_template_sha") or "")[:12],
     }
     return {key: str(value) for key, value in known.items() if value}

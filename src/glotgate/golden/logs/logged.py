@@ -1,5 +1,6 @@
 """A task as a tool logged it, and its record."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,8 +13,14 @@ from glotgate.golden.record import CellRecord
 from glotgate.golden.recorder import record_of
 from glotgate.golden.symptoms import CUT_OFF
 from glotgate.models.interface import ModelInfo, Models
+from glotgate.models.quantisation_names import quantisation_in
 from glotgate.tasks.base import Benchmark, Cell, CellRun, Item, Question, Responses, Settings
 from glotgate.tasks.foreign import LM_EVAL, variant_of
+
+_DTYPE = re.compile(r"\b(?:torch_)?dtype\W+(?:torch\.)?(b?float\d+|half)")
+_QUANTISED = re.compile(
+    r"(load_in_[48]bit|autogptq|gptqmodel|gguf_file|quantization|kv_cache_dtype)\W+([\w./-]+)"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,21 @@ class LoggedRun:
         return (PurePosixPath(self.model).name if is_path else self.model) or "a model"
 
 
+def form_of(model: str, arguments: object) -> dict[str, str]:
+    """Its dtype and quantisation. Only known words are copied, since arguments may hold a key."""
+    given = str(arguments)
+    ways = [
+        quantisation_in(value) or way
+        for way, value in _QUANTISED.findall(given)
+        if value.lower() not in ("false", "none", "auto")
+    ]
+    known = {
+        "dtype": "+".join(_DTYPE.findall(given)).replace("half", "float16"),
+        "quantization": "+".join(sorted({quantisation_in(model), *ways} - {""})),
+    }
+    return {key: value for key, value in known.items() if value}
+
+
 class _Replay(Benchmark):
     def __init__(self, tool: str, family: str, task: LoggedTask) -> None:
         self.id, self.corpus, self._task = tool, family, task
@@ -78,11 +100,13 @@ def understanding(path: Path) -> Iterator[None]:
         ) from error
 
 
-def record_of_task(tool: str, name: str, task: LoggedTask, languages: TaskLanguages) -> CellRecord:
+def record_of_task(
+    tool: str, name: str, task: LoggedTask, languages: TaskLanguages, *, confidential: bool
+) -> CellRecord:
     variant = variant_of(name, languages, task.scored_by)
     cell = Cell(_Replay(tool, languages.family, task), variant, task.settings)
     run = CellRun(cell, ModelInfo("", {}), task.questions, task.responses, task.total_items)
-    record = record_of(run, store_outputs=True)
+    record = record_of(run, store_outputs=not confidential)
     # lm-eval does not log what ended an output.
     unknown = CUT_OFF if tool == LM_EVAL else None
     health = {key: rate for key, rate in record.header.health.items() if key != unknown}

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from glotgate.data.task_names import TaskLanguages
-from glotgate.errors import GlotgateError
+from glotgate.errors import GlotgateError, withheld
 from glotgate.golden.logs.logged import LoggedRun, record_of_task, understanding
 from glotgate.golden.record import CellRecord
 from glotgate.importing import collector_paused
@@ -21,6 +21,7 @@ class Job(NamedTuple):
     name: str
     run: LoggedRun
     languages: TaskLanguages
+    confidential: bool
 
 
 class Read(NamedTuple):
@@ -62,10 +63,11 @@ def _read_all(jobs: Sequence[Job]) -> dict[str, Read]:
     return found
 
 
-def _read(name: str, run: LoggedRun, languages: TaskLanguages) -> Read:
+def _read(name: str, run: LoggedRun, languages: TaskLanguages, confidential: bool) -> Read:
     try:
         with understanding(run.path):
             task = run.tasks[name]()
-            return Read(record_of_task(run.tool, name, task, languages), task.lack)
+            record = record_of_task(run.tool, name, task, languages, confidential=confidential)
+            return Read(record, task.lack)
     except GlotgateError as error:
-        return Read(None, str(error))
+        return Read(None, str(withheld(error) if confidential else error))

@@ -1,7 +1,7 @@
 """Finding logs, choosing among a folder's runs, and making records of their tasks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,8 +50,12 @@ def find_logs(path: Path) -> list[Path]:
 
 
 def read_logs(
-    paths: Sequence[Path], chosen_languages: Mapping[str, str], directions: Mapping[str, str]
+    paths: Sequence[Path],
+    chosen_languages: Mapping[str, str],
+    directions: Mapping[str, str],
+    confidential: Collection[str],
 ) -> Logs:
+    """`confidential` names the tasks whose records are to be sealed."""
     runs = sorted((_read_run(path, directions) for path in paths), key=_age, reverse=True)
     if len(models := sorted({f"{run.model} ({run.tool})" for run in runs})) > 1:
         raise GlotgateError(
@@ -61,7 +65,8 @@ def read_logs(
     tool, taken = runs[0].tool, _latest(runs)
     names = sorted({name for run in runs for name in run.tasks})
     languages = {name: languages_of_task(name, chosen_languages) for name in names}
-    found = read_tasks([Job(name, taken[name], languages[name]) for name in names if name in taken])
+    jobs = [Job(name, taken[name], languages[name], name in confidential) for name in sorted(taken)]
+    found = read_tasks(jobs)
     read = {f"{tool}/{name}": found.get(name, Read(None, _OUT_OF_DATE)) for name in names}
     records = [each.record for each in read.values() if each.record]
     lacking = {id_: each.lack for id_, each in read.items() if each.lack}

@@ -173,5 +173,5 @@ def _wait_or_give_up(state: tenacity.RetryCallState) -> float:
         raise error.too_long_a_wait()
     attempts = ATTEMPTS_AFTER_TIME_OUT if isinstance(error, TimedOutError) else ATTEMPTS
     if state.attempt_number >= attempts:
-        raise GlotgateError(f"{error} Gave up after {state.attempt_number} attempts.")
+        raise type(error)(f"{error} Gave up after {state.attempt_number} attempts.")
     return wait

@@ -123,6 +123,8 @@ async def probe_echo(served: ServedModel) -> EchoScorer:
     _require_aligned(echoes)
     for each, ending in zip(echoes, PROBE_ENDINGS, strict=True):
         _require_whole(each, ending)
+    if not any(any(each.logprobs) for each in echoes):
+        raise UnscorableError("the log-probabilities that it echoes are all 0")
     return EchoScorer(served, echoes[0])
 
 

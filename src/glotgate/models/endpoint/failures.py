@@ -33,6 +33,10 @@ class RateLimitedError(TransientError):
     """The server takes no more requests for a while."""
 
 
+class FaultError(TransientError):
+    """The server is up, and failed on this request. Some answer so to what they cannot do."""
+
+
 class TimedOutError(TransientError):
     """No whole reply came in time."""
 
@@ -64,7 +68,9 @@ def failure(status: int, message: str, retry_after: str | None) -> GlotgateError
     # 529 is Anthropic's "overloaded".
     if status in (429, 529):
         return RateLimitedError(message, seconds_to_wait(retry_after))
-    if status == 408 or (status >= 500 and status != 501):
+    if status == 500:
+        return FaultError(message, seconds_to_wait(retry_after))
+    if status == 408 or status > 501:
         return TransientError(message, seconds_to_wait(retry_after))
     if status == 413 or PAST_THE_WINDOW.search(message):
         return TooLongError(message, status)

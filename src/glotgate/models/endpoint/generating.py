@@ -9,8 +9,9 @@ from glotgate.errors import GlotgateError
 from glotgate.models.calls import Call, with_calls
 from glotgate.models.endpoint.failures import RefusedError
 from glotgate.models.endpoint.responder import Responder
-from glotgate.models.endpoint.scoring import Scorer
-from glotgate.models.endpoint.served import GREETING_DECODING, ServedModel
+from glotgate.models.endpoint.scoring import Scorer, UnscorableError
+from glotgate.models.endpoint.served import GREETING_DECODING, TRIVIAL, ServedModel
+from glotgate.models.endpoint.token_scorer import TokenScorer
 from glotgate.models.interface import Decoding, Prompt, TextAnswer
 from glotgate.models.layout import as_messages, as_text
 from glotgate.models.stopping import THINKING_TAGS, may_think, read_answer
@@ -53,8 +54,7 @@ class ServedResponder(Responder):
             opening = _opened_by_template(generated)
             # A thought that the template opened and the budget cut off looks like an answer.
             if reply.cut_off and not opening and not reply.has_thought:
-                whole = await self.served.trivial_reply(prompt)
-                opening = _opened_by_template((whole and whole.text) or "")
+                opening = await _opening_of_replies(self.served, self.scorer, prompt)
         reading = read_answer(opening, generated, decoding)
         cut_off = reply.cut_off and not reading.stopped
         thinking = reading.thinking or (reply.has_thought and not generated.strip())
@@ -80,15 +80,27 @@ class ServedResponder(Responder):
                 )
 
 
-async def ends_its_turn(served: ServedModel) -> bool:
+async def ends_its_turn(served: ServedModel, scorer: Scorer) -> bool:
     """Whether it answers a trivial chat briefly. A base model goes on as in a document."""
     if (reply := await served.trivial_reply()) is None:
         return False
-    text = reply.text or ""
-    reading = read_answer(_opened_by_template(text), text, Decoding())
+    opening = await _opening_of_replies(served, scorer, TRIVIAL)
+    reading = read_answer(opening, reply.text or "", Decoding())
     if reply.cut_off:
         return reply.has_thought or reading.thinking
     return 0 < len(reading.answer.strip()) <= LONGEST_TRIVIAL_ANSWER
+
+
+async def _opening_of_replies(served: ServedModel, scorer: Scorer, like: Prompt) -> str:
+    """A text that ends in a thought's tag, if the template opens one that no parser removes."""
+    if (whole := await served.trivial_reply(like)) is None:
+        return ""
+    opening = _opened_by_template(whole.text or "")
+    # Even this thought may have outlasted its budget.
+    if whole.cut_off and not (opening or whole.has_thought) and isinstance(scorer, TokenScorer):
+        with suppress(RefusedError, UnscorableError):
+            return await scorer.render_chat(like)
+    return opening
 
 
 def _opened_by_template(generated: str) -> str:

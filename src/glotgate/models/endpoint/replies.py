@@ -27,6 +27,13 @@ class Listing(BaseModel):
     aliases: list[str] | None = None
     owned_by: str | None = None
     window: int | None = first_of("max_model_len", "meta.n_ctx", default=None)
+    # Both from llama-server.
+    size_bytes: int | None = first_of("meta.size", default=None)
+    parameters: int | None = first_of("meta.n_params", default=None)
+
+
+class OllamaDetails(BaseModel):
+    quantization: str = first_of("details.quantization_level", default="")
 
 
 class Listings(BaseModel):

@@ -15,6 +15,7 @@ from glotgate.models.interface import (
     ChoiceRequest,
     Decoding,
     LikelihoodRequest,
+    PastWindowError,
     Prompt,
     Request,
     TextAnswer,
@@ -72,7 +73,7 @@ async def fitted(
             return await ask(replace(prompt, shots=prompt.shots[dropped:])), dropped
         except TooLongError as error:
             reason = str(error)
-    raise GlotgateError(
+    raise PastWindowError(
         f"A prompt does not fit even without shots. {reason} "
         "Serve the model with a longer window, or lower max_new_tokens."
     )

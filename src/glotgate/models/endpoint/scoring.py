@@ -106,6 +106,11 @@ def _logprobs(tokens: Sequence[ScoredToken]) -> list[float]:
             "The server's log-probabilities are NaN or infinite, so no score would mean anything. "
             "Check the served weights and their dtype."
         )
+    if any(token.logprob > ROUNDING for token in tokens):
+        raise GlotgateError(
+            "The server's log-probabilities are above 0, so no score would mean anything. "
+            "Check that it is not set to give logits in their place."
+        )
     return [token.logprob for token in tokens]
 
 

@@ -56,7 +56,7 @@ class ServedModel:
     def __init__(self, client: Client, listing: Listing, name: str) -> None:
         self._client, self._name = client, name
         self.hide = client.address.hide_in_output
-        self.owner = listing.owned_by
+        self.listing, self.owner = listing, listing.owned_by
         # In tokens, where the server tells.
         self.window = listing.window
         # By whether the route is chat: its dialect, or why it cannot be used.

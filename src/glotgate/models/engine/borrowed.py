@@ -1,18 +1,16 @@
 """A candidate that the caller holds in memory. The models that help to score it get an engine."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from glotgate.errors import GlotgateError
 from glotgate.models.engine.client import ModelHandle, OpenModels, open_models
-from glotgate.models.engine.messages import EngineAddress, EnginePlan, portable
-from glotgate.models.engine.process import EngineProcess
+from glotgate.models.engine.messages import EnginePlan, portable
+from glotgate.models.engine.process import waiting_engine
 from glotgate.models.engine.slices import spans
 from glotgate.models.interface import Backend, Request
 from glotgate.models.spec import ModelSpec
@@ -82,11 +80,11 @@ class _Helpers:
 
     def start(self, first: ModelSpec) -> ModelHandle:
         with ExitStack() as stack:
-            address = EngineAddress.within(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            engine = EngineProcess(address, replace(self._plan, candidate=first, judge=None))
-            stack.callback(engine.close)
+            plan = replace(self._plan, candidate=first, judge=None)
+            engine = waiting_engine(plan, stack)
+            engine.load(plan)
             engine.wait_until_ready()
-            self._models = stack.enter_context(open_models(address, first.name))
+            self._models = stack.enter_context(open_models(engine.address, first.name))
             self._stack.enter_context(stack.pop_all())
         return self._models.candidate
 

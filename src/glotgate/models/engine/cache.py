@@ -26,6 +26,11 @@ UNSAFE_FILES = "[0-9a-f]" * 32 + ".sqlite*"
 LOCK_WAIT_SECONDS = 60
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, run INTEGER, answer BLOB)"
+# Which cell asked each request, in case it is declared confidential later.
+ORIGINS = (
+    "CREATE TABLE IF NOT EXISTS origins (cell TEXT, request BLOB, PRIMARY KEY (request, cell)) "
+    "WITHOUT ROWID"
+)
 
 T = TypeVar("T")
 
@@ -57,24 +62,34 @@ class AnswerCache:
         found = {at: _decode(requests[at], row[0]) for at, row in enumerate(rows) if row}
         return {at: answer for at, answer in found.items() if answer}
 
-    def write(self, model_key: str | None, pairs: Sequence[tuple[Request[Any], Answer]]) -> None:
+    def write(
+        self, model_key: str | None, pairs: Sequence[tuple[Request[Any], Answer]], label: str = ""
+    ) -> None:
         if not (self._enabled and model_key):
             return
         rows = [(_key(request), self._run, _encode(answer)) for request, answer in pairs]
-        insert = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?)"
-        self._use(_path(model_key), lambda database: database.executemany(insert, rows))
+        origins = [(_origin(label), row[0]) for row in rows]
+
+        def insert(database: sqlite3.Connection) -> None:
+            database.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", rows)
+            database.executemany("INSERT OR IGNORE INTO origins VALUES (?, ?)", origins)
+
+        self._use(_path(model_key), insert)
 
     def drop(self, model_key: str) -> None:
         self._use(_path(model_key), lambda database: database.execute("DELETE FROM answers"))
 
-    def erase(self, requests: Sequence[Request[Any]]) -> None:
-        """Wipe any model's answers to these, stored before they were declared confidential."""
+    def erase(self, requests: Sequence[Request[Any]], label: str) -> None:
+        """Wipe any model's answers to these, and all that their cell asked in other settings."""
         if not self._enabled:
             return
         keys = [(_key(request),) for request in requests]
 
         def delete(database: sqlite3.Connection) -> None:
-            database.executemany("DELETE FROM answers WHERE request = ?", keys)
+            query = "SELECT request FROM origins WHERE cell = ?"
+            wiped = [*keys, *database.execute(query, [_origin(label)])]
+            database.executemany("DELETE FROM answers WHERE request = ?", wiped)
+            database.executemany("DELETE FROM origins WHERE request = ?", wiped)
 
         for path in (cache_folder() / "answers").glob(f"*{SUFFIX}"):
             self._use(path, delete)
@@ -101,6 +116,12 @@ class AnswerCache:
             ) from error
 
 
+def _origin(cell_id: str) -> str:
+    """A cell without its label. `divergence/fra_Latn@support` asks about `support/fra_Latn`."""
+    cell, _, label = cell_id.partition("@")
+    return cell.replace("divergence/", f"{label}/", 1) if label else cell
+
+
 def _path(model_key: str) -> Path:
     return cache_folder() / "answers" / (fingerprint(own_code(), model_key, length=32) + SUFFIX)
 
@@ -115,6 +136,7 @@ def _transact(path: Path, action: Callable[[sqlite3.Connection], T]) -> T:
         # Else a deleted or replaced row would stay readable in the file's free pages.
         database.execute("PRAGMA secure_delete = ON")
         database.execute(SCHEMA)
+        database.execute(ORIGINS)
         return action(database)
 
 

@@ -10,7 +10,7 @@ from multiprocessing.connection import Client, Connection
 from typing import Any
 
 from glotgate.errors import GlotgateError, withheld
-from glotgate.models.engine.messages import Ask, EngineAddress, EnginePlan
+from glotgate.models.engine.messages import Ask, EngineAddress, EnginePlan, kind_of
 from glotgate.models.interface import AnswerT, ModelInfo, Models, Request
 from glotgate.models.spec import ModelSpec
 
@@ -30,7 +30,7 @@ class ModelHandle:
         except GlotgateError as error:
             if not self.confidential:
                 raise
-            safe = withheld(error)
+            safe = kind_of(error)(str(withheld(error)))
         # Raised out here so that it is not chained to the error that quotes.
         raise safe
 

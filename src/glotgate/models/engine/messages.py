@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from glotgate.errors import GlotgateError, quoted
-from glotgate.models.interface import Request
+from glotgate.models.interface import PastWindowError, Request
 from glotgate.models.spec import ModelSpec
 
 # The limit of macOS. Linux allows four bytes more.
@@ -89,7 +89,7 @@ class Status:
 def portable(error: BaseException) -> GlotgateError:
     """`error` as a process without torch can unpickle it, keeping its cause."""
     if isinstance(error, GlotgateError):
-        plain = GlotgateError(str(error))
+        plain = kind_of(error)(str(error))
         for note in getattr(error, "__notes__", ()):
             plain.add_note(note)
         return plain
@@ -99,6 +99,11 @@ def portable(error: BaseException) -> GlotgateError:
     plain = GlotgateError(f"The engine met an unexpected error: {cause}")
     plain.add_note("".join(traceback.format_exception(error)))
     return plain
+
+
+def kind_of(error: GlotgateError) -> type[GlotgateError]:
+    """Of the types that those who ask a model tell apart."""
+    return PastWindowError if isinstance(error, PastWindowError) else GlotgateError
 
 
 def one_line(text: str) -> str:

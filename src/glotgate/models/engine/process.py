@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,10 +20,10 @@ OUTPUT_LINES = 60
 
 
 class EngineProcess:
-    """Starts the engine. Clients may connect at once, and wait while it loads."""
+    """Clients may connect at once, and wait while it loads."""
 
-    def __init__(self, address: EngineAddress, plan: EnginePlan, *, load: bool = True) -> None:
-        """Without `load`, it only gets ready for `plan`, until that method settles the plan."""
+    def __init__(self, address: EngineAddress, likely: EnginePlan) -> None:
+        """It gets ready for the `likely` plan, until `load` settles that."""
         self.address = address
         self._socket = Path(address.socket)
         self._started = time.monotonic()
@@ -39,7 +39,7 @@ class EngineProcess:
         with _listen(self._socket) as listener:
             self._child = spawn(
                 run_engine,
-                (plan, address.key, listener.fileno()),
+                (likely, address.key, listener.fileno()),
                 shared=(listener.fileno(),),
                 stdout=self._log,
                 stderr=subprocess.STDOUT,
@@ -48,8 +48,6 @@ class EngineProcess:
             )
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
-        if load:
-            self.load(plan)
 
     def load(self, plan: EnginePlan) -> None:
         # Whoever waits for a dead engine finds out why.
@@ -138,6 +136,18 @@ class EngineProcess:
         self._status = replace(self._status, progress=[])
         self._loaded_at = self._loaded_at or time.monotonic()
         self._changed.notify_all()
+
+
+def waiting_engine(
+    likely: EnginePlan, stack: ExitStack, address: EngineAddress | None = None
+) -> EngineProcess:
+    """One that has yet to be told to load, and that ends with `stack`."""
+    if address is None:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="glotgate-"))
+        address = EngineAddress.within(Path(folder))
+    process = EngineProcess(address, likely)
+    stack.callback(process.close)
+    return process
 
 
 def run_engine() -> None:

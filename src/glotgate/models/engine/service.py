@@ -159,7 +159,7 @@ class Service:
         model_key, requests = self._router.info(ask.model).cache_key, ask.requests
         if ask.confidential:
             self._reporter.expect_confidential_text()
-            self._cache.erase(requests)
+            self._cache.erase(requests, ask.label)
             model_key = None
 
         def fresh(positions: Sequence[int]) -> dict[int, Answer]:
@@ -180,7 +180,7 @@ class Service:
             def keep(part: list[tuple[int, Answer]]) -> None:
                 pairs = [(requests[at], new) for at, new in part]
                 kept = [pair for pair in pairs if not ask.model.endpoint or is_repeatable(pair[0])]
-                self._cache.write(model_key, kept)
+                self._cache.write(model_key, kept, ask.label)
                 answers.update(part)
                 advance(len(answers))
 

@@ -15,6 +15,9 @@ INSTALL = (
 LIBRARY_FOLDERS = ("", "../lib/", "../lib64/", "../lib/*/", "../lib/*/llama/")
 LIBRARY_NAMES = ("libllama.so*", "libllama.dylib")
 KERNEL_FOLDERS = (*LIBRARY_FOLDERS, "../lib/*/ggml/*/")
+# The loader may take ggml from these, wherever llama.cpp is.
+SYSTEM_PROGRAMS = (Path("/usr/bin"), Path("/usr/local/bin"))
+LOADER_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 class Installation(NamedTuple):
@@ -25,13 +28,18 @@ class Installation(NamedTuple):
 
     def kernels(self) -> list[Path]:
         """ggml's libraries, which do the arithmetic and can be replaced without libllama."""
-        found = (
-            file.resolve()
-            for programs in {self.programs, self.linked_programs}
+        found = [
+            file
+            for programs in {self.programs, self.linked_programs, *SYSTEM_PROGRAMS}
             for folder in KERNEL_FOLDERS
             for file in programs.glob(f"{folder}libggml*")
-        )
-        return sorted(filter(Path.is_file, set(found)))
+        ]
+        for name in LOADER_PATHS:
+            for folder in filter(None, os.environ.get(name, "").split(os.pathsep)):
+                found += Path(folder).glob("libggml*")
+        if back_end := os.environ.get("GGML_BACKEND_PATH"):
+            found.append(Path(back_end))
+        return sorted({file.resolve() for file in found if file.is_file()})
 
 
 def environment() -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from glotgate.errors import GlotgateError
-from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, TextRequest
+from glotgate.models.interface import ChoiceRequest, LikelihoodRequest, PastWindowError, TextRequest
 from glotgate.models.local import architecture, shipped
 from glotgate.models.local.jobs import Tokens
 from glotgate.models.local.loading import Loaded
@@ -96,14 +96,14 @@ def _if_any(token: int | None) -> Tokens:
 
 def _too_long(
     request: ChoiceRequest | TextRequest | LikelihoodRequest, length: int, window: int | None
-) -> GlotgateError:
+) -> PastWindowError:
     with_what, remedy = "its longest choice", ""
     if isinstance(request, TextRequest):
         with_what = f"room for {request.decoding.max_new_tokens} new tokens"
         remedy = "lower max_new_tokens, "
     elif isinstance(request, LikelihoodRequest):
         with_what = "its answer"
-    return GlotgateError(
+    return PastWindowError(
         f"A prompt with no shots and {with_what} takes {length} tokens, but the model's window is "
         f"{window}. Nothing is cut short: {remedy}leave this cell out, or use a longer window."
     )
