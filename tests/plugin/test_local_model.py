@@ -59,6 +59,7 @@ def test_workers_give_the_bytes_of_a_serial_run_in_python_and_none_imports_torch
     # The controller, and a worker for each core but the model's.
     assert len(list(recorded.folder.glob("light-*"))) == 3
     assert not list(recorded.folder.glob("heavy-*"))
+    assert "snapshot report" not in run.output
 
 
 def test_a_model_in_memory_gives_the_answers_of_its_files(recorded):

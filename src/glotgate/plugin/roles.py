@@ -55,6 +55,8 @@ def _limit_workers(config: pytest.Config, options: RunOptions) -> None:
     """A model on this machine needs a core, and workers that have none would only delay it."""
     if getattr(config.option, "numprocesses", None) and not (options.endpoint or options.ray):
         del config.option.tx[max(1, (os.cpu_count() or 1) - 1) :]
+        # syrupy warns, and skips its own checks, unless this many report to it.
+        config.option.numprocesses = len(config.option.tx)
 
 
 def _options(config: pytest.Config) -> RunOptions:
