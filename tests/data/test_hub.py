@@ -2,6 +2,7 @@
 
 import io
 import socket
+from dataclasses import replace
 
 import pyarrow
 import pytest
@@ -195,6 +196,16 @@ def test_a_bad_file_is_reported_beside_those_that_are_missing(tmp_path):
         errors.append(caught.value)
     missing, bad = map(str, merged(errors))
     assert ("4.txt, 5.txt and 3 more" in missing, bad) == (True, "A bad row.")
+
+
+def test_a_file_is_named_however_many_data_sets_lack_one(tmp_path):
+    errors = []
+    for number in range(9):
+        with pytest.raises(MissingFilesError) as caught:
+            DataFiles(tmp_path).path(replace(WORDS, folder=f"set{number}"), f"{number}.txt")
+        errors.append(caught.value)
+    [error] = merged(errors)
+    assert all(f"set{number}/ ({number}.txt)" in str(error) for number in range(9))
 
 
 def test_each_cell_records_only_the_data_sets_that_it_read(hub):

@@ -53,9 +53,9 @@ def read_each(read: Callable[[Each], Read], things: Iterable[Each]) -> list[Read
 
 
 def _listed(files_by_dataset: dict[str, list[str]]) -> str:
-    most, named = _MOST_FILES // len(files_by_dataset), []
+    most, named = max(_MOST_FILES // len(files_by_dataset), 1), []
     for dataset, files in files_by_dataset.items():
         files = list(filter(None, dict.fromkeys(files)))
         more = f" and {len(files) - most:,} more" if len(files) > most else ""
-        named.append(f"{dataset} ({', '.join(files[:most])}{more})" if files[:most] else dataset)
+        named.append(f"{dataset} ({', '.join(files[:most])}{more})" if files else dataset)
     return ", ".join(named)
