@@ -26,16 +26,16 @@ def loaded(name=MODEL):
     return AutoModelForCausalLM.from_pretrained(name, dtype="float32")
 
 
-def sharpened(factor):
+def sharpened(factor, name=MODEL):
     """The same greedy outputs, with more confidence in them."""
-    model = loaded()
+    model = loaded(name)
     model.model.norm.weight.data *= factor
     return model
 
 
-def fine_tuned(tokens, rate):
+def fine_tuned(tokens, rate, name=MODEL):
     torch.manual_seed(0)
-    model = loaded().train()
+    model = loaded(name).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
     for starts in torch.randint(len(tokens) - TOKENS, (STEPS, BATCH, 1)):
         batch = tokens[starts + torch.arange(TOKENS)]

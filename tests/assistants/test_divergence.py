@@ -2,12 +2,30 @@
 
 from dataclasses import replace
 
-from glotgate.models.interface import LikelihoodRequest, TextRequest
+import pytest
+
+from glotgate.models.interface import LikelihoodRequest, TextAnswer, TextRequest
 from glotgate.pipeline.stored import StoredRun, compare
 from tests.assistants.texts import PROMPTS, ROWS, SOUND
 from tests.pipeline.test_divergence import Talker, gate, losing
 
 CELL = "divergence/swh_Latn@mine"
+
+
+class Trained(Talker):
+    """Its greedy replies are sound, and its bits for the approved model's are `times` as many."""
+
+    def __init__(self, times=1):
+        super().__init__(weights=str(times), quantization="none")
+        self.times = times
+
+    def answer(self, request):
+        if isinstance(request, TextRequest) and not request.decoding.temperature:
+            return TextAnswer("", SOUND(request.prompt.text))
+        answer = super().answer(request)
+        if isinstance(request, LikelihoodRequest) and request.prompt.chat:
+            return replace(answer, bits=tuple(self.times * bits for bits in answer.bits))
+        return answer
 
 
 def test_a_conversion_is_held_to_replies_sampled_in_the_products_own_chat(assistant):
@@ -29,6 +47,24 @@ def test_after_training_the_verdict_says_that_likelihood_was_not_tested(assistan
     gate(project.folder, Talker(), CELL, recording=True, suite="ours", limit=12)
     shown = gate(project.folder, Talker(5.0), CELL, suite="ours", limit=12)
     assert "likelihood in swh_Latn" in shown.outcome.untested
+
+
+@pytest.mark.parametrize(
+    ("times", "runs", "verdict"),
+    [
+        (1.5, "", "pass"),
+        (3, "", "incomplete"),
+        (3, '{ benchmark = "preflight_text", languages = "sw" }', "pass"),
+    ],
+)
+def test_after_training_tripled_bits_need_a_text_to_tell_wording_from_damage(
+    assistant, times, runs, verdict
+):
+    folder = assistant(PROMPTS, ROWS, f"run = [{runs}]").folder
+    gate(folder, Trained(), "*", recording=True, suite="ours")
+    outcome = gate(folder, Trained(times), "*", suite="ours").outcome
+    assert (outcome.change, outcome.verdict) == ("training", verdict)
+    assert any("over twice the bits" in each for each in outcome.reasons) == (verdict != "pass")
 
 
 def test_a_server_that_cannot_rate_a_reply_is_not_asked(assistant):

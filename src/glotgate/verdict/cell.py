@@ -53,6 +53,8 @@ class Judgement:
     member: PoolMember | None = None
     # Whether one of its blocking checks could have failed a model that lost the language.
     guards: bool = False
+    # Whether the approved model's own text costs over twice the bits that it did.
+    is_far: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,8 @@ class Gate:
         )
         # An accepted drop in the score must not come back through an average.
         member = None if rules.metric.name in waived else compared.member
-        return Judgement(outcome, member, compared.guards and not rules.advisory)
+        blocks = not rules.advisory
+        return Judgement(outcome, member, compared.guards and blocks, compared.is_far and blocks)
 
 
 @dataclass
@@ -138,6 +141,7 @@ class _Comparison:
     warnings: list[str] = field(default_factory=list)
     member: PoolMember | None = None
     guards: bool = False
+    is_far: bool = False
 
     def make(
         self, old: CellRecord, new: CellRecord, run: CellRun | None, change: ChangeKind
@@ -218,7 +222,7 @@ class _Comparison:
         self.findings += measured.findings
         self.warnings += measured.warnings
         if loss := next(iter(measured.findings), None):
-            self.guards = change == "conversion"
+            self.guards, self.is_far = change == "conversion", measured.is_far
             outcome = beside_golden(self.outcome, old, new, pairing)
             scores = {name: score for name, score in outcome.metrics.items() if name != KL}
             metrics = {loss.metric: loss.figures.new} | scores

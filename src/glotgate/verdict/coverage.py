@@ -37,6 +37,12 @@ def gaps(
         yield f"No check could have failed in {some(languages, 8)}. {_REMEDY}"
     elif change.needs_likelihood:
         yield from _unproved(cells, gate)
+    elif languages := _far_and_untried(judgements, gate):
+        yield (
+            f"In {some(languages, 8)}, the model needs over twice the bits for what the approved "
+            "model wrote. It is damaged, or was trained to write otherwise, and no check there "
+            f"can tell which. To settle it, {GUARD_WITH_TEXT}"
+        )
 
 
 def gaps_once_recorded(new: RecordSet, policy: Policy) -> Iterator[str]:
@@ -133,6 +139,13 @@ def _unproved(cells: Sequence[CellOutcome], gate: Gate) -> Iterator[str]:
             "no more text. Add the `divergence` benchmark there and record it, or accept a larger "
             "loss with --max-loss."
         )
+
+
+def _far_and_untried(judgements: Sequence[Judgement], gate: Gate) -> list[str]:
+    """Only the likelihood of a text that neither model wrote tells other wording from damage."""
+    checks = _blocking_likelihoods([each.outcome for each in judgements], gate)
+    far = {each.outcome.language for each in judgements if each.is_far}
+    return sorted(language for language in far if not checks[language])
 
 
 def sharpest(checks: Sequence[Check]) -> Check:

@@ -23,6 +23,8 @@ from glotgate.verdict.score_checks import allowed_share
 _FEWEST_ALIKE = 0.9
 # Of the approved model's bits. As with any score, no margin tolerates more.
 _MOST_LOSS = 0.5
+# After training, whose other wording costs bits too. docs/measurements.md has the trials.
+_MOST_REWORDING = 1.0
 _STRAY_MASS = (
     "The model gives much of its probability to tokens that the approved model does not write. "
     "So its KL is taken from its rise in bits alone, which is less precise."
@@ -46,6 +48,7 @@ class Measured(NamedTuple):
     findings: Sequence[Finding] = ()
     tokens: int = 0
     warnings: Sequence[str] = ()
+    is_far: bool = False
 
 
 UNSCORED = Measured(
@@ -83,7 +86,8 @@ def measure(pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float
         findings = [finding._replace(figures=shown, found="pass")]
     if rules.max_drop is not None:
         findings.append(hard_limit(finding.metric, finding.figures, rules.max_drop))
-    return Measured(findings, sum(text.tokens for text in texts), warnings)
+    tokens = sum(text.tokens for text in texts)
+    return Measured(findings, tokens, warnings, _rise(texts).value > _MOST_REWORDING)
 
 
 def _texts(pairing: Pairing) -> list[_Text]:
