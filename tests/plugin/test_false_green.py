@@ -60,6 +60,7 @@ def test_options_that_leave_nothing_to_go_on(project, options, cause):
         (["-k", "nothing_is_named_so"], "No cell"),
         (["-k", "nothing_is_named_so", "-n", "2"], "No cell"),
         (["--setup-only"], "No cell ran"),
+        (["-p", "no:syrupy"], "needs pytest's syrupy plugin"),
         (["--suite", "afrcan"], "Did you mean african"),
         (["--golden", ".glotgate/results/records"], "results folder"),
         (["--release", "-k", "sib200"], "--release refuses"),

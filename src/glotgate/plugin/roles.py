@@ -61,6 +61,8 @@ def _limit_workers(config: pytest.Config, options: RunOptions) -> None:
 
 def _options(config: pytest.Config) -> RunOptions:
     given = vars(config.option)
+    if "update_snapshots" not in given:
+        raise GlotgateError("glotgate needs pytest's syrupy plugin. Load it with -p syrupy.")
     if given.get("update_new_snapshots_only"):
         raise GlotgateError("Record a golden with --snapshot-update, and -k for new cells only.")
     return replace(RunOptions.parsed(config.option), recording=given["update_snapshots"])
