@@ -38,7 +38,7 @@ TESTED_BY = {
 }
 # These hold no logic, or are tested through the benchmarks that use them.
 LEFT_OUT = {"__init__", "announcing", "base", "symptom_names", "user"}
-# Imported once, and not by each mutant. None of them may import glotgate.
+# Imported once, and not by each mutant.
 LIBRARIES = (
     *("rapidfuzz", "regex", "rouge_score.rouge_scorer", "sacrebleu", "sklearn.metrics"),
     *("datasets", "lm_eval.evaluator"),
@@ -138,7 +138,7 @@ def tests_pass(module: str) -> bool:
 
 
 def enter_copy(folder: Path) -> None:
-    for part in ("src", "tests", "bench"):
+    for part in ("src", "tests", "bench", "golden", "fixtures"):
         shutil.copytree(PROJECT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     os.chdir(folder)
     sys.path[:0] = [str(folder / "src"), str(folder)]
@@ -155,6 +155,8 @@ def enter_copy(folder: Path) -> None:
     settings.load_profile("mutants")
     for library in LIBRARIES:
         importlib.import_module(library)
+    if "glotgate.metrics" in sys.modules:
+        sys.exit("The metrics are imported before they are mutated, so no mutant would run.")
     gc.freeze()
 
 

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from glotgate.metrics import registry
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -65,6 +63,8 @@ def private_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def only_built_in_metrics():
     """A project's own metrics stay registered for as long as the process lives."""
+    from glotgate.metrics import registry
+
     yield
     for name in list(registry.USER_METRICS):
         del registry.METRICS[name], registry._COUNTERS[name], registry.USER_METRICS[name]
