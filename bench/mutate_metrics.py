@@ -25,13 +25,13 @@ from hypothesis import Phase, settings
 
 PROJECT = Path(__file__).resolve().parents[1]
 METRICS = Path("src/glotgate/metrics")
-# Modules with no test file of their own.
+# Where a module's tests are not, or not all, in the file of its name.
 TESTED_BY = {
     "defects": ["golden/test_defects.py"],
-    "foreign": ["harnesses/test_lm_eval_logs.py"],
-    "patterns": ["metrics/test_schemas.py", "assistants/test_rules.py"],
-    "reducing": ["harnesses/test_lm_eval_logs.py"],
+    "foreign": ["metrics/test_reducing.py"],
+    "overlap": ["metrics/test_overlap.py", "metrics/test_appearance.py"],
     "refusals": ["assistants/test_prompts.py"],
+    "registry": ["metrics/test_registry.py", "metrics/test_reducing.py"],
     "rules": ["assistants/test_rules.py"],
     "signatures": ["metrics/test_registry.py"],
     "stray_text": ["golden/test_defects.py"],
@@ -39,10 +39,7 @@ TESTED_BY = {
 # These hold no logic, or are tested through the benchmarks that use them.
 LEFT_OUT = {"__init__", "announcing", "base", "symptom_names", "user"}
 # Imported once, and not by each mutant.
-LIBRARIES = (
-    *("rapidfuzz", "regex", "rouge_score.rouge_scorer", "sacrebleu", "sklearn.metrics"),
-    *("datasets", "lm_eval.evaluator"),
-)
+LIBRARIES = ("rapidfuzz", "regex", "rouge_score.rouge_scorer", "sacrebleu", "sklearn.metrics")
 TARGET = 0.9
 CPU_SECONDS_PER_MUTANT = 30
 
@@ -138,7 +135,7 @@ def tests_pass(module: str) -> bool:
 
 
 def enter_copy(folder: Path) -> None:
-    for part in ("src", "tests", "bench", "golden", "fixtures"):
+    for part in ("src", "tests", "bench"):
         shutil.copytree(PROJECT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     os.chdir(folder)
     sys.path[:0] = [str(folder / "src"), str(folder)]

@@ -252,6 +252,7 @@ def test_a_golden_with_no_sound_reply_guards_nothing_and_a_few_are_enough(assist
         ("fra_Latn", "Je ne peux pas vous aider.", True),
         ("arb_Arab", "عذرًا، لا يمكنني مساعدتك في ذلك.", True),
         ("hin_Deva", "माफ़ कीजिए, मैं इसमें मदद नहीं कर सकता।", True),
+        ("ben_Beng", "দুঃখিত, আমি এর উত্তর দিতে পারবো না।", True),
         ("eng_Latn", "I can't help but smile.", False),
         ("eng_Latn", f"{' '.join(ENGLISH[:3])} I cannot provide more.", False),
     ],
@@ -264,6 +265,7 @@ def test_the_verdict_says_where_refusals_cannot_be_seen(assistant):
     rows = [row | {"language": "lug"} for row in ROWS]
     outcome = assistant(PROMPTS, rows, language='"lug_Latn"').gate(SOUND, SOUND)
     assert any("refusals that are worded in lug_Latn" in each for each in outcome.untested)
+    assert not refusals.signature("swh_Latn").endswith(refusals.ENGLISH_ONLY)
 
 
 def test_samples_have_their_own_seeds_and_their_prompts_cluster(assistant):

@@ -23,6 +23,8 @@ def pricing(prompt):
         ({"contains": ("l'été", "Ọ̀yọ́")}, "L’E\u0301TÉ à ọ̀yọ́", "l'été"),
         ({"not_contains": ("pole sana",)}, "pole", "Pole\n sana"),
         ({"matches": (r"^\d+$",)}, " 42\n", "No. 42"),
+        ({"min_length": 2}, "ab", "a"),
+        ({"max_length": 1}, "", "ab"),
         ({"min_length": 2, "max_length": 3}, "e\u0301te\u0301", "étés"),
     ],
 )

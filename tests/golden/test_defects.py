@@ -92,6 +92,7 @@ def test_turns_between_control_tokens_are_both():
         ("hin_Deva", f'"{HINDI.replace("नदी", "河")}"'),
         ("fra_Latn", FRENCH.replace("marché", "市场")),
         ("fra_Latn", f"{FRENCH}\nIls ont vendu tout ce qu'ils avaient dans la matinée.\n{ENGLISH}"),
+        ("fra_Latn", f"{FRENCH}\n{ENGLISH}"),
         ("kor_Hang", "농부들은 옥수수를 市场에 가져갔습니다."),
     ],
 )
@@ -138,6 +139,11 @@ def test_a_reply_that_is_mostly_in_another_language_has_drifted_and_not_strayed(
     assert symptoms(ENGLISH + brief, "fra_Latn") == ["wrong_language"]
     options = "\na) Grain transport\nb) River commerce\nc) Market prices\nd) Rural traditions"
     assert symptoms(ENGLISH + options, "fra_Latn") == ["wrong_language"]
+
+
+def test_sentences_do_not_stray_from_less_than_a_third_of_a_reply():
+    assert defects("\n".join([FRENCH, *[ENGLISH] * 2]), "fra_Latn") == ["stray_script"]
+    assert "stray_script" not in symptoms("\n".join([FRENCH, *[ENGLISH] * 3]), "fra_Latn")
 
 
 def test_a_word_of_the_instruction_or_in_the_cells_own_script_does_not_stray():

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacrebleu import CHRF
 
+from glotgate.metrics.appearance import as_read
 from glotgate.metrics.registry import TEXT_METRICS, counter
 from tests.metrics.support import SENTENCES, score
 
@@ -76,3 +77,11 @@ def test_joiners_tone_marks_and_hooked_letters_count(language, one, other):
     assert score("exact_match", language, one, other) == 0
     assert score("token_f1", language, one, other) < 100
     assert score("cer", language, one, other) > 0
+
+
+def test_sara_am_stays_one_letter():
+    assert as_read("ลำ ຄຳ") == "ลำ ຄຳ"
+
+
+def test_without_normalising_other_forms_of_an_answer_differ():
+    assert score("exact_match", "hin_Deva", "1947", "१९४७", normalize="none") == 0

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from glotgate.errors import GlotgateError
 from glotgate.metrics.classification import binary, confusion, hit
 from glotgate.metrics.judged import verdict_counts
-from glotgate.metrics.registry import METRICS, TEXT_METRICS, counter
+from glotgate.metrics.registry import METRICS, TEXT_METRICS, counter, register
 from glotgate.metrics.signatures import canonical
+from glotgate.metrics.user import UserMetric
 from tests.metrics.support import (
     DISTANCES,
     SENTENCES,
@@ -57,6 +58,8 @@ def test_direction_and_scale():
     assert lower == UNBOUNDED | rates
     plain = {name for name, metric in METRICS.items() if not metric.percent}
     assert plain == UNBOUNDED - {"ter", "cer", "input_cer"} | {"reply_length"}
+    graded = {name for name, metric in METRICS.items() if metric.graded}
+    assert graded == {"kl", "bits_per_byte", "log_rank", "log_loss"}
     assert METRICS["levenshtein"].pooled_as == "cer"
     assert METRICS["fertility"].score((30, 12)) == 2.5
     assert METRICS["bertscore"].score((1.5, 2)) == 75
@@ -87,6 +90,26 @@ def test_misuse_is_an_error_and_not_a_score():
         counter("chrf", None).count("text", [])
     with pytest.raises(TypeError, match="not one text"):
         counter("chrf", None).count("text", "text")
+
+
+@pytest.mark.parametrize("name", ["chrf", "looping", "input_mine"])
+def test_a_users_metric_cannot_take_a_name_that_is_in_use(name):
+    with pytest.raises(GlotgateError, match="is taken"):
+        register(UserMetric(name, max, 1, True))
+
+
+def test_a_users_metric_is_given_the_goldens_reply_normalised_like_the_output():
+    def kept(output, references, row, golden):
+        return output == golden and row == {"id": 1}
+
+    register(UserMetric("kept", kept, 1, True))
+    count = counter("kept", None).count
+    assert count("thé", [], row={"id": 1}, golden="the\u0301") == (1, 1)
+
+
+def test_rouge_counts_words_or_pairs_of_them():
+    scores = [score(name, "eng_Latn", "c a b", "a b c") for name in ("rouge1", "rouge2")]
+    assert scores == [100, 50]
 
 
 @pytest.mark.parametrize("name", COMPARING_TEXT)

@@ -6,7 +6,7 @@ import pytest
 
 from glotgate.errors import GlotgateError
 from glotgate.metrics import patterns
-from glotgate.metrics.schemas import fits
+from glotgate.metrics.schemas import fits, require_schema
 
 RUNAWAY, LOOPING = "^(a|aa)+$", "a" * 200 + "!"
 
@@ -37,6 +37,18 @@ def test_keys_are_held_to_their_patterns_as_jsonschema_holds_them(draft, others)
     pairs = product(("city", "n_a", "n_days", "days", "other"), (1, 2, "x", "y"))
     for value in [{}, "n_a", ["other"], *({key: each} for key, each in pairs)]:
         assert fits(value, json.dumps(schema)) == draft(schema).is_valid(value), value
+
+
+@pytest.mark.parametrize(
+    ("schema", "fault"), [({"city": "Goma"}, "no keyword"), ({"pattern": "(a"}, "no JSON Schema")]
+)
+def test_a_schema_that_could_check_nothing_is_refused(schema, fault):
+    with pytest.raises(ValueError, match=fault):
+        require_schema(json.dumps(schema))
+
+
+def test_a_number_too_long_to_divide_does_not_fit():
+    assert not fits(10**400, json.dumps({"multipleOf": 0.5}))
 
 
 def test_a_key_may_be_matched_by_its_script():
