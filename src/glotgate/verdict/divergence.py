@@ -72,14 +72,15 @@ def measure(pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float
     base = float(_column(counted, "approved").sum() / _column(counted, "tokens").sum())
     share = allowed_share(rules, change) if rules.margin is None else rules.margin / base
     share = min(share, _MOST_LOSS)
+    rise = Estimate.of_ratio(_column(texts, "rise"), _column(texts, "approved"))
     if not has_kl:
-        finding = _of_bits(texts, share, alpha)
+        finding = _of_bits(texts, rise, share, alpha)
         warnings = [
             f"The two tokenizers split {len(texts) - len(alike)} of {len(texts)} texts "
             "differently, so there is no KL. Bits per byte on those texts stands in for it."
         ]
     else:
-        finding, warnings = _of_divergence(texts, alike, base, share, alpha)
+        finding, warnings = _of_divergence(alike, rise, base, share, alpha)
     findings = [finding]
     if change == "training":
         shown = replace(finding.figures, p=None, alpha=None, bound=None, detectable=None)
@@ -87,7 +88,7 @@ def measure(pairing: Pairing, rules: CellRules, change: ChangeKind, alpha: float
     if rules.max_drop is not None:
         findings.append(hard_limit(finding.metric, finding.figures, rules.max_drop))
     tokens = sum(text.tokens for text in texts)
-    return Measured(findings, tokens, warnings, _rise(texts).value > _MOST_REWORDING)
+    return Measured(findings, tokens, warnings, rise.value > _MOST_REWORDING)
 
 
 def _texts(pairing: Pairing) -> list[_Text]:
@@ -106,25 +107,19 @@ def _column(texts: Sequence[_Text], name: str) -> Floats:
     return np.array([getattr(text, name) for text in texts], dtype=float)
 
 
-def _rise(texts: Sequence[_Text]) -> Estimate:
-    return Estimate.of_ratio(_column(texts, "rise"), _column(texts, "approved"))
-
-
-def _of_bits(texts: Sequence[_Text], share: float, alpha: float) -> Finding:
+def _of_bits(texts: Sequence[_Text], rise: Estimate, share: float, alpha: float) -> Finding:
     base = float(_column(texts, "approved").sum() / _column(texts, "size").sum()) / math.log(2)
-    rise = _rise(texts)
     figures = _figures(rise, rise.interval, base, share, alpha)
     return _finding(BITS_PER_BYTE, replace(figures, old=base, new=base + figures.new))
 
 
 def _of_divergence(
-    texts: Sequence[_Text], alike: Sequence[_Text], base: float, share: float, alpha: float
+    alike: Sequence[_Text], rise: Estimate, base: float, share: float, alpha: float
 ) -> tuple[Finding, list[str]]:
     """The estimate cannot see a token that was never sampled. The plain rise in bits can."""
     approved = _column(alike, "approved")
     pieces = sum(text.pieces for text in alike)
     usual = Estimate.of_divergence(_column(alike, "divergence"), approved, pieces)
-    rise = _rise(texts)
     low, high = usual.interval
     if rise.interval[0] > max(high, share / 2):
         return _finding(KL, _figures(rise, rise.interval, base, share, alpha)), [_STRAY_MASS]
